@@ -1,0 +1,15 @@
+//! Requests and answers of the admin API, shared by the node and `switchyardctl`.
+//!
+//! Where the reference implementation has the same route, its fields keep their names and ours are added to them.
+
+mod messages;
+mod node;
+mod problem;
+mod queue;
+mod resources;
+
+pub use messages::*;
+pub use node::*;
+pub use problem::*;
+pub use queue::*;
+pub use resources::*;

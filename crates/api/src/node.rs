@@ -1,0 +1,164 @@
+//! The state of the node, its adapters and its routes.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use switchyard_model::{Endpoint, IdentityMode, Owner, SenderTag, SourcePattern};
+use utoipa::ToSchema;
+
+use crate::QueueCounts;
+
+/// The answer of `/healthz` (`ok`) and `/readyz` (`ready`, or `unavailable` with status 503).
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Probe {
+    pub status: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Status {
+    pub node: String,
+    pub node_id: String,
+    pub public: bool,
+    /// Whether each enabled adapter is attached to any router.
+    pub plugins: BTreeMap<String, bool>,
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub queue: QueueCounts,
+    pub version: String,
+    /// The router that answered.
+    pub router: String,
+    /// The generation of applied resources that it serves.
+    pub generation: u64,
+    /// `sqlite` or `postgres`.
+    pub store: String,
+    pub conveyor: ConveyorState,
+    pub admitting: Admitting,
+    /// Every live router, this one included.
+    pub routers: Vec<RouterStatus>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ConveyorState {
+    /// There is no other router to hand anything to.
+    InProcess,
+    Connected,
+    /// NATS is out of reach, so lanes poll the store. Nothing is lost.
+    Polling,
+}
+
+/// Which new messages the node has room for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Admitting {
+    All,
+    Emergencies,
+    Nothing,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct RouterStatus {
+    pub id: String,
+    pub generation: u64,
+}
+
+/// `GET /v1/plugins` answers with one of these for each adapter, by name.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct PluginStatus {
+    pub connected: bool,
+    pub capabilities: Option<PluginCapabilities>,
+    pub gauges: BTreeMap<String, Gauge>,
+    pub health: PluginHealth,
+    pub detail: Option<String>,
+    /// The router that holds its lane.
+    pub router: Option<String>,
+    pub version: Option<String>,
+    pub extensions: Vec<String>,
+    /// How often the router that answered has restarted it.
+    pub restarts: u32,
+    /// Deliveries that it is still owed.
+    pub queued: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PluginHealth {
+    Healthy,
+    Degraded,
+    /// Attached, but its backend is out of reach.
+    Down,
+    /// Not attached.
+    #[default]
+    Offline,
+    /// It keeps crashing, or cannot be started.
+    Unhealthy,
+    Disabled,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct PluginCapabilities {
+    pub text: bool,
+    pub direct_messages: bool,
+    pub groups: bool,
+    pub attachments: bool,
+    pub location: bool,
+    pub reactions: bool,
+    pub receipts: bool,
+    pub presence: bool,
+    pub max_payload: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Gauge {
+    pub value: f64,
+    pub age_secs: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct RouteList {
+    pub routes: Vec<RouteStatus>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct RouteStatus {
+    pub name: String,
+    pub sources: Vec<SourcePattern>,
+    pub destinations: Vec<Endpoint>,
+    pub identity_mode: IdentityMode,
+    pub render: RouteRender,
+    pub policies: Vec<String>,
+    pub owner: Owner,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
+pub struct RouteRender {
+    pub tag: SenderTag,
+    pub max_chars: u32,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    pub name: String,
+    /// Makes a token that can attach as this adapter and do nothing else. Without it, the token can administer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adapter: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Token {
+    pub name: String,
+    pub adapter: Option<String>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    /// Shown once, on creation. The node keeps only its hash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct TokenList {
+    pub tokens: Vec<Token>,
+}

@@ -1,0 +1,1 @@
+//! Accepts, commits, conveys and delivers messages.

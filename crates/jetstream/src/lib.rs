@@ -1,0 +1,1 @@
+//! Carries hand-offs between routers over NATS JetStream.

@@ -1,0 +1,1 @@
+//! The node's keys: aliases, keyed hashes and encryption at rest.

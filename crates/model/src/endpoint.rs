@@ -1,0 +1,183 @@
+use std::{fmt, str::FromStr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::limits::{MAX_ENDPOINT_BYTES, MAX_NAME_BYTES};
+
+/// The built-in adapter behind `api:<name>` endpoints.
+pub const API_ADAPTER: &str = "api";
+
+/// Where a message comes from or goes to: `<adapter>:<name>`, split at the first colon.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schema(value_type = String, example = "mqtt:chat/pasadena")]
+pub struct Endpoint(Arc<str>);
+
+/// Why text is no endpoint. It never quotes the text, which may be a native identifier.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum EndpointError {
+    #[error("an endpoint needs both an adapter and a name; write it as <adapter>:<name>, like mqtt:chat")]
+    Incomplete,
+    #[error("the adapter before the colon may have up to {MAX_NAME_BYTES} letters, digits, '-', '_' and '.'")]
+    BadAdapter,
+    #[error("an endpoint's name may be at most {MAX_ENDPOINT_BYTES} bytes long")]
+    TooLong,
+    #[error("an endpoint's name may not hold control characters")]
+    ControlCharacter,
+    #[error("the wildcard '#' must be the last level of a source, as in mqtt:chat/#")]
+    MisplacedWildcard,
+}
+
+impl Endpoint {
+    pub fn new(adapter: &str, name: &str) -> Result<Self, EndpointError> {
+        if adapter.is_empty() || name.is_empty() {
+            return Err(EndpointError::Incomplete);
+        }
+        if !is_adapter_name(adapter) {
+            return Err(EndpointError::BadAdapter);
+        }
+        if name.len() > MAX_ENDPOINT_BYTES {
+            return Err(EndpointError::TooLong);
+        }
+        if name.chars().any(char::is_control) {
+            return Err(EndpointError::ControlCharacter);
+        }
+        Ok(Self([adapter, ":", name].concat().into()))
+    }
+
+    pub fn adapter(&self) -> &str {
+        self.halves().0
+    }
+
+    pub fn name(&self) -> &str {
+        self.halves().1
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_api(&self) -> bool {
+        self.adapter() == API_ADAPTER
+    }
+
+    /// The queue that this endpoint's deliveries wait in: its adapter's, or its own for an API endpoint.
+    pub fn lane(&self) -> &str {
+        if self.is_api() { self.as_str() } else { self.adapter() }
+    }
+
+    /// Whether a level of the name is `+` or `#`.
+    pub fn has_wildcard(&self) -> bool {
+        self.name().split('/').any(|level| level == "+" || level == "#")
+    }
+
+    fn halves(&self) -> (&str, &str) {
+        self.0.split_once(':').unwrap_or_default()
+    }
+}
+
+/// Adapter names become file names, so one may not start with a dot.
+pub(crate) fn is_adapter_name(name: &str) -> bool {
+    name.len() <= MAX_NAME_BYTES
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+impl FromStr for Endpoint {
+    type Err = EndpointError;
+
+    fn from_str(text: &str) -> Result<Self, EndpointError> {
+        let (adapter, name) = text.split_once(':').ok_or(EndpointError::Incomplete)?;
+        Self::new(adapter, name)
+    }
+}
+
+impl TryFrom<String> for Endpoint {
+    type Error = EndpointError;
+
+    fn try_from(text: String) -> Result<Self, EndpointError> {
+        text.parse()
+    }
+}
+
+impl From<Endpoint> for String {
+    fn from(endpoint: Endpoint) -> Self {
+        endpoint.as_str().to_owned()
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// A route's source. As in MQTT, a level that is `+` stands for any one level, and a last level `#` for all that
+/// remain. Inside a level both are ordinary characters, as in `signal:+15550100` or `irc:#ops`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(try_from = "Endpoint", into = "Endpoint")]
+#[schema(value_type = String, example = "mqtt:sensors/+/alarm")]
+pub struct SourcePattern(Endpoint);
+
+impl SourcePattern {
+    /// The pattern as it was written.
+    pub fn as_endpoint(&self) -> &Endpoint {
+        &self.0
+    }
+}
+
+impl TryFrom<Endpoint> for SourcePattern {
+    type Error = EndpointError;
+
+    fn try_from(endpoint: Endpoint) -> Result<Self, EndpointError> {
+        if endpoint.name().rsplit('/').skip(1).any(|level| level == "#") {
+            return Err(EndpointError::MisplacedWildcard);
+        }
+        Ok(Self(endpoint))
+    }
+}
+
+impl From<SourcePattern> for Endpoint {
+    fn from(pattern: SourcePattern) -> Self {
+        pattern.0
+    }
+}
+
+impl FromStr for SourcePattern {
+    type Err = EndpointError;
+
+    fn from_str(text: &str) -> Result<Self, EndpointError> {
+        text.parse::<Endpoint>()?.try_into()
+    }
+}
+
+impl fmt::Display for SourcePattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splits_at_the_first_colon() {
+        let endpoint: Endpoint = "signal:group:pasadena".parse().unwrap();
+        assert_eq!((endpoint.adapter(), endpoint.name(), endpoint.lane()), ("signal", "group:pasadena", "signal"));
+        assert_eq!("api:inbox".parse::<Endpoint>().unwrap().lane(), "api:inbox");
+    }
+
+    #[test]
+    fn refuses_what_cannot_be_routed_or_stored() {
+        for (text, error) in [
+            ("mqtt", EndpointError::Incomplete),
+            ("mqtt:", EndpointError::Incomplete),
+            ("../x:a", EndpointError::BadAdapter),
+            ("mqtt:a\0b", EndpointError::ControlCharacter),
+            ("mqtt:a/#/b", EndpointError::MisplacedWildcard),
+        ] {
+            assert_eq!(text.parse::<SourcePattern>(), Err(error), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! The resources that configure a backbone. One set of types serves files, the API and Kubernetes.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Endpoint, Period, Priority, RetryPolicy, SourcePattern, names::named_enum};
+
+pub const API_VERSION: &str = ApiVersion::V1Alpha1.as_str();
+
+named_enum! {
+    #[derive(Default)]
+    ApiVersion as "apiVersion" {
+        #[default]
+        V1Alpha1 = "switchyard.dev/v1alpha1",
+    }
+}
+
+named_enum! {
+    Kind as "kind" {
+        Adapter = "Adapter",
+        Route = "Route",
+    }
+}
+
+named_enum! {
+    /// Who may change a resource.
+    Owner as "owner" {
+        /// The node's own configuration file.
+        File = "file",
+        Api = "api",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind")]
+pub enum Resource {
+    Adapter(Adapter),
+    Route(Route),
+}
+
+impl Resource {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Adapter(_) => Kind::Adapter,
+            Self::Route(_) => Kind::Route,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Adapter(adapter) => &adapter.metadata.name,
+            Self::Route(route) => &route.metadata.name,
+        }
+    }
+
+    pub fn key(&self) -> ResourceKey {
+        ResourceKey { kind: self.kind(), name: self.name().to_owned() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+pub struct ResourceKey {
+    pub kind: Kind,
+    pub name: String,
+}
+
+impl fmt::Display for ResourceKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Metadata {
+    pub name: String,
+    /// Kept so that one manifest serves `kubectl` and `switchyardctl`. A backbone has only one namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Metadata {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+}
+
+/// Carries every message from any of its sources to each of its destinations.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Route {
+    pub api_version: ApiVersion,
+    pub metadata: Metadata,
+    pub spec: RouteSpec,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RouteSpec {
+    pub sources: Vec<SourcePattern>,
+    pub destinations: Vec<Endpoint>,
+    #[serde(default)]
+    pub identity_mode: IdentityMode,
+    #[serde(default)]
+    pub render: Render,
+    /// Replaces the priority that the message came with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<Priority>,
+    /// Also deliver to the endpoint that the message came from.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_echo: bool,
+    /// Carry a message that has been this way before. Only the hop limit then ends a loop.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_revisit: bool,
+    /// The keys of native metadata that may cross. No others do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub native_metadata: Vec<String>,
+}
+
+impl RouteSpec {
+    pub fn presentation(&self) -> Presentation {
+        Presentation {
+            identity_mode: self.identity_mode,
+            render: self.render,
+            native_metadata: self.native_metadata.clone(),
+        }
+    }
+}
+
+/// The part of a route that decides what a destination sees.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Presentation {
+    pub identity_mode: IdentityMode,
+    pub render: Render,
+    pub native_metadata: Vec<String>,
+}
+
+named_enum! {
+    /// How a destination sees the sender.
+    #[derive(Default)]
+    IdentityMode as "identity mode" {
+        /// As an alias that is stable on this route only, such as `MESH-7F21`.
+        #[default]
+        Pseudonymous = "pseudonymous",
+        /// As the network alone, such as `Meshtastic User`.
+        Anonymous = "anonymous",
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Render {
+    pub tag: SenderTag,
+    /// Cuts the body to this many characters. 0 is off; otherwise at least 16.
+    pub max_chars: u32,
+}
+
+named_enum! {
+    /// Whether the text starts with a line that names the sender.
+    #[derive(Default)]
+    SenderTag as "tag" {
+        #[default]
+        Alias = "alias",
+        None = "none",
+    }
+}
+
+/// A program that connects one network. Its name is the part before the colon in its endpoints.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Adapter {
+    pub api_version: ApiVersion,
+    pub metadata: Metadata,
+    #[serde(default)]
+    pub spec: AdapterSpec,
+}
+
+/// With neither `plugin` nor `command`, something else starts the program and the node waits for it to attach.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AdapterSpec {
+    /// A disabled adapter cannot attach, and messages for it wait.
+    pub enabled: bool,
+    /// Runs and supervises the installed program `relayfabric-<plugin>`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<String>,
+    /// Runs and supervises this shell command. Allowed only in the node's own file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// Handed to the program as JSON, with secret references replaced.
+    #[serde(skip_serializing_if = "serde_json::Value::is_null")]
+    #[schema(value_type = Object)]
+    pub config: serde_json::Value,
+    /// The only user id that may attach on the Unix socket. By default, the node's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer_uid: Option<u32>,
+    /// Cuts outgoing text to this many bytes, if that is less than the adapter's own limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_payload_bytes: Option<u32>,
+    /// Unanswered sends to each endpoint. By default, what the adapter asks for, or 8 if it cannot ask.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<u32>,
+    /// How long the adapter may hold sends without answering any. By default, 60 seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub send_timeout: Option<Period>,
+    /// Replaces the node's retry schedule for this adapter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<RetryPolicy>,
+    /// Pings a plugin that has no extensions. Some older plugins exit when pinged, so it is off by default.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ping: bool,
+}
+
+impl Default for AdapterSpec {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            plugin: None,
+            command: None,
+            config: serde_json::Value::Null,
+            peer_uid: None,
+            max_payload_bytes: None,
+            window: None,
+            send_timeout: None,
+            retry: None,
+            ping: false,
+        }
+    }
+}

@@ -1,0 +1,313 @@
+//! The one validator behind `--check-config`, reloads and the API.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    API_ADAPTER, AdapterSpec, Endpoint, Kind, Owner, Resource, ResourceKey, RetryPolicy, RouteSpec,
+    endpoint::is_adapter_name,
+    limits::{MAX_ADAPTER_CONFIG_BYTES, MAX_NAME_BYTES, MAX_ROUTE_ENDPOINTS, MAX_WINDOW},
+    names::named_enum,
+    nearest,
+};
+
+/// Endpoint prefixes of built-in services, which no adapter may take.
+const RESERVED_ADAPTERS: [&str; 3] = [API_ADAPTER, "fed", "drop"];
+const MIN_MAX_CHARS: u32 = 16;
+const MIN_PAYLOAD_BYTES: u32 = 32;
+
+named_enum! {
+    Severity as "severity" {
+        Error = "error",
+        Warning = "warning",
+    }
+}
+
+/// A fault in a resource, and what to do about it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Problem {
+    pub severity: Severity,
+    pub resource: ResourceKey,
+    /// The path from the top of the manifest, such as `spec.destinations[1]`.
+    pub field: String,
+    pub message: String,
+    pub remedy: String,
+}
+
+/// A string in an adapter's `config` that stands for a secret.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SecretRef<'a> {
+    /// `${env:NAME}`, for the node's own file only.
+    Env(&'a str),
+    /// `${file:/path}`, for the node's own file only.
+    File(&'a str),
+    /// `${secret:NAME}`: a file in the node's folder for adapter secrets, read when the adapter starts.
+    Named(&'a str),
+}
+
+impl<'a> SecretRef<'a> {
+    /// Only a string that is wholly a reference is one.
+    pub fn parse(text: &'a str) -> Option<Self> {
+        match text.strip_prefix("${")?.strip_suffix('}')?.split_once(':')? {
+            ("env", name) => Some(Self::Env(name)),
+            ("file", path) => Some(Self::File(path)),
+            ("secret", name) => Some(Self::Named(name)),
+            _ => None,
+        }
+    }
+
+    /// Calls `visit` with the path below `field`, and the text, of every string in `value`.
+    pub fn visit_strings(value: &mut Value, field: &str, visit: &mut impl FnMut(&str, &mut String)) {
+        match value {
+            Value::String(text) => visit(field, text),
+            Value::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    Self::visit_strings(item, &format!("{field}[{index}]"), visit);
+                }
+            }
+            Value::Object(entries) => {
+                for (key, item) in entries {
+                    Self::visit_strings(item, &format!("{field}.{key}"), visit);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Checks each resource by itself, and that no name is used twice.
+pub fn validate(resources: &[Resource], owner: Owner) -> Vec<Problem> {
+    let mut seen = HashSet::new();
+    let mut problems = Vec::new();
+    for resource in resources {
+        let mut report = Report { resource: resource.key(), problems: &mut problems };
+        if !seen.insert(resource.key()) {
+            report.error("metadata.name", format!("{} is defined twice", resource.key()), "rename or remove one");
+        }
+        match resource {
+            Resource::Adapter(adapter) => report.adapter(&adapter.metadata.name, &adapter.spec, owner),
+            Resource::Route(route) => report.route(&route.metadata.name, &route.spec),
+        }
+    }
+    problems
+}
+
+/// Finds the endpoints in `resources` whose adapter is not among `adapters`.
+///
+/// That is an error in a file, which is whole. Through the API it is a warning: the Adapter may be applied next.
+pub fn unresolved_refs(resources: &[Resource], adapters: &BTreeSet<&str>, severity: Severity) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for resource in resources {
+        let Resource::Route(route) = resource else { continue };
+        for (field, endpoint) in endpoints_of(&route.spec) {
+            let adapter = endpoint.adapter();
+            if adapters.contains(adapter) || RESERVED_ADAPTERS.contains(&adapter) {
+                continue;
+            }
+            let remedy = match nearest(adapter, adapters.iter().copied().chain([API_ADAPTER])) {
+                Some(known) => format!("did you mean {known:?}?"),
+                None => format!("define an adapter named {adapter:?}"),
+            };
+            let message = format!("there is no adapter named {adapter:?}");
+            problems.push(Problem { severity, resource: resource.key(), field, message, remedy });
+        }
+    }
+    problems
+}
+
+/// Checks the name of an adapter, a plugin, a secret or a token. The error says what a good one looks like.
+pub fn check_name(name: &str) -> Result<(), String> {
+    if is_adapter_name(name) {
+        return Ok(());
+    }
+    Err(format!("use up to {MAX_NAME_BYTES} letters, digits, '-', '_' and '.', starting with a letter or a digit"))
+}
+
+/// The faults of a retry schedule, each as its field, a message and a remedy.
+pub fn check_retry(retry: &RetryPolicy) -> Vec<(&'static str, &'static str, &'static str)> {
+    let mut faults = Vec::new();
+    if !(1..=32).contains(&retry.delays.len()) || retry.delays.iter().any(|delay| delay.get().is_zero()) {
+        faults.push(("delays", "a schedule needs 1 to 32 delays, none of them zero", "write it like [5s, 30s, 2m]"));
+    }
+    if !(1..=1_000_000).contains(&retry.max_attempts) {
+        faults.push(("maxAttempts", "the number of attempts is out of range", "use 1 to 1000000"));
+    }
+    if !(0.0..=1.0).contains(&retry.jitter) {
+        faults.push(("jitter", "jitter is a fraction of the delay", "use a number from 0 to 1, such as 0.2"));
+    }
+    faults
+}
+
+fn endpoints_of(spec: &RouteSpec) -> impl Iterator<Item = (String, &Endpoint)> {
+    let sources = spec.sources.iter().enumerate().map(|(i, s)| (format!("spec.sources[{i}]"), s.as_endpoint()));
+    sources.chain(spec.destinations.iter().enumerate().map(|(i, d)| (format!("spec.destinations[{i}]"), d)))
+}
+
+struct Report<'a> {
+    resource: ResourceKey,
+    problems: &'a mut Vec<Problem>,
+}
+
+impl Report<'_> {
+    fn add(&mut self, severity: Severity, field: &str, message: impl Into<String>, remedy: impl Into<String>) {
+        let (resource, field) = (self.resource.clone(), field.to_owned());
+        self.problems.push(Problem { severity, resource, field, message: message.into(), remedy: remedy.into() });
+    }
+
+    fn error(&mut self, field: &str, message: impl Into<String>, remedy: impl Into<String>) {
+        self.add(Severity::Error, field, message, remedy);
+    }
+
+    fn route(&mut self, name: &str, spec: &RouteSpec) {
+        // Looser than other names: a route's name scopes its aliases, so a site that moves here must keep it.
+        if name.is_empty() || name.len() > 253 || name.starts_with('@') || name.chars().any(char::is_control) {
+            let remedy = "use 1 to 253 bytes, with no control characters and no '@' in front";
+            self.error("metadata.name", format!("{name:?} cannot name a {}", Kind::Route), remedy);
+        }
+        for (field, count) in [("spec.sources", spec.sources.len()), ("spec.destinations", spec.destinations.len())] {
+            if count == 0 {
+                self.error(field, "the list is empty", "add an endpoint, such as mqtt:chat");
+            } else if count > MAX_ROUTE_ENDPOINTS {
+                self.error(field, format!("{count} endpoints are over the limit of {MAX_ROUTE_ENDPOINTS}"), "split the route");
+            }
+        }
+        for (field, endpoint) in endpoints_of(spec) {
+            if !endpoint.is_api() && RESERVED_ADAPTERS.contains(&endpoint.adapter()) {
+                self.error(&field, format!("this version has no {}: endpoints", endpoint.adapter()), "remove it");
+            } else if endpoint.name().trim() != endpoint.name() {
+                let message = format!("{:?} has a space before or after its name", endpoint.as_str());
+                self.add(Severity::Warning, &field, message, "remove the space, unless the name really has it");
+            }
+        }
+        let mut seen = HashSet::new();
+        for (index, destination) in spec.destinations.iter().enumerate() {
+            let field = format!("spec.destinations[{index}]");
+            if destination.has_wildcard() {
+                self.error(&field, "a destination cannot hold a wildcard", "name one endpoint");
+            } else if !seen.insert(destination) {
+                self.add(Severity::Warning, &field, format!("{destination} is listed twice and gets one copy"), "remove one");
+            }
+        }
+        if (1..MIN_MAX_CHARS).contains(&spec.render.max_chars) {
+            let remedy = format!("use at least {MIN_MAX_CHARS}, or 0 for no limit");
+            self.error("spec.render.maxChars", "the limit leaves no room for a message", remedy);
+        }
+        if spec.native_metadata.len() > 32 || spec.native_metadata.iter().any(|key| key.len() > 64) {
+            self.error("spec.nativeMetadata", "the list is too long", "list up to 32 keys of up to 64 bytes");
+        }
+    }
+
+    fn adapter(&mut self, name: &str, spec: &AdapterSpec, owner: Owner) {
+        if let Err(remedy) = check_name(name) {
+            self.error("metadata.name", format!("{name:?} cannot name an {}", Kind::Adapter), remedy);
+        } else if RESERVED_ADAPTERS.contains(&name) {
+            self.error("metadata.name", format!("{name:?} is reserved for built-in endpoints"), "choose another name");
+        }
+        if let Some(Err(remedy)) = spec.plugin.as_deref().map(check_name) {
+            self.error("spec.plugin", "this is not the name of a plugin, such as mqtt", remedy);
+        }
+        match &spec.command {
+            Some(_) if owner != Owner::File => self.error(
+                "spec.command",
+                "a node runs a command only from its own configuration file",
+                "name an installed plugin in spec.plugin",
+            ),
+            Some(_) if spec.plugin.is_some() => self.error("spec.command", "both plugin and command are set", "keep one"),
+            Some(command) if command.trim().is_empty() => self.error("spec.command", "the command is empty", "remove it"),
+            _ => {}
+        }
+        if spec.max_payload_bytes.is_some_and(|bytes| bytes < MIN_PAYLOAD_BYTES) {
+            let remedy = format!("use at least {MIN_PAYLOAD_BYTES}");
+            self.error("spec.maxPayloadBytes", "the limit leaves no room for a message", remedy);
+        }
+        if spec.window.is_some_and(|window| !(1..=MAX_WINDOW).contains(&window)) {
+            self.error("spec.window", "the window is out of range", format!("use 1 to {MAX_WINDOW}"));
+        }
+        if spec.send_timeout.is_some_and(|timeout| timeout.get().as_secs() == 0) {
+            self.error("spec.sendTimeout", "the timeout is under a second", "use 1s or more");
+        }
+        for (field, message, remedy) in spec.retry.iter().flat_map(check_retry) {
+            self.error(&format!("spec.retry.{field}"), message, remedy);
+        }
+        self.adapter_config(&spec.config, owner);
+    }
+
+    fn adapter_config(&mut self, config: &Value, owner: Owner) {
+        if config.to_string().len() > MAX_ADAPTER_CONFIG_BYTES {
+            let message = format!("the configuration is over the limit of {MAX_ADAPTER_CONFIG_BYTES} bytes");
+            return self.error("spec.config", message, "move the bulk into a file that the adapter reads");
+        }
+        SecretRef::visit_strings(&mut config.clone(), "spec.config", &mut |field, text| match SecretRef::parse(text) {
+            Some(SecretRef::Env(_) | SecretRef::File(_)) if owner != Owner::File => self.error(
+                field,
+                "a node reads ${env:} and ${file:} only for its own configuration file",
+                "put the secret in the node's adapter-secrets folder and write ${secret:NAME}",
+            ),
+            Some(SecretRef::Named(name)) => {
+                if let Err(remedy) = check_name(name) {
+                    self.error(field, "this is not the name of a secret", remedy);
+                }
+            }
+            None if text.contains("${") => self.add(
+                Severity::Warning,
+                field,
+                "this looks like a secret reference but is none, and stays as written",
+                "make the whole value ${env:NAME}, ${file:/path} or ${secret:NAME}",
+            ),
+            _ => {}
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn resource(kind: &str, name: &str, spec: Value) -> Resource {
+        let manifest = json!({"apiVersion": crate::API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec});
+        serde_json::from_value(manifest).unwrap()
+    }
+
+    fn fields(resources: &[Resource], owner: Owner) -> Vec<String> {
+        validate(resources, owner).into_iter().map(|problem| problem.field).collect()
+    }
+
+    #[test]
+    fn only_the_nodes_own_file_may_run_commands_or_read_its_environment() {
+        let spec = json!({"command": "x", "config": {"a": ["${env:A}"], "b": "${file:/b}", "c": "${secret:c}"}});
+        let adapter = [resource("Adapter", "mqtt", spec)];
+        assert_eq!(fields(&adapter, Owner::File), [""; 0]);
+        assert_eq!(fields(&adapter, Owner::Api), ["spec.command", "spec.config.a[0]", "spec.config.b"]);
+    }
+
+    #[test]
+    fn names_that_become_paths_cannot_leave_their_folder() {
+        let spec = json!({"plugin": "../sh", "config": {"password": "${secret:../storage.key}"}});
+        assert_eq!(
+            fields(&[resource("Adapter", "../x", spec)], Owner::Api),
+            ["metadata.name", "spec.plugin", "spec.config.password"]
+        );
+    }
+
+    #[test]
+    fn a_route_is_refused_field_by_field() {
+        let spec = json!({"sources": [], "destinations": ["fed:a/b", "mqtt:a/#"], "render": {"maxChars": 3}});
+        assert_eq!(
+            fields(&[resource("Route", "r", spec)], Owner::Api),
+            ["spec.sources", "spec.destinations[0]", "spec.destinations[1]", "spec.render.maxChars"]
+        );
+    }
+
+    #[test]
+    fn a_name_is_used_once_and_a_missing_adapter_gets_a_suggestion() {
+        let route = resource("Route", "r", json!({"sources": ["api:in"], "destinations": ["mqt:out"]}));
+        assert_eq!(fields(&[route.clone(), route.clone()], Owner::File), ["metadata.name"]);
+        let problems = unresolved_refs(&[route], &["mqtt"].into(), Severity::Error);
+        let found: Vec<_> = problems.iter().map(|p| (p.field.as_str(), p.remedy.as_str())).collect();
+        assert_eq!(found, [("spec.destinations[0]", "did you mean \"mqtt\"?")]);
+    }
+}

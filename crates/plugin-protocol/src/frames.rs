@@ -1,0 +1,332 @@
+//! The frames. Keys are written in the order of their fields; an extension's key is left out when it is unset.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub const PROTOCOL_VERSION: u32 = 1;
+/// A frame's body, in either direction.
+pub const MAX_FRAME_BYTES: usize = 16 << 20;
+/// The `Upgrade` token that turns a request to `/v1/adapters/{name}/attach` into a plugin connection.
+pub const UPGRADE_TOKEN: &str = "relayfabric-plugin/1";
+/// Checkpoints that the node keeps for one adapter.
+pub const MAX_CHECKPOINTS: usize = 512;
+pub const MAX_CHECKPOINT_KEY_BYTES: usize = 256;
+pub const MAX_CHECKPOINT_VALUE_BYTES: usize = 16 << 10;
+
+/// The names under which extensions are offered in `hello` and confirmed in `hello_ack`.
+pub mod extension {
+    /// `inbound.seq`, `inbound.id` and `inbound_ack`.
+    pub const ACK: &str = "ack";
+    /// `hello.window` and `hello_ack.credit`.
+    pub const CREDIT: &str = "credit";
+    /// `delivery_result.outcome` and its details, and `settled`.
+    pub const RESULTS: &str = "results";
+    /// `health`.
+    pub const HEALTH: &str = "health";
+    /// The rest of the envelope on `inbound` and `send`: replies, native metadata, expiry, priority and trail.
+    pub const ENVELOPE: &str = "envelope";
+    /// `inbound.cursor`, `checkpoint` and `lease.checkpoints`. It needs `ack` and `lease`.
+    pub const CHECKPOINTS: &str = "checkpoints";
+    /// `lease`, `drain` and `error`. The plugin answers each `lease` with `pong`.
+    pub const LEASE: &str = "lease";
+
+    pub const ALL: [&str; 7] = [ACK, CREDIT, RESULTS, HEALTH, ENVELOPE, CHECKPOINTS, LEASE];
+}
+
+/// The environment of a plugin.
+pub mod env {
+    pub const SOCKET: &str = "RELAYFABRIC_SOCKET";
+    pub const PLUGIN_CONFIG: &str = "RELAYFABRIC_PLUGIN_CONFIG";
+    pub const PLUGIN_NAME: &str = "RELAYFABRIC_PLUGIN_NAME";
+    /// Set by a node that supervises the plugin. Standard input is then a pipe that closes when the node dies.
+    pub const SUPERVISED: &str = "SWITCHYARD_SUPERVISED";
+}
+
+/// From the plugin to the node.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "t", rename_all = "snake_case")]
+pub enum PluginFrame {
+    Hello(Hello),
+    Inbound(Box<Inbound>),
+    DeliveryResult(DeliveryResult),
+    Gauges { gauges: BTreeMap<String, f64> },
+    Pong,
+    Health(HealthReport),
+    /// Stored after every earlier `inbound`, and answered with `inbound_ack`. A null value deletes the key.
+    Checkpoint { seq: u64, key: String, value: Option<String> },
+    /// The plugin wants to stop. The node answers with its own `drain`.
+    Drain,
+    /// A frame from a later version, which is ignored.
+    #[serde(other)]
+    Unknown,
+}
+
+/// From the node to the plugin.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "t", rename_all = "snake_case")]
+pub enum NodeFrame {
+    HelloAck(HelloAck),
+    Send(Box<Outbound>),
+    Shutdown,
+    Ping,
+    /// The verdict on each of these is durable. Acknowledgements of emergencies may overtake others.
+    InboundAck { acks: Vec<Ack> },
+    /// The results for these sends are committed, so a delivered one will not be sent again.
+    Settled { corrs: Vec<i64> },
+    Lease(Lease),
+    /// No `send` follows. The plugin takes nothing new from its backend, finishes what is open in both directions,
+    /// closes its backend and then the connection. The node waits ten seconds for that.
+    Drain,
+    /// Why the node is about to close the connection.
+    Error { message: String },
+    /// A frame from a later version, which is ignored.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hello {
+    pub plugin: String,
+    pub version: String,
+    pub protocol_version: u32,
+    pub capabilities: Capabilities,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<String>,
+    /// How many unanswered sends the plugin takes for each endpoint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Capabilities {
+    pub text: bool,
+    pub direct_messages: bool,
+    pub groups: bool,
+    pub attachments: bool,
+    pub location: bool,
+    pub reactions: bool,
+    pub receipts: bool,
+    pub presence: bool,
+    /// The limit on `send.body` in UTF-8 bytes, sender tag included.
+    pub max_payload: Option<u64>,
+}
+
+impl Default for Capabilities {
+    fn default() -> Self {
+        Self {
+            text: true,
+            direct_messages: false,
+            groups: false,
+            attachments: false,
+            location: false,
+            reactions: false,
+            receipts: false,
+            presence: false,
+            max_payload: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HelloAck {
+    pub protocol_version: u32,
+    pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credit: Option<Credit>,
+}
+
+/// How much a plugin may have unacknowledged. Within it, the node always reads on, so results and emergencies are
+/// never stuck behind messages that a full node holds back. Beyond it, the node stops reading.
+///
+/// A plugin may send while it is under both figures, so one message may be larger than `bytes`. Emergencies have a
+/// second allowance of the same size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Credit {
+    /// `inbound` and `checkpoint` frames.
+    pub messages: u32,
+    /// Their bodies and attachment data.
+    pub bytes: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub filename: String,
+    pub mime: String,
+    #[serde(with = "serde_bytes")]
+    pub data: Vec<u8>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inbound {
+    pub endpoint: String,
+    pub sender: String,
+    pub kind: String,
+    pub body: String,
+    /// The network's own time for the message. Leave it out rather than read a clock: it is part of deduplication.
+    #[serde(default)]
+    pub created_at: Option<Timestamp>,
+    #[serde(default)]
+    pub attachments: Vec<Attachment>,
+    #[serde(default)]
+    pub priority: Option<String>,
+    /// Names this frame in `inbound_ack`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seq: Option<u64>,
+    /// The message's id on its network. The same id from the same sender at the same endpoint is a duplicate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The message that this one answers, as `send.message_id` or `inbound_ack` named it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<String>,
+    /// The same by its id on this network: an earlier `inbound.id` or `delivery_result.native_id` at this endpoint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_to_native: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    /// The `send.trail` that the message carried across the network, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trail: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub native: BTreeMap<String, serde_json::Value>,
+    /// A checkpoint that is stored once this message and all before it are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<Cursor>,
+}
+
+impl Inbound {
+    /// What this message costs in [`Credit::bytes`].
+    pub fn credit_bytes(&self) -> usize {
+        self.body.len() + self.attachments.iter().map(|attachment| attachment.data.len()).sum::<usize>()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub key: String,
+    pub value: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ack {
+    pub seq: u64,
+    pub outcome: AckOutcome,
+    /// The canonical id: for a duplicate, that of the first copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<String>,
+    /// For a refusal: `NO_ROUTE`, `PAYLOAD_TOO_LARGE` or `MALFORMED`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+}
+
+/// All three are final: the plugin acknowledges upstream and does not send the message again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AckOutcome {
+    Accepted,
+    Duplicate,
+    Refused,
+}
+
+/// The `send` frame.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outbound {
+    /// The delivery's id, the same on every attempt and from every router.
+    pub corr: i64,
+    pub endpoint: String,
+    pub kind: String,
+    pub body: String,
+    #[serde(default)]
+    pub attachments: Vec<Attachment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<String>,
+    /// The plugin must not transmit the message after this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+    /// Opaque ASCII. Carry it beside the message where the network allows, so that a loop is seen at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trail: Option<String>,
+    /// The native metadata that the route lets across.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub native: BTreeMap<String, serde_json::Value>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeliveryResult {
+    pub corr: i64,
+    pub delivered: bool,
+    #[serde(default)]
+    pub detail: Option<String>,
+    /// Without it, `delivered` means `sent` or `retry`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<SendOutcome>,
+    /// For `rejected` and `retry`: a reason of specification §44, such as `DESTINATION_UNKNOWN`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// For `retry`: the least time to wait.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after_ms: Option<u64>,
+    /// The id that the network gave the message, so that replies to it can be matched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native_id: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SendOutcome {
+    /// The backend took it, and nobody confirmed more.
+    Sent,
+    /// A broker, relay or next radio confirmed it.
+    TransportAcknowledged,
+    /// The recipient confirmed it.
+    DestinationAcknowledged,
+    /// This attempt failed. It counts, and the next follows the retry schedule.
+    Retry,
+    /// The backend is down or closing. The attempt does not count, and the message keeps its place.
+    Unavailable,
+    /// It can never succeed, and is dead-lettered.
+    Rejected,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HealthReport {
+    pub state: Health,
+    /// For operators. It must hold no content and no native identifier.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// Replaces those of `hello`, for a plugin that learns its limits from its backend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capabilities: Option<Capabilities>,
+}
+
+/// A plugin with the `health` extension counts as `down` until it reports, and gets no `send` while it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Healthy,
+    Degraded,
+    Down,
+}
+
+/// Says whether this connection holds the adapter's lane. It is repeated well within `ttl_ms`.
+///
+/// The plugin opens its backend only while `held`. If `ttl_ms` passes without another, it closes the backend at once
+/// and reconnects: the router may be frozen, and the lane is about to go to another copy of the adapter.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    pub held: bool,
+    pub ttl_ms: u64,
+    /// On the first frame that grants the lane.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub checkpoints: BTreeMap<String, String>,
+}

@@ -1,0 +1,1 @@
+//! Pure routing decisions: plan, expiry, backoff and rendering.

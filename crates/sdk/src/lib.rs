@@ -1,0 +1,1 @@
+//! Write a Switchyard adapter in Rust.

@@ -1,0 +1,1 @@
+//! The durable ledger, on SQLite or Postgres.
