@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::write;
+
 pub const PROTOCOL_VERSION: u32 = 1;
 /// A frame's body, in either direction.
 pub const MAX_FRAME_BYTES: usize = 16 << 20;
@@ -51,11 +53,17 @@ pub enum PluginFrame {
     Hello(Hello),
     Inbound(Box<Inbound>),
     DeliveryResult(DeliveryResult),
-    Gauges { gauges: BTreeMap<String, f64> },
+    Gauges {
+        gauges: BTreeMap<String, f64>,
+    },
     Pong,
     Health(HealthReport),
     /// Stored after every earlier `inbound`, and answered with `inbound_ack`. A null value deletes the key.
-    Checkpoint { seq: u64, key: String, value: Option<String> },
+    Checkpoint {
+        seq: u64,
+        key: String,
+        value: Option<String>,
+    },
     /// The plugin wants to stop. The node answers with its own `drain`.
     Drain,
     /// A frame from a later version, which is ignored.
@@ -72,15 +80,21 @@ pub enum NodeFrame {
     Shutdown,
     Ping,
     /// The verdict on each of these is durable. Acknowledgements of emergencies may overtake others.
-    InboundAck { acks: Vec<Ack> },
+    InboundAck {
+        acks: Vec<Ack>,
+    },
     /// The results for these sends are committed, so a delivered one will not be sent again.
-    Settled { corrs: Vec<i64> },
+    Settled {
+        corrs: Vec<i64>,
+    },
     Lease(Lease),
     /// No `send` follows. The plugin takes nothing new from its backend, finishes what is open in both directions,
     /// closes its backend and then the connection. The node waits ten seconds for that.
     Drain,
     /// Why the node is about to close the connection.
-    Error { message: String },
+    Error {
+        message: String,
+    },
     /// A frame from a later version, which is ignored.
     #[serde(other)]
     Unknown,
@@ -168,7 +182,7 @@ pub struct Inbound {
     pub kind: String,
     pub body: String,
     /// The network's own time for the message. Leave it out rather than read a clock: it is part of deduplication.
-    #[serde(default)]
+    #[serde(default, serialize_with = "write::time")]
     pub created_at: Option<Timestamp>,
     #[serde(default)]
     pub attachments: Vec<Attachment>,
@@ -186,12 +200,12 @@ pub struct Inbound {
     /// The same by its id on this network: an earlier `inbound.id` or `delivery_result.native_id` at this endpoint.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reply_to_native: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "write::time")]
     pub expires_at: Option<Timestamp>,
     /// The `send.trail` that the message carried across the network, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trail: Option<String>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", serialize_with = "write::native")]
     pub native: BTreeMap<String, serde_json::Value>,
     /// A checkpoint that is stored once this message and all before it are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -251,13 +265,13 @@ pub struct Outbound {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub priority: Option<String>,
     /// The plugin must not transmit the message after this.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "write::time")]
     pub expires_at: Option<Timestamp>,
     /// Opaque ASCII. Carry it beside the message where the network allows, so that a loop is seen at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trail: Option<String>,
     /// The native metadata that the route lets across.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", serialize_with = "write::native")]
     pub native: BTreeMap<String, serde_json::Value>,
 }
 

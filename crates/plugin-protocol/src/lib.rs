@@ -1,5 +1,13 @@
 //! RelayFabric Plugin Protocol v1 and Switchyard's extensions to it. `docs/plugin-protocol.md` is the manual.
 
+mod codec;
+mod error;
 mod frames;
+mod read;
+mod scan;
+mod write;
 
+pub use codec::{NodeCodec, PluginCodec};
+pub use error::FrameError;
 pub use frames::*;
+pub use scan::{MAX_FRAME_ITEMS, MAX_NODE_FRAME_DEPTH, MAX_PLUGIN_FRAME_DEPTH};
