@@ -1,0 +1,49 @@
+"""Real processes for tests: nodes, the services that they use, and clients that talk to them. See docs/testing.md."""
+
+from harness.api import Api, Metrics, Response
+from harness.certificates import Certificates
+from harness.cluster import Cluster
+from harness.config import adapter, manifests, route
+from harness.lab import Lab
+from harness.mosquitto import Mosquitto, MqttMessage, Subscriber
+from harness.nats import Nats
+from harness.node import Node
+from harness.plugin import EXTENSIONS, Frame, Plugin, encode
+from harness.postgres import Database, Postgres
+from harness.process import Process, run
+from harness.programs import REPOSITORY, built, installed
+from harness.proxy import Proxy
+from harness.waiting import TIMEOUT, stays, wait_equal, wait_for
+
+__all__ = [
+    "EXTENSIONS",
+    "REPOSITORY",
+    "TIMEOUT",
+    "Api",
+    "Certificates",
+    "Cluster",
+    "Database",
+    "Frame",
+    "Lab",
+    "Metrics",
+    "Mosquitto",
+    "MqttMessage",
+    "Nats",
+    "Node",
+    "Plugin",
+    "Postgres",
+    "Process",
+    "Proxy",
+    "Response",
+    "Subscriber",
+    "adapter",
+    "built",
+    "encode",
+    "installed",
+    "manifests",
+    "route",
+    "run",
+    "stays",
+    "wait_equal",
+    "wait_for",
+]

@@ -1,0 +1,54 @@
+"""The pytest plugin: fixtures, and logs in the report of a failure."""
+
+import functools
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+
+import pytest
+
+from harness.lab import Lab
+from harness.mosquitto import Mosquitto
+from harness.postgres import Postgres
+
+_LAB = pytest.StashKey[Lab]()
+_REPORTED_LINES = 60
+
+
+@pytest.fixture(scope="session")
+def shared_postgres() -> Iterator[Callable[[], Postgres]]:
+    """One server for all tests that leave it running, started when the first of them asks."""
+    with closing(Lab()) as lab:
+        yield functools.cache(lab.postgres)
+
+
+@pytest.fixture
+def lab(request: pytest.FixtureRequest, shared_postgres: Callable[[], Postgres]) -> Iterator[Lab]:
+    with closing(Lab(shared_postgres)) as lab:
+        request.node.stash[_LAB] = lab
+        yield lab
+        # A panic in a task leaves the process running, so a test could pass without noticing it.
+        for process in lab.processes:
+            before, panic, after = process.log.partition("panicked at")
+            assert not panic, f"{process.name} {panic}{after[:1000]}\nafter logging:\n{before[-1000:]}"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request: pytest.FixtureRequest) -> str:
+    """Runs a test once for each store. Pass it to `lab.node`."""
+    return str(request.param)
+
+
+@pytest.fixture
+def broker(lab: Lab) -> Mosquitto:
+    return lab.mosquitto()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and report.when != "teardown" and (lab := item.stash.get(_LAB, None)):
+        for process in lab.processes:
+            for title, text in (("stdout", process.stdout), ("log", process.log)):
+                if lines := text.splitlines()[-_REPORTED_LINES:]:
+                    report.sections.append((f"{title} of {process.name}", "\n".join(line[:400] for line in lines)))
+    return report

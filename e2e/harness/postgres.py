@@ -1,0 +1,94 @@
+"""A private Postgres server, with fsync on."""
+
+import itertools
+import os
+import secrets
+import shutil
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.ports import LOOPBACK
+from harness.process import Process, descendants, is_alive, run
+from harness.programs import installed
+from harness.waiting import wait_for
+
+
+class Postgres(Process):
+    # SIGTERM would wait for every client to leave.
+    stop_signal = signal.SIGINT
+    # Unlike SIGKILL, this frees its shared memory.
+    death_signal = signal.SIGQUIT
+
+    def __init__(self, name: str, folder: Path, port: int) -> None:
+        self.port = port
+        self.password = secrets.token_hex(12)
+        self._data = folder / "data"
+        self._numbers = itertools.count(1)
+        settings = [f"listen_addresses={LOOPBACK}", f"port={port}", "unix_socket_directories=", "max_connections=200"]
+        super().__init__(name, folder, [installed("postgres"), "-D", self._data, *(f"--{each}" for each in settings)])
+        if os.geteuid() == 0:
+            # Postgres refuses to run as root.
+            self.user = "nobody"
+            shutil.chown(folder, self.user)
+        self._initialise()
+
+    @property
+    def url(self) -> str:
+        """For the superuser."""
+        return Database(self, "postgres").url
+
+    def is_ready(self) -> bool:
+        return (
+            run([installed("pg_isready"), "-h", LOOPBACK, "-p", self.port, "-U", "postgres"], check=False).returncode
+            == 0
+        )
+
+    def create_database(self) -> "Database":
+        name = f"switchyard{next(self._numbers)}"
+        Database(self, "postgres").sql(f"CREATE DATABASE {name}")
+        return Database(self, name)
+
+    def kill(self) -> None:
+        """A crash. The next start recovers from the write-ahead log."""
+        backends = descendants(self.pid)
+        super().kill()
+        self.close()
+        # A new server will not start while a backend of the old one holds the shared memory.
+        wait_for(lambda: not any(map(is_alive, backends)), what="the backends to end")
+
+    def wipe(self) -> None:
+        assert not self.running, "stop Postgres before wiping it"
+        shutil.rmtree(self._data)
+        self._initialise()
+
+    def _initialise(self) -> None:
+        password_file = self.folder / "password"
+        password_file.write_text(self.password)
+        password_file.chmod(0o600)
+        if self.user is not None:
+            shutil.chown(password_file, self.user)
+        options = ["--no-sync", "--no-locale", "--encoding=UTF8", "--username=postgres", "--auth=password"]
+        run([installed("initdb"), *options, "--pwfile", password_file, self._data], user=self.user, cwd=self.folder)
+
+
+@dataclass(frozen=True)
+class Database:
+    server: Postgres
+    name: str
+
+    @property
+    def url(self) -> str:
+        return self.url_via(self.server.port)
+
+    def url_via(self, port: int) -> str:
+        """The URL through a proxy."""
+        return f"postgres://postgres:{self.server.password}@{LOOPBACK}:{port}/{self.name}"
+
+    def sql(self, query: str) -> list[list[str]]:
+        options = ["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--set=ON_ERROR_STOP=1"]
+        output = run([installed("psql"), *options, "--field-separator=\t", self.url], input=query).stdout
+        return [line.split("\t") for line in output.splitlines()]
+
+    def dump(self) -> str:
+        return run([installed("pg_dump"), self.url]).stdout
