@@ -1,0 +1,186 @@
+//! Reaches a router's admin listener. `switchyardctl` and remote adapters share these rules: TLS unless the router is
+//! on loopback, and a certificate that is always checked.
+
+use std::{
+    fmt, fs,
+    io::{self, Read},
+    net::IpAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, ServerName, pem::PemObject},
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+};
+use tokio_rustls::TlsConnector;
+use url::{Host, Position, Url};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_TOKEN_BYTES: u64 = 4096;
+
+/// A connection, with or without TLS.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// Why a router cannot be reached. Each message is complete, and none quotes a URL, which may hold a password.
+#[derive(Debug, thiserror::Error)]
+pub enum DialError {
+    #[error("the router's URL {0}; write it like https://router.example.org:8443")]
+    BadUrl(&'static str),
+    #[error("plain http would show the token to the network; use https://, or a loopback address")]
+    PlainText,
+    #[error("cannot use the CA file {}: {cause}", path.display())]
+    CaFile { path: PathBuf, cause: String },
+    #[error("this system has no root certificates; name the router's CA in SWITCHYARD_CA_FILE")]
+    NoRoots,
+    #[error("cannot use the token file {}: {cause}", path.display())]
+    TokenFile { path: PathBuf, cause: String },
+    #[error("{0}")]
+    Connect(io::Error),
+    #[error("TLS failed: {0}; check the URL's scheme and host, and SWITCHYARD_CA_FILE")]
+    Tls(rustls::Error),
+}
+
+/// One router's admin listener.
+#[derive(Clone)]
+pub struct Remote {
+    url: Url,
+    host: String,
+    port: u16,
+    tls: Option<(TlsConnector, ServerName<'static>)>,
+}
+
+impl Remote {
+    /// Trusts the certificates in `ca_file`, or without one, the system's.
+    pub fn new(url: &str, ca_file: Option<&Path>) -> Result<Self, DialError> {
+        let url = Url::parse(url.trim()).map_err(|_| DialError::BadUrl("is malformed"))?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(DialError::BadUrl("must start with https:// or http://"));
+        }
+        if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
+            return Err(DialError::BadUrl("may not hold a user, a password or a query"));
+        }
+        let (Some(host), Some(port)) = (url.host(), url.port_or_known_default()) else {
+            return Err(DialError::BadUrl("has no host"));
+        };
+        let host = match host {
+            Host::Ipv6(address) => address.to_string(),
+            other => other.to_string(),
+        };
+        let tls = if url.scheme() == "https" {
+            let name = ServerName::try_from(host.clone()).map_err(|_| DialError::BadUrl("has a malformed host"))?;
+            Some((connector(ca_file)?, name))
+        } else if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback()) {
+            None
+        } else {
+            return Err(DialError::PlainText);
+        };
+        Ok(Self { url, host, port, tls })
+    }
+
+    /// The value of the `Host` header.
+    pub fn authority(&self) -> &str {
+        &self.url[Position::BeforeHost..Position::AfterPort]
+    }
+
+    /// `path` below the URL's own, for a router behind a proxy.
+    pub fn path(&self, path: &str) -> String {
+        [self.url.path().trim_end_matches('/'), path].concat()
+    }
+
+    pub async fn connect(&self) -> Result<Box<dyn Stream>, DialError> {
+        let connecting = tokio::time::timeout(CONNECT_TIMEOUT, self.open());
+        connecting.await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(|error| {
+            match error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
+                Some(refusal) => DialError::Tls(refusal.clone()),
+                None => DialError::Connect(error),
+            }
+        })
+    }
+
+    async fn open(&self) -> io::Result<Box<dyn Stream>> {
+        let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
+        stream.set_nodelay(true)?;
+        Ok(match &self.tls {
+            Some((connector, name)) => Box::new(connector.connect(name.clone(), stream).await?),
+            None => Box::new(stream),
+        })
+    }
+}
+
+impl fmt::Display for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}{}", self.url.scheme(), self.authority(), self.path(""))
+    }
+}
+
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Remote({self})")
+    }
+}
+
+/// Reads a bearer token, without the white space or byte order mark that an editor leaves around it.
+pub fn read_token(path: &Path) -> Result<String, DialError> {
+    let fault = |cause: String| DialError::TokenFile { path: path.to_owned(), cause };
+    let mut text = String::new();
+    fs::File::open(path)
+        .and_then(|file| file.take(MAX_TOKEN_BYTES + 1).read_to_string(&mut text))
+        .map_err(|error| fault(error.to_string()))?;
+    let token = text.trim_start_matches('\u{feff}').trim();
+    if token.is_empty() || text.len() as u64 > MAX_TOKEN_BYTES || token.contains(char::is_control) {
+        return Err(fault("it must hold the token alone, on one line".to_owned()));
+    }
+    Ok(token.to_owned())
+}
+
+fn connector(ca_file: Option<&Path>) -> Result<TlsConnector, DialError> {
+    let mut roots = RootCertStore::empty();
+    if let Some(path) = ca_file {
+        let fault = |cause: &dyn fmt::Display| DialError::CaFile { path: path.to_owned(), cause: cause.to_string() };
+        for certificate in CertificateDer::pem_file_iter(path).map_err(|error| fault(&error))? {
+            roots.add(certificate.map_err(|error| fault(&error))?).map_err(|error| fault(&error))?;
+        }
+        if roots.is_empty() {
+            return Err(fault(&"it holds no PEM certificate"));
+        }
+    } else if roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs).0 == 0 {
+        return Err(DialError::NoRoots);
+    }
+    let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()
+        .map_err(DialError::Tls)?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok(Arc::new(config).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_http_is_for_loopback_only() {
+        for url in ["http://127.0.0.1:8080", "http://localhost", "http://[::1]:8080/"] {
+            assert!(Remote::new(url, None).is_ok(), "{url}");
+        }
+        for url in ["http://192.0.2.1", "http://localhost.example", "http://127.0.0.1.example"] {
+            assert!(matches!(Remote::new(url, None), Err(DialError::PlainText)), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_path_prefix_is_kept_and_a_password_is_never_repeated() {
+        let remote = Remote::new("http://[::1]:8080/yard/", None).unwrap();
+        assert_eq!((remote.authority(), remote.path("/v1/status").as_str()), ("[::1]:8080", "/yard/v1/status"));
+        let refusal = Remote::new("http://me:hunter2@localhost", None).unwrap_err().to_string();
+        assert!(refusal.contains("password") && !refusal.contains("hunter2"), "{refusal}");
+    }
+}
