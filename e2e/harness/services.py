@@ -1,6 +1,7 @@
 """Runs a command beside a private Postgres and NATS: `python -m harness.services -- COMMAND...`.
 
-The command finds them in SWITCHYARD_TEST_DATABASE_URL (the superuser's) and SWITCHYARD_TEST_NATS_URL.
+The command finds them in SWITCHYARD_TEST_DATABASE_URL (the superuser's) and SWITCHYARD_TEST_NATS_URL, and their
+process ids in SWITCHYARD_TEST_POSTGRES_PID and SWITCHYARD_TEST_NATS_PID.
 """
 
 import argparse
@@ -20,8 +21,14 @@ def main() -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     with closing(Lab()) as lab:
-        urls = {"SWITCHYARD_TEST_DATABASE_URL": lab.postgres().url, "SWITCHYARD_TEST_NATS_URL": lab.nats().url}
-        with subprocess.Popen(command, env=os.environ | urls) as child:
+        postgres, nats = lab.postgres(), lab.nats()
+        servers = {
+            "SWITCHYARD_TEST_DATABASE_URL": postgres.url,
+            "SWITCHYARD_TEST_POSTGRES_PID": str(postgres.pid),
+            "SWITCHYARD_TEST_NATS_URL": nats.url,
+            "SWITCHYARD_TEST_NATS_PID": str(nats.pid),
+        }
+        with subprocess.Popen(command, env=os.environ | servers) as child:
             try:
                 status = child.wait()
             finally:
