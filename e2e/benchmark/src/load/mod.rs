@@ -1,0 +1,162 @@
+//! The load: a source and a sink, attached as plugins and served by one task.
+
+mod ledger;
+mod plugin;
+
+use std::{
+    path::Path,
+    pin::pin,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use switchyard_plugin_protocol::{AckOutcome, Credit, DeliveryResult, Inbound, NodeFrame, PluginFrame, SendOutcome};
+use tokio::time::{sleep_until, timeout};
+
+use self::{
+    ledger::{BODY_BYTES, Ledger},
+    plugin::Plugin,
+};
+
+pub(crate) const SOURCE: &str = "source";
+pub(crate) const SINK: &str = "sink";
+pub(crate) const ENDPOINT: &str = "bench";
+
+/// With no message moving for this long, those still open count as lost.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Pace {
+    /// By the clock, whether or not earlier messages are settled.
+    Steady { per_second: u32 },
+    /// As fast as messages settle, so that no backlog builds.
+    Saturating { in_flight: u64, time_limit: Duration },
+}
+
+pub(crate) struct Load {
+    source: Plugin,
+    sink: Plugin,
+    credit: Credit,
+    ledger: Ledger,
+}
+
+impl Load {
+    pub(crate) async fn attach(source_socket: &Path, sink_socket: &Path) -> Result<Self> {
+        let both = async { tokio::try_join!(Plugin::attach(source_socket, SOURCE), Plugin::attach(sink_socket, SINK)) };
+        let ((source, credit), (sink, _)) =
+            timeout(PATIENCE, both).await.context("the source and the sink did not get their lanes")??;
+        Ok(Self { source, sink, credit, ledger: Ledger::default() })
+    }
+
+    /// Over all calls of [`Self::run`].
+    pub(crate) fn sent(&self) -> u64 {
+        self.ledger.sent()
+    }
+
+    /// Sends `messages`, waits until all are settled, and returns the latency of each.
+    pub(crate) async fn run(&mut self, messages: u64, pace: Pace) -> Result<Vec<Duration>> {
+        let start = Instant::now();
+        let mut last_progress = start;
+        let (mut sent, mut goal) = (0, messages);
+        loop {
+            let mut wake = last_progress + PATIENCE;
+            while sent < goal && self.has_credit() {
+                let now = Instant::now();
+                match pace {
+                    Pace::Steady { per_second } => {
+                        let due = start + Duration::from_secs(sent) / per_second;
+                        if due > now {
+                            wake = wake.min(due);
+                            break;
+                        }
+                    }
+                    Pace::Saturating { time_limit, .. } if now >= start + time_limit => {
+                        goal = sent;
+                        break;
+                    }
+                    Pace::Saturating { in_flight, .. } if self.ledger.unsettled() >= in_flight => break,
+                    Pace::Saturating { .. } => {}
+                }
+                self.send(now)?;
+                sent += 1;
+            }
+            if sent == goal && self.ledger.is_balanced() {
+                return Ok(self.ledger.take_latencies());
+            }
+            // `select!` may never poll a branch, and neither side's frames should wait for the next turn.
+            self.source.flush()?;
+            self.sink.flush()?;
+            tokio::select! {
+                read = self.source.exchange() => read?,
+                read = self.sink.exchange() => read?,
+                () = sleep_until(wake.into()) => {}
+            }
+            let now = Instant::now();
+            if self.receive(now)? {
+                last_progress = now;
+            }
+            ensure!(now < last_progress + PATIENCE, "nothing has moved for {PATIENCE:?}: {}", self.ledger);
+        }
+    }
+
+    /// Keeps both lanes while `work` runs, and fails if a message is repeated meanwhile.
+    pub(crate) async fn idle_during<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut work = pin!(work);
+        loop {
+            tokio::select! {
+                read = self.source.exchange() => read?,
+                read = self.sink.exchange() => read?,
+                outcome = &mut work => return outcome,
+            }
+            self.receive(Instant::now())?;
+        }
+    }
+
+    fn has_credit(&self) -> bool {
+        let open = self.ledger.unacknowledged();
+        open < u64::from(self.credit.messages) && open * (BODY_BYTES as u64) < self.credit.bytes
+    }
+
+    fn send(&mut self, now: Instant) -> Result<()> {
+        let (number, body) = self.ledger.send(now);
+        self.source.queue(PluginFrame::Inbound(Box::new(Inbound {
+            endpoint: ENDPOINT.to_owned(),
+            sender: "sender".to_owned(),
+            kind: "text".to_owned(),
+            body,
+            seq: Some(number),
+            id: Some(number.to_string()),
+            ..Inbound::default()
+        })))
+    }
+
+    /// Handles the frames that have been read. Returns whether any was about a message.
+    fn receive(&mut self, now: Instant) -> Result<bool> {
+        let mut progress = false;
+        while let Some(frame) = self.source.next_frame()? {
+            let NodeFrame::InboundAck { acks } = frame else { bail!("the source got {frame:?}") };
+            for ack in acks {
+                ensure!(ack.outcome == AckOutcome::Accepted, "a message was not accepted: {ack:?}");
+                self.ledger.acknowledge(ack.seq)?;
+                progress = true;
+            }
+        }
+        while let Some(frame) = self.sink.next_frame()? {
+            match frame {
+                NodeFrame::Send(send) => {
+                    self.ledger.arrive(send.corr, &send.body)?;
+                    self.sink.queue(PluginFrame::DeliveryResult(DeliveryResult {
+                        corr: send.corr,
+                        delivered: true,
+                        outcome: Some(SendOutcome::Sent),
+                        ..DeliveryResult::default()
+                    }))?;
+                }
+                NodeFrame::Settled { corrs } => corrs.into_iter().try_for_each(|corr| self.ledger.settle(corr, now))?,
+                _ => bail!("the sink got {frame:?}"),
+            }
+            progress = true;
+        }
+        Ok(progress)
+    }
+}

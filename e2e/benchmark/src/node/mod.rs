@@ -1,0 +1,154 @@
+//! The node under load: alone, or as two routers.
+
+mod admin;
+mod router;
+
+use std::{
+    ffi::OsStr,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use switchyard_api::{ConveyorState, QueueCounts, Status};
+use switchyard_model::QueueState;
+use url::Url;
+
+use self::router::Router;
+use crate::{
+    load::{Load, Pace, SINK, SOURCE},
+    measure::Measurement,
+    options::Options,
+    process::ProcessGroup,
+};
+
+pub(crate) const PACED_RATE: u32 = 200;
+const WARM_UP_MESSAGES: u64 = 20;
+
+const STORE_READS: &str = "relayfabric_store_envelope_reads_total";
+const HANDED_OFF: &str = r#"relayfabric_handoff_envelopes_total{direction="received"}"#;
+
+#[derive(Debug, Clone)]
+pub(crate) struct NodeFigures {
+    pub paced: Phase,
+    pub saturated: Phase,
+    /// By router, in KiB.
+    pub peak_memory: Vec<(&'static str, u64)>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Phase {
+    pub measurement: Measurement,
+    /// Envelopes that lanes read back from the store, where a hand-off should have brought them.
+    pub store_reads: u64,
+}
+
+pub(crate) struct Deployment {
+    /// Has the source, and on a lone node the sink too.
+    ingress: Router,
+    egress: Option<Router>,
+}
+
+impl Deployment {
+    pub(crate) async fn lone(program: &Path, dir: &Path) -> Result<Self> {
+        Ok(Self { ingress: Router::start(program, dir, "node", &[]).await?, egress: None })
+    }
+
+    pub(crate) async fn cluster(program: &Path, dir: &Path, database: &Url, nats: &Url) -> Result<Self> {
+        let keys = dir.join("keys");
+        let args = [
+            OsStr::new("--database-url"),
+            OsStr::new(database.as_str()),
+            OsStr::new("--nats-url"),
+            OsStr::new(nats.as_str()),
+            OsStr::new("--keys-dir"),
+            keys.as_os_str(),
+        ];
+        let ingress = Router::start(program, dir, "ingress", &args).await?;
+        let egress = Router::start(program, dir, "egress", &args).await?;
+        for router in [&ingress, &egress] {
+            eventually(async || {
+                let status: Status = router.admin.json("/v1/status").await?;
+                ensure!(status.conveyor == ConveyorState::Connected, "{} has not reached NATS", status.router);
+                ensure!(status.routers.len() == 2, "{} sees {} routers", status.router, status.routers.len());
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(Self { ingress, egress: Some(egress) })
+    }
+
+    /// Applies the paced load and then the saturating one, and stops the routers.
+    pub(crate) async fn measure(self, servers: &[ProcessGroup], options: &Options) -> Result<NodeFigures> {
+        let groups: Vec<_> = self.routers().map(|router| router.process).chain(servers.iter().copied()).collect();
+        let sink_router = self.egress.as_ref().unwrap_or(&self.ingress);
+        let mut load = Load::attach(&self.ingress.plugin_socket(SOURCE), &sink_router.plugin_socket(SINK)).await?;
+
+        let steady = Pace::Steady { per_second: PACED_RATE };
+        let saturating = Pace::Saturating { in_flight: options.in_flight, time_limit: options.time_limit() };
+        load.run(WARM_UP_MESSAGES, steady).await.context("warming up")?;
+        let paced = self.phase(&mut load, &groups, options.paced_messages, steady).await.context("paced load")?;
+        let saturated =
+            self.phase(&mut load, &groups, options.messages, saturating).await.context("saturating load")?;
+
+        let sent = load.sent();
+        load.idle_during(self.audit(sent)).await?;
+        let peak_memory = self
+            .routers()
+            .map(|router| Ok((router.process.name, router.process.peak_memory()?)))
+            .collect::<Result<_>>()?;
+        drop(load);
+        self.ingress.stop().await?;
+        if let Some(egress) = self.egress {
+            egress.stop().await?;
+        }
+        Ok(NodeFigures { paced, saturated, peak_memory })
+    }
+
+    fn routers(&self) -> impl Iterator<Item = &Router> {
+        [&self.ingress].into_iter().chain(&self.egress)
+    }
+
+    async fn phase(&self, load: &mut Load, groups: &[ProcessGroup], messages: u64, pace: Pace) -> Result<Phase> {
+        let before = load.idle_during(self.store_reads()).await?;
+        let measurement = Measurement::take(groups, load.run(messages, pace)).await?;
+        let after = load.idle_during(self.store_reads()).await?;
+        Ok(Phase { measurement, store_reads: after.saturating_sub(before) })
+    }
+
+    async fn store_reads(&self) -> Result<u64> {
+        let mut total = 0;
+        for router in self.routers() {
+            total += router.admin.counter(STORE_READS).await?;
+        }
+        Ok(total)
+    }
+
+    /// Checks the node's own account against ours. Once it owes nothing, no repeat can follow.
+    async fn audit(&self, sent: u64) -> Result<()> {
+        let expected = QueueCounts::from([(QueueState::Delivered, sent)]);
+        for router in self.routers() {
+            eventually(async || {
+                let counts: QueueCounts = router.admin.json("/v1/queue").await?;
+                ensure!(counts == expected, "{sent} messages were settled, and the node counts {counts:?}");
+                Ok(())
+            })
+            .await?;
+        }
+        if let Some(egress) = &self.egress {
+            ensure!(egress.admin.counter(HANDED_OFF).await? > 0, "no envelope crossed JetStream");
+        }
+        Ok(())
+    }
+}
+
+/// Repeats `check` until it passes, or gives up with its last error.
+async fn eventually<T>(check: impl AsyncFn() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    loop {
+        match check().await {
+            Err(_) if Instant::now() < deadline => tokio::time::sleep(Duration::from_millis(20)).await,
+            outcome => return outcome,
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The command line.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result};
+use clap::{Parser, value_parser};
+use url::Url;
+
+use crate::scenario::Scenario;
+
+/// Measures Switchyard beside the floor of its storage engine.
+///
+/// The data goes under SWITCHYARD_E2E_TMP, by default /var/tmp.
+///
+/// Exits with 1 if a target is missed, and with 2 if a run fails or loses, repeats or reorders a message.
+#[derive(Debug, Parser)]
+#[command(bin_name = "e2e/bench")]
+pub(crate) struct Options {
+    /// What to measure
+    #[arg(value_name = "SCENARIO", default_values = ["sqlite", "cluster"])]
+    pub scenarios: Vec<Scenario>,
+    /// Runs of each scenario; the report gives their median
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
+    pub runs: u32,
+    /// Messages of the saturating load, and of the floor in batches
+    #[arg(long, default_value_t = 100_000, value_parser = value_parser!(u64).range(1..))]
+    pub messages: u64,
+    /// Messages of the paced load, and of the floor one at a time
+    #[arg(long, default_value_t = 1000, value_parser = value_parser!(u64).range(1..))]
+    pub paced_messages: u64,
+    /// Seconds after which the saturating load and the floor stop, even with messages left
+    #[arg(long, default_value_t = 15, value_parser = value_parser!(u64).range(1..=86_400))]
+    pub max_seconds: u64,
+    /// The most messages that the saturating load keeps between send and settlement
+    #[arg(long, default_value_t = 4096, value_parser = value_parser!(u64).range(1..))]
+    pub in_flight: u64,
+    /// Measure the engines alone
+    #[arg(long)]
+    pub floor_only: bool,
+    /// The variable also places Postgres's data, so that both engines are on one disk.
+    #[arg(long, hide = true, env = "SWITCHYARD_E2E_TMP", default_value = "/var/tmp")]
+    pub dir: PathBuf,
+    /// The node to measure [default: the one built with this program]
+    #[arg(long, value_name = "PATH")]
+    switchyardd: Option<PathBuf>,
+    #[command(flatten)]
+    pub servers: Option<Servers>,
+}
+
+/// The private servers that `e2e/bench` has started.
+#[derive(Debug, clap::Args)]
+#[group(requires_all = ["database_url", "postgres_pid", "nats_url", "nats_pid"])]
+pub(crate) struct Servers {
+    /// Its user must be allowed to create databases.
+    #[arg(long, hide = true, required = false, env = "SWITCHYARD_TEST_DATABASE_URL")]
+    pub database_url: Url,
+    #[arg(long, hide = true, required = false, env = "SWITCHYARD_TEST_POSTGRES_PID")]
+    pub postgres_pid: u32,
+    #[arg(long, hide = true, required = false, env = "SWITCHYARD_TEST_NATS_URL")]
+    pub nats_url: Url,
+    #[arg(long, hide = true, required = false, env = "SWITCHYARD_TEST_NATS_PID")]
+    pub nats_pid: u32,
+}
+
+impl Options {
+    pub(crate) fn time_limit(&self) -> Duration {
+        Duration::from_secs(self.max_seconds)
+    }
+
+    pub(crate) fn switchyardd(&self) -> Result<PathBuf> {
+        match &self.switchyardd {
+            Some(path) => Ok(path.clone()),
+            None => Ok(std::env::current_exe().context("cannot find this program")?.with_file_name("switchyardd")),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What is measured. Each run takes the floor and then the node, so that both meet the machine in the same state.
+
+use std::{fmt, path::Path};
+
+use anyhow::{Context, Result};
+
+use crate::{
+    floor::{self, Floor},
+    node::{Deployment, NodeFigures},
+    options::Options,
+    postgres::with_database,
+    process::ProcessGroup,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Scenario {
+    /// A lone node on SQLite
+    Sqlite,
+    /// Two routers on Postgres and JetStream, with the source on one and the sink on the other
+    Cluster,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Run {
+    pub floor: Floor,
+    /// Absent with `--floor-only`.
+    pub node: Option<NodeFigures>,
+}
+
+impl Scenario {
+    pub(crate) fn title(self) -> &'static str {
+        match self {
+            Self::Sqlite => "One node on SQLite",
+            Self::Cluster => "Two routers on Postgres and JetStream",
+        }
+    }
+
+    /// One run, from empty stores.
+    pub(crate) async fn run(self, options: &Options) -> Result<Run> {
+        let dir = tempfile::tempdir_in(&options.dir)?;
+        match self {
+            Self::Sqlite => sqlite(dir.path(), options).await,
+            Self::Cluster => cluster(dir.path(), options).await,
+        }
+    }
+}
+
+async fn sqlite(dir: &Path, options: &Options) -> Result<Run> {
+    let connections = floor::Sqlite::create(&dir.join("floor.db")).await?;
+    let floor = floor::measure(connections, &[], options).await.context("the floor")?;
+    if options.floor_only {
+        return Ok(Run { floor, node: None });
+    }
+    let node = Deployment::lone(&options.switchyardd()?, dir).await?.measure(&[], options).await?;
+    Ok(Run { floor, node: Some(node) })
+}
+
+async fn cluster(dir: &Path, options: &Options) -> Result<Run> {
+    let servers = options.servers.as_ref().context("this scenario needs the servers that e2e/bench starts")?;
+    let postgres = ProcessGroup { name: "postgres", pid: servers.postgres_pid };
+    let nats = ProcessGroup { name: "nats", pid: servers.nats_pid };
+
+    let floor = with_database(&servers.database_url, async |database| {
+        floor::measure(floor::Postgres::create(database).await?, &[postgres], options).await.context("the floor")
+    })
+    .await?;
+    if options.floor_only {
+        return Ok(Run { floor, node: None });
+    }
+    let node = with_database(&servers.database_url, async |database| {
+        let deployment = Deployment::cluster(&options.switchyardd()?, dir, database, &servers.nats_url).await?;
+        deployment.measure(&[postgres, nats], options).await
+    })
+    .await?;
+    Ok(Run { floor, node: Some(node) })
+}
+
+/// The figures that the targets rest on, to show how far runs differ.
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "floor {:.0}/s and {:.2?}", self.floor.batched.rate(), self.floor.one_at_a_time.p50)?;
+        match &self.node {
+            Some(node) => {
+                write!(f, ", node {:.0}/s and {:.2?}", node.saturated.measurement.rate(), node.paced.measurement.p50)
+            }
+            None => Ok(()),
+        }
+    }
+}
