@@ -59,10 +59,17 @@ pub struct Attachment {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
 pub enum Receipt {
-    Accepted { id: MessageId },
+    Accepted {
+        id: MessageId,
+    },
     /// It was accepted before, under this id.
-    Duplicate { id: MessageId },
-    Refused { reason: Refusal, detail: String },
+    Duplicate {
+        id: MessageId,
+    },
+    Refused {
+        reason: Refusal,
+        detail: String,
+    },
 }
 
 /// The answer to a batch, in its order.

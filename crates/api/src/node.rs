@@ -69,6 +69,9 @@ pub struct PluginStatus {
     pub connected: bool,
     pub capabilities: Option<PluginCapabilities>,
     pub gauges: BTreeMap<String, Gauge>,
+    /// When it last sent them.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub gauges_at: Option<Timestamp>,
     pub health: PluginHealth,
     pub detail: Option<String>,
     /// The router that holds its lane.

@@ -1,7 +1,7 @@
 //! Applying, reading and deleting resources.
 
 use serde::{Deserialize, Serialize};
-use switchyard_model::{Kind, Owner, Resource};
+use switchyard_model::{Kind, Owner, Resource, ResourceKey, UnknownName};
 use utoipa::{IntoParams, ToSchema};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -63,4 +63,17 @@ pub struct Reloaded {
     pub warnings: Vec<String>,
     /// Settings that changed but keep their old value until a restart.
     pub restart_required: Vec<String>,
+}
+
+/// The body of `POST /v1/resources/delete`.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Deletion {
+    pub resources: Vec<ResourceKey>,
+}
+
+/// A kind as people type it in a path or on a command line: in any case, singular or plural.
+pub fn parse_kind(text: &str) -> Result<Kind, UnknownName> {
+    let singular = text.strip_suffix(['s', 'S']).unwrap_or(text);
+    Kind::ALL.iter().copied().find(|kind| kind.as_str().eq_ignore_ascii_case(singular)).map_or_else(|| text.parse(), Ok)
 }

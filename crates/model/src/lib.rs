@@ -19,8 +19,8 @@ pub use envelope::{Attachment, ENVELOPE_VERSION, Envelope, MessageId, NativeMeta
 pub use names::{UnknownName, nearest};
 pub use period::{Period, PeriodError};
 pub use resource::{
-    API_VERSION, Adapter, AdapterSpec, ApiVersion, IdentityMode, Kind, Metadata, Owner, Presentation, Render,
-    Resource, ResourceKey, Route, RouteSpec, SenderTag,
+    API_VERSION, Adapter, AdapterSpec, ApiVersion, IdentityMode, Kind, Metadata, Owner, Presentation, Render, Resource,
+    ResourceKey, Route, RouteSpec, SenderTag,
 };
 pub use settings::{LocalConfig, QueueLimits, ResolvedConfig, RetryPolicy, Settings, TtlPolicy};
 pub use trail::{Mark, Trail, TrailError};

@@ -24,3 +24,5 @@ pub const MAX_ROUTE_ENDPOINTS: usize = 256;
 pub const MAX_ADAPTER_CONFIG_BYTES: usize = 96 << 10;
 /// Unanswered sends to one endpoint.
 pub const MAX_WINDOW: u32 = 4096;
+/// Levels of nesting inside one value of native metadata.
+pub const MAX_NATIVE_METADATA_DEPTH: usize = 16;

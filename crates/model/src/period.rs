@@ -81,7 +81,8 @@ impl<'de> Deserialize<'de> for Period {
             }
 
             fn visit_i64<E: de::Error>(self, secs: i64) -> Result<Period, E> {
-                self.visit_u64(secs.try_into().map_err(|_| E::invalid_value(de::Unexpected::Signed(secs), &self))?)
+                let secs = secs.try_into().map_err(|_| E::invalid_value(de::Unexpected::Signed(secs), &self))?;
+                self.visit_u64(secs)
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Period, E> {

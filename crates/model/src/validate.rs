@@ -170,7 +170,11 @@ impl Report<'_> {
             if count == 0 {
                 self.error(field, "the list is empty", "add an endpoint, such as mqtt:chat");
             } else if count > MAX_ROUTE_ENDPOINTS {
-                self.error(field, format!("{count} endpoints are over the limit of {MAX_ROUTE_ENDPOINTS}"), "split the route");
+                self.error(
+                    field,
+                    format!("{count} endpoints are over the limit of {MAX_ROUTE_ENDPOINTS}"),
+                    "split the route",
+                );
             }
         }
         for (field, endpoint) in endpoints_of(spec) {
@@ -187,7 +191,12 @@ impl Report<'_> {
             if destination.has_wildcard() {
                 self.error(&field, "a destination cannot hold a wildcard", "name one endpoint");
             } else if !seen.insert(destination) {
-                self.add(Severity::Warning, &field, format!("{destination} is listed twice and gets one copy"), "remove one");
+                self.add(
+                    Severity::Warning,
+                    &field,
+                    format!("{destination} is listed twice and gets one copy"),
+                    "remove one",
+                );
             }
         }
         if (1..MIN_MAX_CHARS).contains(&spec.render.max_chars) {
@@ -214,8 +223,12 @@ impl Report<'_> {
                 "a node runs a command only from its own configuration file",
                 "name an installed plugin in spec.plugin",
             ),
-            Some(_) if spec.plugin.is_some() => self.error("spec.command", "both plugin and command are set", "keep one"),
-            Some(command) if command.trim().is_empty() => self.error("spec.command", "the command is empty", "remove it"),
+            Some(_) if spec.plugin.is_some() => {
+                self.error("spec.command", "both plugin and command are set", "keep one")
+            }
+            Some(command) if command.trim().is_empty() => {
+                self.error("spec.command", "the command is empty", "remove it")
+            }
             _ => {}
         }
         if spec.max_payload_bytes.is_some_and(|bytes| bytes < MIN_PAYLOAD_BYTES) {
@@ -268,7 +281,8 @@ mod tests {
     use super::*;
 
     fn resource(kind: &str, name: &str, spec: Value) -> Resource {
-        let manifest = json!({"apiVersion": crate::API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let manifest =
+            json!({"apiVersion": crate::API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec});
         serde_json::from_value(manifest).unwrap()
     }
 

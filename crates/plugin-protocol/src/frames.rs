@@ -200,6 +200,9 @@ pub struct Inbound {
     /// The same by its id on this network: an earlier `inbound.id` or `delivery_result.native_id` at this endpoint.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reply_to_native: Option<String>,
+    /// Who sent the `inbound` that `reply_to_native` names, if not this message's sender: ids are scoped to a sender.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_to_sender: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "write::time")]
     pub expires_at: Option<Timestamp>,
     /// The `send.trail` that the message carried across the network, if any.
