@@ -1,1 +1,19 @@
-//! Pure routing decisions: plan, expiry, backoff and rendering.
+//! Every routing decision, as a pure function: no I/O, no clock, no randomness and no keys.
+//!
+//! [`RouteTable::plan`] decides where a message goes when it arrives, [`render`] what a destination gets when it
+//! leaves, and [`retry_delay`] what follows a failure.
+
+mod backoff;
+mod echo;
+mod identity;
+mod matcher;
+mod plan;
+mod render;
+#[cfg(test)]
+mod testing;
+
+pub use backoff::retry_delay;
+pub use echo::{EchoMemory, hops_in_tags};
+pub use identity::Identity;
+pub use plan::{MarkOf, PlannedDelivery, RouteEntry, RouteTable, after};
+pub use render::{Outlet, Rendered, render, shed_large_attachments};

@@ -1,0 +1,117 @@
+//! Recognises a message that returns over a network that cannot carry its trail.
+
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+    mem,
+    time::{Duration, Instant},
+};
+
+use switchyard_model::{Endpoint, Trail};
+
+use crate::render::ANONYMOUS_SUFFIX;
+
+/// The sender tags at the start of a text. Each gateway adds one, so they count hops across anyone's nodes.
+pub fn hops_in_tags(body: &str) -> u8 {
+    let is_tag = |line: &str| {
+        let Some(tag) = line.strip_prefix('[').and_then(|line| line.strip_suffix(']')) else { return false };
+        let is_alias = tag.rsplit_once('-').is_some_and(|(prefix, digits)| {
+            prefix.len() <= 4 && digits.len() == 4 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
+        });
+        is_alias || tag.ends_with(ANONYMOUS_SUFFIX)
+    };
+    u8::try_from(body.lines().take(256).take_while(|line| is_tag(line)).count()).unwrap_or(u8::MAX)
+}
+
+/// What was lately sent to one adapter's endpoints, as hashes.
+///
+/// It holds two generations, and the older is forgotten when the newer is full or a minute old.
+#[derive(Debug)]
+pub struct EchoMemory {
+    hasher: RandomState,
+    newer: HashMap<u64, Sent>,
+    older: HashMap<u64, Sent>,
+    newer_since: Instant,
+}
+
+#[derive(Debug)]
+struct Sent {
+    trail: Trail,
+    copies: u32,
+}
+
+impl EchoMemory {
+    const GENERATION: Duration = Duration::from_secs(60);
+    const GENERATION_ENTRIES: usize = 4096;
+
+    pub fn new(now: Instant) -> Self {
+        Self { hasher: RandomState::new(), newer: HashMap::new(), older: HashMap::new(), newer_since: now }
+    }
+
+    pub fn sent(&mut self, endpoint: &Endpoint, text: &str, trail: Trail, now: Instant) {
+        self.age(now);
+        let key = self.hasher.hash_one((endpoint, text));
+        let copies = self.newer.get(&key).map_or(1, |earlier| earlier.copies.saturating_add(1));
+        self.newer.insert(key, Sent { trail, copies });
+    }
+
+    /// The trail to give `text`, if it is an echo. Each copy that was sent explains one that returns.
+    ///
+    /// Text without a tag may just as well be a person saying the same thing, so it keeps only the hop count: that
+    /// ends a loop, a little later, and does not silence an answer of "ok" to "ok".
+    pub fn returned(&mut self, endpoint: &Endpoint, text: &str, now: Instant) -> Option<Trail> {
+        self.age(now);
+        if self.newer.is_empty() && self.older.is_empty() {
+            return None;
+        }
+        let key = self.hasher.hash_one((endpoint, text));
+        let generations = [&mut self.older, &mut self.newer];
+        let sent = generations.into_iter().find_map(|sent| sent.get_mut(&key).filter(|sent| sent.copies > 0))?;
+        sent.copies -= 1;
+        Some(if hops_in_tags(text) > 0 {
+            sent.trail.clone()
+        } else {
+            Trail { hops: sent.trail.hops, marks: Vec::new() }
+        })
+    }
+
+    fn age(&mut self, now: Instant) {
+        let age = now.saturating_duration_since(self.newer_since);
+        if age >= 2 * Self::GENERATION {
+            self.newer.clear();
+        }
+        if age >= Self::GENERATION || self.newer.len() >= Self::GENERATION_ENTRIES {
+            self.older = mem::take(&mut self.newer);
+            self.newer_since = now;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use switchyard_model::Mark;
+
+    use super::*;
+
+    #[test]
+    fn only_leading_tags_are_hops() {
+        assert_eq!(hops_in_tags("[MQTT-0A1B]\n[Signal User]\n[A-FFFF]\nhello\n[MQTT-0A1B]"), 3);
+        assert_eq!(hops_in_tags("[urgent]\n[MQTT-0A1B]\nhello"), 0);
+        assert_eq!(hops_in_tags(&"[MQTT-0A1B]\n".repeat(1000)), 255);
+    }
+
+    #[test]
+    fn an_echo_is_known_once_at_its_own_endpoint_and_for_a_while() {
+        let (here, there): (Endpoint, Endpoint) = ("a:x".parse().unwrap(), "a:y".parse().unwrap());
+        let (now, trail) = (Instant::now(), Trail { hops: 1, marks: vec![Mark(7)] });
+        let mut memory = EchoMemory::new(now);
+        for text in ["[SRC-17FA]\nok", "ok", "late"] {
+            memory.sent(&here, text, trail.clone(), now);
+        }
+        assert_eq!(memory.returned(&there, "[SRC-17FA]\nok", now), None);
+        assert_eq!(memory.returned(&here, "[SRC-17FA]\nok", now), Some(trail));
+        assert_eq!(memory.returned(&here, "[SRC-17FA]\nok", now), None);
+        assert_eq!(memory.returned(&here, "ok", now), Some(Trail { hops: 1, marks: Vec::new() }));
+        assert_eq!(memory.returned(&here, "late", now + Duration::from_secs(120)), None);
+    }
+}
