@@ -1,0 +1,161 @@
+//! An envelope as it is stored and handed between routers: sealed CBOR, bound to its id.
+
+use jiff::Timestamp;
+use minicbor::{Decode, Encode, bytes::ByteSlice};
+use switchyard_model::{Attachment, ENVELOPE_VERSION, Envelope, Mark, MessageId, NativeMetadata, Priority, Trail};
+use uuid::Uuid;
+
+use crate::{Keys, Unreadable};
+
+/// Field numbers are for ever. A new field is optional and takes the next number, and older readers skip it.
+#[derive(Encode, Decode)]
+struct Stored<'a> {
+    #[n(0)]
+    version: u8,
+    #[b(1)]
+    source: &'a str,
+    #[b(2)]
+    sender: &'a str,
+    #[b(3)]
+    kind: &'a str,
+    #[b(4)]
+    body: &'a str,
+    /// File name, media type and data.
+    #[b(5)]
+    attachments: Vec<(&'a str, &'a str, &'a ByteSlice)>,
+    #[b(6)]
+    notes: Vec<&'a str>,
+    #[n(7)]
+    priority: u8,
+    #[n(8)]
+    created_at: Time,
+    #[n(9)]
+    received_at: Time,
+    #[n(10)]
+    hops: u8,
+    #[n(11)]
+    marks: Vec<u64>,
+    #[n(12)]
+    deadline: Option<Time>,
+    #[n(13)]
+    reply_to: Option<(u64, u64)>,
+    /// JSON.
+    #[n(14)]
+    native: Option<String>,
+}
+
+/// Seconds and nanoseconds.
+type Time = (i64, i32);
+
+fn store_time(time: Timestamp) -> Time {
+    (time.as_second(), time.subsec_nanosecond())
+}
+
+fn load_time((seconds, nanoseconds): Time) -> Option<Timestamp> {
+    Timestamp::new(seconds, nanoseconds).ok()
+}
+
+impl<'a> Stored<'a> {
+    fn of(envelope: &'a Envelope) -> Self {
+        let attachment = |file: &'a Attachment| (&*file.filename, &*file.mime, file.data.as_slice().into());
+        Self {
+            version: ENVELOPE_VERSION,
+            source: envelope.source.as_str(),
+            sender: &envelope.sender,
+            kind: &envelope.kind,
+            body: &envelope.body,
+            attachments: envelope.attachments.iter().map(attachment).collect(),
+            notes: envelope.notes.iter().map(String::as_str).collect(),
+            priority: envelope.priority.rank(),
+            created_at: store_time(envelope.created_at),
+            received_at: store_time(envelope.received_at),
+            hops: envelope.trail.hops,
+            marks: envelope.trail.marks.iter().map(|mark| mark.0).collect(),
+            deadline: envelope.deadline.map(store_time),
+            reply_to: envelope.reply_to.map(|id| id.0.as_u64_pair()),
+            native: (!envelope.native.is_empty()).then(|| serde_json::json!(envelope.native).to_string()),
+        }
+    }
+
+    fn into_envelope(self, id: MessageId) -> Option<Envelope> {
+        if self.version != ENVELOPE_VERSION {
+            return None;
+        }
+        let attachment = |(filename, mime, data): (&str, &str, &ByteSlice)| Attachment {
+            filename: filename.to_owned(),
+            mime: mime.to_owned(),
+            data: data.to_vec(),
+        };
+        Some(Envelope {
+            id,
+            source: self.source.parse().ok()?,
+            sender: self.sender.to_owned(),
+            kind: self.kind.to_owned(),
+            body: self.body.to_owned(),
+            attachments: self.attachments.into_iter().map(attachment).collect(),
+            notes: self.notes.into_iter().map(str::to_owned).collect(),
+            priority: Priority::from_rank(self.priority)?,
+            created_at: load_time(self.created_at)?,
+            received_at: load_time(self.received_at)?,
+            deadline: self.deadline.and_then(load_time),
+            reply_to: self.reply_to.map(|(high, low)| MessageId(Uuid::from_u64_pair(high, low))),
+            trail: Trail { hops: self.hops, marks: self.marks.into_iter().map(Mark).collect() },
+            native: self.native.map_or(Some(NativeMetadata::new()), |json| serde_json::from_str(&json).ok())?,
+        })
+    }
+}
+
+impl Keys {
+    pub fn seal_envelope(&self, envelope: &Envelope) -> Vec<u8> {
+        let mut plaintext = Vec::with_capacity(envelope.body.len() + 160);
+        #[expect(clippy::expect_used, reason = "writing to a vector cannot fail")]
+        minicbor::encode(Stored::of(envelope), &mut plaintext).expect("envelope encodes");
+        self.seal(envelope.id.0.as_bytes(), &plaintext)
+    }
+
+    pub fn open_envelope(&self, id: MessageId, sealed: &[u8]) -> Result<Envelope, Unreadable> {
+        let plaintext = self.open(id.0.as_bytes(), sealed)?;
+        minicbor::decode::<Stored<'_>>(&plaintext).ok().and_then(|stored| stored.into_envelope(id)).ok_or(Unreadable)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::keys_of;
+
+    fn full() -> Envelope {
+        Envelope {
+            id: MessageId(Uuid::from_u128(1)),
+            source: "a:x".parse().unwrap(),
+            sender: "n1".to_owned(),
+            kind: "x-new".to_owned(),
+            body: "é\0".to_owned(),
+            attachments: vec![Attachment { filename: "f".to_owned(), mime: "a/b".to_owned(), data: vec![0, 255] }],
+            notes: vec!["n".to_owned()],
+            priority: Priority::High,
+            created_at: Timestamp::constant(1, 2),
+            received_at: Timestamp::constant(3, 4),
+            deadline: Some(Timestamp::constant(5, 6)),
+            reply_to: Some(MessageId(Uuid::from_u128(7))),
+            trail: Trail { hops: 2, marks: vec![Mark(8)] },
+            native: [("r".to_owned(), 9.into())].into(),
+        }
+    }
+
+    #[test]
+    fn every_field_survives_and_the_id_is_bound() {
+        let (keys, envelope) = (keys_of(1), full());
+        let sealed = keys.seal_envelope(&envelope);
+        assert_eq!(keys.open_envelope(envelope.id, &sealed), Ok(envelope));
+        assert_eq!(keys.open_envelope(MessageId(Uuid::from_u128(2)), &sealed), Err(Unreadable));
+    }
+
+    #[test]
+    fn the_format_is_pinned_and_a_later_field_is_skipped() {
+        let fields = "0163613a78626e3165782d6e657763c3a9008183616663612f624200ff81616e01820102820304028108820506820007677b2272223a397d";
+        assert_eq!(hex::encode(minicbor::to_vec(Stored::of(&full())).unwrap()), format!("8f{fields}"));
+        let later = keys_of(1).seal(full().id.0.as_bytes(), &hex::decode(format!("90{fields}f5")).unwrap());
+        assert_eq!(keys_of(1).open_envelope(full().id, &later), Ok(full()));
+    }
+}

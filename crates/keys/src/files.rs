@@ -1,0 +1,100 @@
+//! Key files: 32 bytes as 64 hex digits, mode 0600, as the reference implementation writes them.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, ErrorKind, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use zeroize::Zeroizing;
+
+pub(crate) type KeyBytes = Zeroizing<[u8; 32]>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum KeyFile {
+    /// Derives aliases.
+    Alias,
+    /// Keys the hashes that the store is searched by.
+    Index,
+    /// Encrypts what the store holds.
+    Storage,
+    /// The node's Ed25519 identity.
+    Node,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum KeyError {
+    #[error("the store was set up with a key that is missing: copy {0} from another router or from a backup")]
+    Missing(PathBuf),
+    #[error("{0} is not a key: it must hold 64 hex digits")]
+    Malformed(PathBuf),
+    #[error("cannot read or create {path}")]
+    Io { path: PathBuf, source: io::Error },
+}
+
+impl KeyFile {
+    /// The path below the keys folder.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Alias => "alias.key",
+            Self::Index => "index.key",
+            Self::Storage => "storage.key",
+            Self::Node => "identity/node.key",
+        }
+    }
+
+    pub(crate) fn read_or_create(self, dir: &Path, may_create: bool) -> Result<KeyBytes, KeyError> {
+        let path = dir.join(self.name());
+        let text = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound && !may_create => return Err(KeyError::Missing(path)),
+            Err(error) if error.kind() == ErrorKind::NotFound => create(&path).and_then(|()| fs::read_to_string(&path)),
+            other => other,
+        };
+        let text = Zeroizing::new(text.map_err(|source| KeyError::Io { path: path.clone(), source })?);
+        let mut key = KeyBytes::default();
+        hex::decode_to_slice(text.trim_start_matches('\u{feff}').trim(), &mut *key)
+            .map_err(|_| KeyError::Malformed(path))?;
+        Ok(key)
+    }
+}
+
+/// The file appears whole or not at all, and if two routers race, both end up with the winner's.
+fn create(path: &Path) -> io::Result<()> {
+    let dir = path.parent().unwrap_or(Path::new("."));
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+    let key = KeyBytes::new(rand::random());
+    draft.write_all(Zeroizing::new(hex::encode(*key)).as_bytes())?;
+    draft.as_file().sync_all()?;
+    match draft.persist_noclobber(path) {
+        Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => Err(lost.error),
+        // Messages are about to be encrypted under this key, so it must outlive a power cut.
+        _ => File::open(dir)?.sync_all(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn a_key_is_created_once_in_private_and_only_when_allowed() {
+        let dir = tempfile::tempdir().unwrap();
+        assert!(matches!(KeyFile::Node.read_or_create(dir.path(), false), Err(KeyError::Missing(_))));
+        let key = KeyFile::Node.read_or_create(dir.path(), true).unwrap();
+        assert_eq!(KeyFile::Node.read_or_create(dir.path(), true).unwrap(), key);
+        assert_eq!(fs::metadata(dir.path().join("identity/node.key")).unwrap().permissions().mode() & 0o777, 0o600);
+    }
+
+    #[test]
+    fn a_key_reads_as_an_editor_saves_it_and_a_damaged_one_is_never_replaced() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join("alias.key"), format!("\u{feff}{}\r\n", "Ab".repeat(32))).unwrap();
+        assert_eq!(*KeyFile::Alias.read_or_create(dir.path(), true).unwrap(), [0xab; 32]);
+        fs::write(dir.path().join("alias.key"), "abab").unwrap();
+        assert!(matches!(KeyFile::Alias.read_or_create(dir.path(), true), Err(KeyError::Malformed(_))));
+    }
+}
