@@ -1,1 +1,56 @@
-//! The durable ledger, on SQLite or Postgres.
+//! The ledger: every message that the node has accepted, and every delivery that it owes.
+//!
+//! One [`Store`] runs on SQLite or on Postgres, and callers cannot tell which. It holds only sealed bytes and keyed
+//! hashes; the keys stay with the caller. Each write is durable when it returns. One that fails may still have
+//! committed, so each can safely be repeated.
+//!
+//! ```text
+//!            commit            claim               settle
+//!   sender ─────────▶ pending ───────▶ attempting ───────▶ delivered, expired or dead_letter
+//!                        ▲                  │
+//!                        └───── failed ◀────┘
+//! ```
+
+mod catalog;
+mod claim;
+mod cluster;
+mod commit;
+mod error;
+mod housekeeping;
+mod inspect;
+mod open;
+mod sql;
+mod tokens;
+
+use std::sync::Arc;
+
+pub use catalog::StoredResource;
+pub use claim::{Claimed, Fence, Leased, ReadSize, Ready, Turn, Verdict};
+pub use cluster::RouterRecord;
+pub use commit::{Batch, Checkpoint, Committed, DedupKey, Digest, NewDelivery, NewMessage};
+pub use error::{Error, OpenError};
+pub use housekeeping::Retention;
+pub use inspect::{DeliveryRecord, Filter, Tally};
+pub use tokens::TokenRecord;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, Clone)]
+pub struct Store {
+    /// On SQLite this is the one writing connection. On Postgres it keeps slow reads from starving the hot path.
+    writer: sql::Pool,
+    reader: sql::Pool,
+    /// Set on SQLite, where this process is the only user.
+    local: Option<Arc<open::LocalFiles>>,
+}
+
+impl Store {
+    /// Whether other routers may be using the same store.
+    pub fn is_shared(&self) -> bool {
+        self.local.is_none()
+    }
+
+    pub fn engine(&self) -> &'static str {
+        if self.is_shared() { "postgres" } else { "sqlite" }
+    }
+}

@@ -1,0 +1,307 @@
+//! Taking deliveries out of a queue, and recording what became of them.
+//!
+//! Statements that pick rows by id test `state`, which no index covers, so that the planner has only the primary key
+//! to choose.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use switchyard_model::{DeliveryId, Endpoint, MessageId, Priority, Progress, QueueState, Reason};
+use uuid::Uuid;
+
+use crate::{
+    Digest, Error, Result, Store,
+    sql::{Arg, Sql, sql, timestamp},
+};
+
+/// Counts a lane's holders. What an earlier one had claimed is free for a later one, and never the reverse.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fence(pub(crate) i64);
+
+/// A delivery that is ready to be sent, with its envelope.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ready {
+    pub id: DeliveryId,
+    pub message_id: MessageId,
+    pub route: Arc<str>,
+    pub presentation: Option<Arc<str>>,
+    pub priority: Priority,
+    pub expires_at: Timestamp,
+    /// Attempts made so far.
+    pub attempts: u32,
+    pub sealed: Bytes,
+}
+
+/// A read stops at whichever of these it reaches first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ReadSize {
+    pub deliveries: usize,
+    pub bytes: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Claimed {
+    pub id: DeliveryId,
+    /// The number of this attempt, from 1.
+    pub attempt: u32,
+}
+
+/// A delivery that an API reader holds.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Leased {
+    pub id: DeliveryId,
+    /// When the lease ends. No two leases on a delivery end together, so this also names the lease.
+    pub until: Timestamp,
+    pub attempt: u32,
+    pub route: String,
+    pub created_at: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Delivered(Progress),
+    RetryAt(Timestamp, Reason),
+    /// Back to its place in the queue. `counted` says whether this was an attempt.
+    Requeue {
+        counted: bool,
+    },
+    Abandon(Reason),
+}
+
+/// A lane's one write: settle what has been answered, and claim what is to be sent.
+#[derive(Debug)]
+pub struct Turn<'a> {
+    pub lane: &'a str,
+    pub fence: Fence,
+    pub settle: &'a [(DeliveryId, Verdict)],
+    /// Native ids that networks gave to delivered messages, each to be remembered until its time.
+    pub references: &'a [(Digest, MessageId, Timestamp)],
+    pub claim: &'a [DeliveryId],
+    pub now: Timestamp,
+}
+
+pub(crate) fn state_for(reason: Reason) -> QueueState {
+    if reason == Reason::TtlExpired { QueueState::Expired } else { QueueState::DeadLetter }
+}
+
+impl Verdict {
+    /// An `UPDATE` of `ids`, open for more conditions.
+    pub(crate) fn update<'a>(self, ids: impl Into<Arg<'a>>, now: Timestamp) -> Sql<'a> {
+        let change = match self {
+            Self::Delivered(progress) => {
+                sql!(
+                    "state = 'delivered', due_at = NULL, finished_at = ?, reason = NULL, progress = ?",
+                    now,
+                    progress.as_str()
+                )
+            }
+            Self::RetryAt(due_at, reason) => {
+                sql!("state = 'failed', due_at = ?, reason = ?", due_at.as_millisecond().max(1), reason.as_str())
+            }
+            Self::Requeue { counted } => {
+                sql!("state = 'pending', reason = 'PLUGIN_UNAVAILABLE', attempts = attempts - ?", i64::from(!counted))
+            }
+            Self::Abandon(reason) => {
+                sql!(
+                    "state = ?, due_at = NULL, finished_at = ?, reason = ?",
+                    state_for(reason).as_str(),
+                    now,
+                    reason.as_str()
+                )
+            }
+        };
+        sql!("UPDATE deliveries SET updated_at = ?,", now).then(change).then(sql!("WHERE id IN ?", ids.into()))
+    }
+
+    /// The update for whoever made `claim`. Word that a message arrived is taken however late it comes, since it is
+    /// true and saves a repeat.
+    fn settle(self, ids: &[DeliveryId], claim: i64, now: Timestamp) -> Sql<'static> {
+        self.update(ids, now).then(match self {
+            Self::Delivered(_) => sql!("AND claim = ? AND state <> 'delivered'", claim),
+            _ => sql!("AND claim = ? AND state = 'attempting'", claim),
+        })
+    }
+}
+
+/// Live deliveries to `destination` that are unclaimed, or claimed below `claim`, most urgent first.
+fn queue_of(destination: Sql<'_>, claim: i64, now: Timestamp, limit: usize) -> Sql<'_> {
+    let free = "AND due_at = 0 AND (state = 'pending' OR claim < ?) AND expires_at > ? ORDER BY priority, id LIMIT ?";
+    sql!("FROM deliveries WHERE destination =").then(destination).then(sql!(free, claim, now, limit))
+}
+
+/// Loads the envelopes of `rows` until they add up to `max_bytes`; always at least one.
+fn with_envelopes(rows: Sql<'_>, max_bytes: usize) -> Sql<'_> {
+    sql!(
+        "SELECT id, message_id, route, presentation, priority, expires_at, attempts,
+                (SELECT sealed FROM messages WHERE messages.id = message_id)
+         FROM (SELECT *, sum(size) OVER (ORDER BY priority, id) - size AS bytes_ahead
+               FROM (SELECT id, message_id, route, presentation, priority, expires_at, attempts, size"
+    )
+    .then(rows)
+    .then(sql!(") AS head) AS sized WHERE bytes_ahead < ? ORDER BY priority, id", max_bytes.max(1)))
+}
+
+type ReadyRow = (i64, Uuid, String, Option<String>, i64, i64, i64, Option<Vec<u8>>);
+
+fn ready_from(
+    (id, message_id, route, presentation, priority, expires_at, attempts, sealed): ReadyRow,
+) -> Result<Ready> {
+    Ok(Ready {
+        id: DeliveryId(id),
+        message_id: MessageId(message_id),
+        route: route.into(),
+        presentation: presentation.map(Arc::from),
+        priority: u8::try_from(priority)
+            .ok()
+            .and_then(Priority::from_rank)
+            .ok_or_else(|| Error::damaged("priority"))?,
+        expires_at: timestamp(expires_at)?,
+        attempts: attempts as u32,
+        // A missing envelope fails to open, which dead-letters this delivery and blocks no other.
+        sealed: sealed.unwrap_or_default().into(),
+    })
+}
+
+impl Store {
+    /// The head of a destination's queue. Nothing is claimed.
+    pub async fn ready(
+        &self,
+        destination: &Endpoint,
+        fence: Fence,
+        size: ReadSize,
+        now: Timestamp,
+    ) -> Result<Vec<Ready>> {
+        let head = queue_of(sql!("?", destination.as_str()), fence.0, now, size.deliveries);
+        self.reader.fetch(with_envelopes(head, size.bytes)).await?.into_iter().map(ready_from).collect()
+    }
+
+    /// Each of an adapter's destinations that has a delivery ready, with the first of them.
+    pub async fn heads(&self, lane: &str, fence: Fence, now: Timestamp) -> Result<Vec<(Endpoint, DeliveryId)>> {
+        // ';' follows ':', so the range is every endpoint of this adapter.
+        let busy = sql!(
+            ") FROM (SELECT destination FROM tallies
+                     WHERE destination > ? AND destination < ? AND state IN ('pending', 'attempting')
+                     GROUP BY destination HAVING sum(total) > 0) AS busy",
+            format!("{lane}:"),
+            format!("{lane};"),
+        );
+        let query =
+            sql!("SELECT destination, (SELECT id").then(queue_of(sql!("busy.destination"), fence.0, now, 1)).then(busy);
+        let rows = self.reader.fetch::<(String, Option<i64>)>(query).await?;
+        Ok(rows.into_iter().filter_map(|(name, head)| Some((name.parse().ok()?, DeliveryId(head?)))).collect())
+    }
+
+    /// Returns those of `turn.claim` that were still free. A holder that has lost its lane gets none.
+    pub async fn turn(&self, turn: &Turn<'_>) -> Result<Vec<Claimed>> {
+        let Turn { lane, fence: Fence(fence), now, .. } = *turn;
+        let mut by_verdict = BTreeMap::<Verdict, Vec<DeliveryId>>::new();
+        for (id, verdict) in turn.settle {
+            by_verdict.entry(*verdict).or_default().push(*id);
+        }
+        let mut statements: Vec<_> = by_verdict.iter().map(|(verdict, ids)| verdict.settle(ids, fence, now)).collect();
+        statements.extend(turn.references.iter().map(|(key, message, until)| {
+            let key = Arg::Uuid(Uuid::from_bytes(*key));
+            sql!(
+                "INSERT INTO dedup (key, message_id, fingerprint, expires_at) VALUES (?, ?, 0, ?) ON CONFLICT DO NOTHING",
+                key,
+                *message,
+                *until,
+            )
+        }));
+        if !turn.claim.is_empty() {
+            // A row that this fence has claimed already is from an attempt at this same turn whose answer was lost.
+            statements.push(sql!(
+                "UPDATE deliveries
+                 SET attempts = attempts + CASE WHEN state = 'attempting' AND claim = ? THEN 0 ELSE 1 END,
+                     state = 'attempting', claim = ?, updated_at = ?
+                 WHERE id IN ? AND state IN ('pending', 'attempting') AND claim <= ?
+                   AND EXISTS (SELECT 1 FROM leases WHERE lane = ? AND fence = ?)
+                 RETURNING id, attempts",
+                fence,
+                fence,
+                now,
+                turn.claim,
+                fence,
+                lane,
+                fence,
+            ));
+        }
+
+        let Some(last) = statements.pop() else { return Ok(Vec::new()) };
+        let claimed: Vec<(i64, i64)> = if statements.is_empty() {
+            self.writer.fetch(last).await?
+        } else {
+            let mut tx = self.writer.begin().await?;
+            for statement in statements {
+                tx.execute(statement).await?;
+            }
+            let claimed = tx.fetch(last).await?;
+            tx.commit().await?;
+            claimed
+        };
+        Ok(claimed.into_iter().map(|(id, attempt)| Claimed { id: DeliveryId(id), attempt: attempt as u32 }).collect())
+    }
+
+    /// Leases the head of an API endpoint's queue to a reader. Readers on any router get different deliveries.
+    pub async fn lease_out(
+        &self,
+        destination: &Endpoint,
+        size: ReadSize,
+        now: Timestamp,
+        until: Timestamp,
+    ) -> Result<Vec<Ready>> {
+        let head =
+            |limit| sql!("SELECT id").then(queue_of(sql!("?", destination.as_str()), now.as_millisecond(), now, limit));
+        if self.reader.column::<i64>(head(1)).await?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut tx = self.writer.begin().await?;
+        let locked: Vec<i64> = tx.column(head(size.deliveries).then(sql!("{skip_locked}"))).await?;
+        let rows = tx.fetch(with_envelopes(sql!("FROM deliveries WHERE id IN ?", locked), size.bytes)).await?;
+        let taken = rows.into_iter().map(ready_from).collect::<Result<Vec<_>>>()?;
+        tx.execute(sql!(
+            "UPDATE deliveries SET state = 'attempting', attempts = attempts + 1, claim = ?, updated_at = ? WHERE id IN ?",
+            until,
+            now,
+            taken.iter().map(|ready| ready.id.0).collect::<Vec<_>>(),
+        ))
+        .await?;
+        tx.commit().await?;
+        Ok(taken)
+    }
+
+    /// Settles the deliveries to `destination` that are still under these leases, and returns them with their verdicts.
+    pub async fn settle_leases(
+        &self,
+        destination: &Endpoint,
+        leases: &[(DeliveryId, Timestamp)],
+        now: Timestamp,
+        judge: impl Fn(&Leased) -> Verdict,
+    ) -> Result<Vec<(Leased, Verdict)>> {
+        let mut tx = self.writer.begin().await?;
+        let query = sql!(
+            "SELECT id, claim, attempts, route, created_at FROM deliveries
+             WHERE id IN ? AND destination = ? AND state = 'attempting' {skip_locked}",
+            leases.iter().map(|(id, _)| id.0).collect::<Vec<_>>(),
+            destination.as_str(),
+        );
+        let presented: std::collections::HashSet<_> = leases.iter().collect();
+        let mut settled = Vec::new();
+        let mut by_verdict = BTreeMap::<Verdict, Vec<i64>>::new();
+        for (id, until, attempt, route, created_at) in tx.fetch::<(i64, i64, i64, String, i64)>(query).await? {
+            let (until, created_at) = (timestamp(until)?, timestamp(created_at)?);
+            let leased = Leased { id: DeliveryId(id), until, attempt: attempt as u32, route, created_at };
+            if presented.contains(&(leased.id, until)) {
+                let verdict = judge(&leased);
+                by_verdict.entry(verdict).or_default().push(id);
+                settled.push((leased, verdict));
+            }
+        }
+        for (verdict, ids) in by_verdict {
+            tx.execute(verdict.update(ids, now)).await?;
+        }
+        tx.commit().await?;
+        Ok(settled)
+    }
+}

@@ -1,0 +1,176 @@
+//! Accepting messages: one transaction for a whole batch.
+
+mod postgres;
+mod sqlite;
+
+use std::{collections::HashMap, sync::Arc};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use switchyard_model::{DeliveryId, Endpoint, MessageId, Priority, QueueState, Reason};
+use uuid::Uuid;
+
+use crate::{
+    Error, Result, Store,
+    sql::{Pool, Tx, sql},
+};
+
+/// A keyed hash.
+pub type Digest = [u8; 16];
+
+#[derive(Debug, Clone, Copy)]
+pub struct DedupKey {
+    pub key: Digest,
+    /// Tells a true repeat from another message under the same key.
+    pub fingerprint: i64,
+}
+
+#[derive(Debug, Clone)]
+pub struct NewMessage {
+    pub id: MessageId,
+    pub sealed: Bytes,
+    pub received_at: Timestamp,
+    pub dedup: Option<DedupKey>,
+    /// At least one.
+    pub deliveries: Vec<NewDelivery>,
+}
+
+#[derive(Debug, Clone)]
+pub struct NewDelivery {
+    pub route: Arc<str>,
+    pub destination: Endpoint,
+    pub presentation: Option<Arc<str>>,
+    pub priority: Priority,
+    pub expires_at: Timestamp,
+    /// Records the delivery as given up from the start.
+    pub refused: Option<Reason>,
+}
+
+impl NewDelivery {
+    /// Its `state`, `due_at` and `finished_at`.
+    fn standing(&self, received_at: Timestamp) -> (&'static str, Option<i64>, Option<i64>) {
+        match self.refused {
+            None => (QueueState::Pending.as_str(), Some(0), None),
+            Some(reason) => (crate::claim::state_for(reason).as_str(), None, Some(received_at.as_millisecond())),
+        }
+    }
+}
+
+/// A value that an adapter keeps with the node. `None` deletes it.
+#[derive(Debug, Clone)]
+pub struct Checkpoint {
+    pub lane: Arc<str>,
+    pub key: Digest,
+    pub sealed: Option<Vec<u8>>,
+}
+
+#[derive(Debug)]
+pub struct Batch<'a> {
+    pub messages: Vec<&'a NewMessage>,
+    /// Of two with the same key, the later wins.
+    pub checkpoints: Vec<&'a Checkpoint>,
+    pub now: Timestamp,
+    /// When this batch's dedup keys are forgotten.
+    pub dedup_until: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Committed {
+    /// With the id of each of its deliveries. Ids grow in the order of the batch.
+    Stored(Vec<DeliveryId>),
+    /// An earlier attempt at this commit, which seemed to fail, stored it.
+    AlreadyStored,
+    Duplicate {
+        of: MessageId,
+        same_fingerprint: bool,
+    },
+}
+
+/// The deliveries that an insert made, by message.
+type Inserted = HashMap<MessageId, Vec<DeliveryId>>;
+
+impl Store {
+    /// Returns what became of each message, in order.
+    pub async fn commit(&self, batch: &Batch<'_>) -> Result<Vec<Committed>> {
+        // One statement cannot both insert a key and find it taken, so only the first with each key is tried.
+        let mut keys = std::collections::HashSet::with_capacity(batch.messages.len());
+        let first_with_key = |message: &&NewMessage| message.dedup.is_none_or(|dedup| keys.insert(dedup.key));
+        let candidates: Vec<_> = batch.messages.iter().copied().filter(first_with_key).collect();
+
+        let mut inserted = match &self.writer {
+            // Alone, the statement is its own transaction, which saves two round trips.
+            Pool::Postgres(pool) if batch.checkpoints.is_empty() => postgres::insert(pool, &candidates, batch).await?,
+            writer => {
+                let mut tx = writer.begin().await?;
+                let inserted = match &mut tx {
+                    Tx::Postgres(tx) => postgres::insert(&mut **tx, &candidates, batch).await?,
+                    Tx::Sqlite(_) => sqlite::insert(&mut tx, candidates, batch).await?,
+                };
+                write_checkpoints(&mut tx, &batch.checkpoints).await?;
+                tx.commit().await?;
+                inserted
+            }
+        };
+
+        let passed_over = batch.messages.iter().filter(|message| !inserted.contains_key(&message.id));
+        let owners = self.key_owners(passed_over.filter_map(|message| Some(message.dedup?.key)).collect()).await?;
+        let outcome = |message: &&NewMessage| match (inserted.remove(&message.id), message.dedup) {
+            (Some(deliveries), _) => Ok(Committed::Stored(deliveries)),
+            (None, None) => Ok(Committed::AlreadyStored),
+            (None, Some(dedup)) => match owners.get(&dedup.key) {
+                Some(&(of, _)) if of == message.id => Ok(Committed::AlreadyStored),
+                Some(&(of, fingerprint)) => {
+                    Ok(Committed::Duplicate { of, same_fingerprint: fingerprint == dedup.fingerprint })
+                }
+                None => Err(Error::Unavailable("a dedup key expired during the commit".to_owned())),
+            },
+        };
+        batch.messages.iter().map(outcome).collect()
+    }
+
+    /// The message that holds the first of `keys` that is known.
+    pub async fn message_with_key(&self, keys: &[Digest]) -> Result<Option<MessageId>> {
+        let owners = self.key_owners(keys.to_vec()).await?;
+        Ok(keys.iter().find_map(|key| owners.get(key)).map(|(id, _)| *id))
+    }
+
+    async fn key_owners(&self, keys: Vec<Digest>) -> Result<HashMap<Digest, (MessageId, i64)>> {
+        let mut owners = HashMap::new();
+        if keys.is_empty() {
+            return Ok(owners);
+        }
+        let query = sql!("SELECT key, message_id, fingerprint FROM dedup WHERE key IN ?", as_uuids(keys));
+        for (key, id, fingerprint) in self.reader.fetch::<(Uuid, Uuid, i64)>(query).await? {
+            owners.insert(key.into_bytes(), (MessageId(id), fingerprint));
+        }
+        Ok(owners)
+    }
+
+    /// An adapter's checkpoints, as each key's digest and its sealed value.
+    pub async fn checkpoints(&self, lane: &str) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        self.reader.fetch(sql!("SELECT key, sealed FROM checkpoints WHERE lane = ?", lane)).await
+    }
+}
+
+/// A dedup key is stored as a `uuid`, Postgres's only fixed-width type of its size.
+fn as_uuids(keys: Vec<Digest>) -> Vec<Uuid> {
+    keys.into_iter().map(Uuid::from_bytes).collect()
+}
+
+async fn write_checkpoints(tx: &mut Tx, checkpoints: &[&Checkpoint]) -> Result<()> {
+    let latest: std::collections::BTreeMap<_, _> =
+        checkpoints.iter().map(|c| ((&*c.lane, &c.key), &c.sealed)).collect();
+    for ((lane, key), sealed) in latest {
+        let statement = match sealed {
+            Some(sealed) => sql!(
+                "INSERT INTO checkpoints VALUES (?, ?, ?) ON CONFLICT (lane, key) DO UPDATE SET sealed = excluded.sealed",
+                lane,
+                key.as_slice(),
+                sealed.as_slice(),
+            ),
+            None => sql!("DELETE FROM checkpoints WHERE lane = ? AND key = ?", lane, key.as_slice()),
+        };
+        tx.execute(statement).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,76 @@
+use sqlx::PgExecutor;
+use switchyard_model::{DeliveryId, MessageId, Reason};
+use uuid::Uuid;
+
+use super::{Batch, Inserted, NewDelivery, NewMessage};
+use crate::{Result, sql::in_time};
+
+/// Keys are inserted in order, so that two routers with overlapping batches cannot deadlock. `IS TRUE` and `OR` keep
+/// the planner from joining, which it would do row by row: it cannot see how long the arrays are.
+const INSERT: &str = "
+    WITH incoming AS (
+        SELECT * FROM unnest($1::uuid[], $2::bytea[], $3::uuid[], $4::bigint[]) AS t (id, sealed, key, fingerprint)
+    ), fresh AS (
+        INSERT INTO dedup (key, message_id, fingerprint, expires_at)
+        SELECT key, id, fingerprint, $6 FROM incoming WHERE key IS NOT NULL ORDER BY key
+        ON CONFLICT (key) DO UPDATE
+            SET message_id = excluded.message_id, fingerprint = excluded.fingerprint, expires_at = excluded.expires_at
+            WHERE dedup.expires_at <= $5
+        RETURNING message_id
+    ), stored AS (
+        INSERT INTO messages (id, sealed)
+        SELECT id, sealed FROM incoming WHERE key IS NULL OR id IN (SELECT message_id FROM fresh)
+        ON CONFLICT (id) DO NOTHING
+        RETURNING id
+    ), queued AS (
+        INSERT INTO deliveries (message_id, route, destination, presentation, priority, size, created_at, updated_at,
+                                expires_at, state, due_at, finished_at, reason)
+        SELECT message_id, route, destination, presentation, priority, size, created_at, created_at,
+               expires_at, state, due_at, finished_at, reason
+        FROM unnest($7::uuid[], $8::text[], $9::text[], $10::text[], $11::bigint[], $12::bigint[], $13::bigint[],
+                    $14::bigint[], $15::text[], $16::bigint[], $17::bigint[], $18::text[])
+            WITH ORDINALITY AS t (message_id, route, destination, presentation, priority, size, created_at,
+                                  expires_at, state, due_at, finished_at, reason, position)
+        WHERE (message_id IN (SELECT id FROM stored)) IS TRUE
+        ORDER BY position
+        RETURNING id, message_id
+    )
+    SELECT array_agg(id), array_agg(message_id) FROM queued";
+
+pub(super) async fn insert(db: impl PgExecutor<'_>, messages: &[&NewMessage], batch: &Batch<'_>) -> Result<Inserted> {
+    fn each<'a, R: Copy + 'a, T>(rows: &'a [R], column: impl Fn(R) -> T) -> Vec<T> {
+        rows.iter().copied().map(column).collect()
+    }
+    let copies: Vec<(&NewMessage, &NewDelivery)> =
+        messages.iter().flat_map(|&message| message.deliveries.iter().map(move |copy| (message, copy))).collect();
+    let standings = each(&copies, |(message, copy)| copy.standing(message.received_at));
+    let query = sqlx::query_as::<_, (Option<Vec<i64>>, Option<Vec<Uuid>>)>(INSERT)
+        .bind(each(messages, |message| message.id.0))
+        .bind(each(messages, |message| &*message.sealed))
+        .bind(each(messages, |message| message.dedup.map(|dedup| Uuid::from_bytes(dedup.key))))
+        .bind(each(messages, |message| message.dedup.map(|dedup| dedup.fingerprint)))
+        .bind(batch.now.as_millisecond())
+        .bind(batch.dedup_until.as_millisecond())
+        .bind(each(&copies, |(message, _)| message.id.0))
+        .bind(each(&copies, |(_, copy)| &*copy.route))
+        .bind(each(&copies, |(_, copy)| copy.destination.as_str()))
+        .bind(each(&copies, |(_, copy)| copy.presentation.as_deref()))
+        .bind(each(&copies, |(_, copy)| i64::from(copy.priority.rank())))
+        .bind(each(&copies, |(message, _)| message.sealed.len() as i64))
+        .bind(each(&copies, |(message, _)| message.received_at.as_millisecond()))
+        .bind(each(&copies, |(_, copy)| copy.expires_at.as_millisecond()))
+        .bind(each(&standings, |(state, _, _)| state))
+        .bind(each(&standings, |(_, due_at, _)| due_at))
+        .bind(each(&standings, |(_, _, finished_at)| finished_at))
+        .bind(each(&copies, |(_, copy)| copy.refused.map(Reason::as_str)));
+    // `fetch_all` reads on to the end of the exchange. The row alone arrives before the commit has happened.
+    let (ids, message_ids) = in_time(query.fetch_all(db)).await?.pop().unwrap_or_default();
+
+    let mut rows: Vec<_> = ids.into_iter().flatten().zip(message_ids.into_iter().flatten()).collect();
+    rows.sort_unstable();
+    let mut inserted = Inserted::with_capacity(messages.len());
+    for (id, message_id) in rows {
+        inserted.entry(MessageId(message_id)).or_default().push(DeliveryId(id));
+    }
+    Ok(inserted)
+}

@@ -1,0 +1,205 @@
+//! Bulk changes: expiry, retries that fall due, queue bounds, retention, and an operator's retry and purge.
+//!
+//! Each works in short transactions and skips rows that a lane has locked, so any router may run any of them at any
+//! time, and none can deadlock with the hot path.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use switchyard_model::{Endpoint, Reason};
+use uuid::Uuid;
+
+use crate::{
+    Filter, Result, Store, Verdict,
+    sql::{Sql, Tx, sql},
+};
+
+const ROWS_PER_TRANSACTION: usize = 2000;
+/// Longer than any lease on an API delivery. An attempt this long past its expiry belongs to a holder that is gone.
+const ABANDONED_ATTEMPT: Duration = Duration::from_secs(900);
+
+/// What finished before these times is deleted.
+#[derive(Debug, Clone, Copy)]
+pub struct Retention {
+    pub delivered_before: Timestamp,
+    pub abandoned_before: Timestamp,
+    pub dedup_before: Timestamp,
+}
+
+/// What to do with each batch of the deliveries that a clause picks.
+#[derive(Clone, Copy)]
+enum Action {
+    Abandon(Reason),
+    MakeDue,
+    Revive { expires_at: Timestamp },
+    Delete,
+}
+
+impl Store {
+    /// Expires what has waited too long. Returns how many.
+    pub async fn expire(&self, now: Timestamp) -> Result<u64> {
+        let overdue = || {
+            sql!(
+                "WHERE finished_at IS NULL AND expires_at <= ? AND (state <> 'attempting' OR expires_at <= ? - ?)",
+                now,
+                now,
+                ABANDONED_ATTEMPT,
+            )
+        };
+        self.in_batches(overdue, Action::Abandon(Reason::TtlExpired), now).await
+    }
+
+    /// Puts failed deliveries whose time has come back in their queues.
+    pub async fn make_retries_due(&self, now: Timestamp) -> Result<u64> {
+        self.in_batches(|| sql!("WHERE due_at > 0 AND due_at <= ?", now), Action::MakeDue, now).await
+    }
+
+    /// Dead-letters the deliveries that `filter` picks, if they are still owed.
+    pub async fn abandon(&self, filter: &Filter<'_>, reason: Reason, now: Timestamp) -> Result<u64> {
+        let open =
+            || filter.clause().then(sql!("AND state IN ('pending', 'attempting', 'failed') AND created_at <= ?", now));
+        self.in_batches(open, Action::Abandon(reason), now).await
+    }
+
+    /// Queues afresh what `filter` picks among failed and abandoned deliveries. Those past their time get `expires_at`.
+    pub async fn revive(&self, filter: &Filter<'_>, now: Timestamp, expires_at: Timestamp) -> Result<u64> {
+        // The time keeps the loop from picking up a delivery that has failed again meanwhile.
+        let given_up = || {
+            filter
+                .clause()
+                .then(sql!("AND state IN ('failed', 'expired', 'dead_letter') AND updated_at <= ? ORDER BY id", now))
+        };
+        self.in_batches(given_up, Action::Revive { expires_at }, now).await
+    }
+
+    /// Deletes the finished deliveries that `filter` picks, and each message that then has none.
+    pub async fn delete(&self, filter: &Filter<'_>, now: Timestamp) -> Result<u64> {
+        let finished = || {
+            filter.clause().then(sql!("AND state IN ('delivered', 'expired', 'dead_letter') AND updated_at <= ?", now))
+        };
+        self.in_batches(finished, Action::Delete, now).await
+    }
+
+    pub async fn apply_retention(&self, retention: &Retention, now: Timestamp) -> Result<()> {
+        let delivered = || sql!("WHERE progress IS NOT NULL AND finished_at < ?", retention.delivered_before);
+        self.in_batches(delivered, Action::Delete, now).await?;
+        let abandoned =
+            || sql!("WHERE due_at IS NULL AND progress IS NULL AND finished_at < ?", retention.abandoned_before);
+        self.in_batches(abandoned, Action::Delete, now).await?;
+
+        let expired =
+            |limit: usize| sql!("SELECT key FROM dedup WHERE expires_at < ? LIMIT ?", retention.dedup_before, limit);
+        while !self.reader.column::<Uuid>(expired(1)).await?.is_empty() {
+            let mut tx = self.writer.begin().await?;
+            let keys: Vec<Uuid> = tx.column(expired(ROWS_PER_TRANSACTION).then(sql!("{skip_locked}"))).await?;
+            let deleted = tx.execute(sql!("DELETE FROM dedup WHERE key IN ?", keys)).await?;
+            tx.commit().await?;
+            if deleted < ROWS_PER_TRANSACTION as u64 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Dead-letters the least urgent and newest of a destination's deliveries beyond `max`. Returns how many it
+    /// dead-lettered and how many are still owed.
+    pub async fn trim(&self, destination: &Endpoint, max: u64, now: Timestamp) -> Result<(u64, u64)> {
+        let mut tx = self.begin_housekeeping().await?;
+        let depth = sql!(
+            "SELECT CAST(coalesce(sum(total), 0) AS bigint) FROM tallies
+             WHERE destination = ? AND state IN ('pending', 'attempting', 'failed')",
+            destination.as_str(),
+        );
+        let depth = tx.column::<i64>(depth).await?.pop().unwrap_or_default() as u64;
+        let excess = depth.saturating_sub(max).min(50 * ROWS_PER_TRANSACTION as u64);
+        if excess == 0 {
+            return Ok((0, depth));
+        }
+        let mut victims: Vec<(i64, i64)> = Vec::new();
+        for waiting in ["due_at = 0 AND state = 'pending'", "due_at > 0"] {
+            let last = sql!("SELECT priority, id FROM deliveries WHERE destination = ? AND", destination.as_str())
+                .then(sql!(waiting))
+                .then(sql!("ORDER BY priority DESC, id DESC LIMIT ? {skip_locked}", excess));
+            victims.extend(tx.fetch::<(i64, i64)>(last).await?);
+        }
+        victims.sort_unstable_by(|a, b| b.cmp(a));
+        let victims: Vec<i64> = victims.into_iter().take(excess as usize).map(|(_, id)| id).collect();
+        let trimmed = tx.execute(Verdict::Abandon(Reason::QueueFull).update(victims, now)).await?;
+        tx.commit().await?;
+        Ok((trimmed, depth - trimmed))
+    }
+
+    /// Keeps the tallies to about a row for each count.
+    pub async fn fold_tallies(&self) -> Result<()> {
+        let spare = sql!(
+            "SELECT CAST(coalesce(sum(entries - CASE WHEN total = 0 THEN 0 ELSE 1 END), 0) AS bigint)
+             FROM (SELECT count(*) AS entries, sum(total) AS total FROM tallies GROUP BY route, destination, state) AS counts"
+        );
+        if self.reader.column::<i64>(spare).await?.pop().unwrap_or_default() < 256 {
+            return Ok(());
+        }
+        let fold = if self.is_shared() {
+            "WITH folded AS (DELETE FROM tallies RETURNING *)
+             INSERT INTO tallies SELECT route, destination, state, sum(total) FROM folded GROUP BY 1, 2, 3 HAVING sum(total) <> 0"
+        } else {
+            "DELETE FROM tallies WHERE total = 0"
+        };
+        let mut tx = self.begin_housekeeping().await?;
+        tx.execute(sql!(fold)).await?;
+        tx.commit().await
+    }
+
+    /// A transaction that no other housekeeping runs beside. Without it, two routers could both trim the same excess,
+    /// or each delete one of a message's last two deliveries and both leave the message behind.
+    pub(crate) async fn begin_housekeeping(&self) -> Result<Tx> {
+        let mut tx = self.writer.begin().await?;
+        tx.execute(sql!("UPDATE meta SET value = value WHERE name = 'housekeeping'")).await?;
+        Ok(tx)
+    }
+
+    async fn in_batches<'a>(&self, clause: impl Fn() -> Sql<'a>, action: Action, now: Timestamp) -> Result<u64> {
+        let pick =
+            |limit: usize| sql!("SELECT id, message_id FROM deliveries").then(clause()).then(sql!("LIMIT ?", limit));
+        // Usually there is nothing to do, and a read finds that out without waiting for the writer.
+        if self.reader.fetch::<(i64, Uuid)>(pick(1)).await?.is_empty() {
+            return Ok(0);
+        }
+        let mut total = 0;
+        loop {
+            let mut tx = self.begin_housekeeping().await?;
+            let picked = tx.fetch::<(i64, Uuid)>(pick(ROWS_PER_TRANSACTION).then(sql!("{skip_locked}"))).await?;
+            let (ids, messages): (Vec<i64>, Vec<Uuid>) = picked.into_iter().unzip();
+            let changed = tx.execute(action.statement(ids, now)).await?;
+            if matches!(action, Action::Delete) {
+                let orphans = "DELETE FROM messages WHERE id IN ?
+                               AND (SELECT 1 FROM deliveries WHERE message_id = messages.id LIMIT 1) IS NULL";
+                tx.execute(sql!(orphans, messages)).await?;
+            }
+            tx.commit().await?;
+            total += changed;
+            if changed < ROWS_PER_TRANSACTION as u64 {
+                return Ok(total);
+            }
+        }
+    }
+}
+
+impl Action {
+    fn statement(self, ids: Vec<i64>, now: Timestamp) -> Sql<'static> {
+        match self {
+            Self::Abandon(reason) => Verdict::Abandon(reason).update(ids, now),
+            Self::MakeDue => sql!("UPDATE deliveries SET state = 'pending', due_at = 0 WHERE id IN ?", ids),
+            Self::Revive { expires_at } => sql!(
+                "UPDATE deliveries
+                 SET state = 'pending', due_at = 0, finished_at = NULL, reason = NULL, attempts = 0, updated_at = ?,
+                     expires_at = CASE WHEN expires_at <= ? THEN ? ELSE expires_at END
+                 WHERE id IN ?",
+                now,
+                now,
+                expires_at,
+                ids,
+            ),
+            Self::Delete => sql!("DELETE FROM deliveries WHERE id IN ?", ids),
+        }
+    }
+}
