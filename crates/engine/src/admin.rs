@@ -1,0 +1,11 @@
+//! What the admin API can ask of the engine, a file for each group of verbs.
+
+mod endpoints;
+mod queue;
+mod resources;
+mod send;
+mod status;
+mod tokens;
+
+pub(crate) use status::AdapterBook;
+pub use tokens::Principal;

@@ -1,0 +1,154 @@
+//! Looking into the queue, and an operator's retry and purge.
+
+use jiff::Timestamp;
+use switchyard_api::{Affected, DeliveryList, DeliveryStatus, MAX_BATCH, QueueCounts, QueueQuery, Selector, Trace};
+use switchyard_model::{Endpoint, MessageId, Progress, QueueState, Reason};
+use switchyard_routing::after;
+use switchyard_store::{DeliveryRecord, Filter, Tally};
+
+use crate::{Engine, Error, Result, conveyor::Notice, error::in_range};
+
+const DEFAULT_PAGE: u32 = 100;
+const MAX_TRACED_DELIVERIES: usize = 10_000;
+
+fn status(record: DeliveryRecord) -> DeliveryStatus {
+    let delivery_state = match record.state {
+        QueueState::Pending if record.attempts == 0 => Progress::Accepted,
+        QueueState::Pending | QueueState::Attempting | QueueState::Failed => Progress::Queued,
+        QueueState::Delivered => record.progress.unwrap_or(Progress::Sent),
+        QueueState::Expired | QueueState::DeadLetter => Progress::Failed,
+    };
+    DeliveryStatus {
+        id: record.id,
+        message_id: record.message_id,
+        route: record.route,
+        destination: record.destination,
+        state: record.state,
+        delivery_state,
+        reason: record.reason,
+        attempts: record.attempts,
+        priority: record.priority,
+        next_attempt: record.next_attempt,
+        created_at: record.created_at,
+        updated_at: record.updated_at,
+        expires_at: record.expires_at,
+    }
+}
+
+pub(super) fn counts(tallies: &[Tally]) -> QueueCounts {
+    let mut counts = QueueCounts::new();
+    tallies.iter().for_each(|tally| *counts.entry(tally.state).or_default() += tally.total);
+    counts
+}
+
+/// Postgres takes no NUL in text, and no route has one in its name.
+fn route_name(route: Option<&String>) -> Result<Option<&str>> {
+    match route {
+        Some(route) if route.contains('\0') => Err(Error::BadRequest("route may not hold a NUL character".to_owned())),
+        route => Ok(route.map(String::as_str)),
+    }
+}
+
+fn filter(selector: &Selector) -> Result<Filter<'_>> {
+    Ok(Filter {
+        state: selector.state,
+        id: selector.delivery_id,
+        message_id: selector.message_id,
+        route: route_name(selector.route.as_ref())?,
+        destination: selector.destination.as_ref().map(Endpoint::as_str),
+        reason: selector.reason,
+        before: None,
+    })
+}
+
+impl Engine {
+    pub async fn queue_counts(&self) -> Result<QueueCounts> {
+        Ok(counts(&self.measure_room().await?))
+    }
+
+    pub async fn list_deliveries(&self, query: &QueueQuery) -> Result<DeliveryList> {
+        let limit = in_range("limit", query.limit.unwrap_or(DEFAULT_PAGE) as usize, 1, MAX_BATCH)?;
+        let filter = Filter {
+            state: query.state,
+            route: route_name(query.route.as_ref())?,
+            destination: query.destination.as_ref().map(Endpoint::as_str),
+            reason: query.reason,
+            before: query.before,
+            ..Filter::default()
+        };
+        let mut records = self.store.deliveries(&filter, limit + 1).await?;
+        let has_more = records.len() > limit;
+        records.truncate(limit);
+        let next = records.last().filter(|_| has_more).map(|last| last.id);
+        Ok(DeliveryList { deliveries: records.into_iter().map(status).collect(), next })
+    }
+
+    pub async fn trace(&self, id: MessageId) -> Result<Trace> {
+        let unknown = || Error::NotFound(format!("there is no message {id}; it may be past its retention"));
+        let sealed = self.store.sealed_message(id).await?.ok_or_else(unknown)?;
+        let envelope = self.keys.open_envelope(id, &sealed).map_err(|error| Error::Internal(error.to_string()))?;
+        let records =
+            self.store.deliveries(&Filter { message_id: Some(id), ..Filter::default() }, MAX_TRACED_DELIVERIES).await?;
+        let pattern = self.served().routes.routes_from(&envelope.source).next().map(|(_, pattern)| pattern.to_string());
+        Ok(Trace {
+            id,
+            source: pattern.unwrap_or_else(|| format!("{}:#", envelope.source.adapter())),
+            kind: envelope.kind,
+            body_bytes: envelope.body.len() as u64,
+            attachments: envelope.attachments.len() as u32,
+            hops: envelope.trail.hops,
+            reply_to: envelope.reply_to,
+            security_mode: "gateway".to_owned(),
+            created_at: envelope.created_at,
+            received_at: envelope.received_at,
+            expires_at: records.iter().map(|record| record.expires_at).max().ok_or_else(unknown)?,
+            deliveries: records.into_iter().rev().map(status).collect(),
+        })
+    }
+
+    /// Queues deliveries afresh. One that is past its time gets the default TTL again.
+    pub async fn retry(&self, selector: &Selector) -> Result<Affected> {
+        let can_retry = |state| matches!(state, QueueState::DeadLetter | QueueState::Expired | QueueState::Failed);
+        if let Some(state) = selector.state.filter(|&state| !can_retry(state)) {
+            return Err(Error::BadRequest(format!(
+                "a {state} delivery cannot be retried; pick dead_letter, expired or failed"
+            )));
+        }
+        let (picked, now) = (filter(selector)?, Timestamp::now());
+        let names_one = picked.id.is_some() || picked.message_id.is_some();
+        let state = picked.state.or((!names_one).then_some(QueueState::DeadLetter));
+        let mut groups = self.store.count(&Filter { state, ..picked }).await?;
+        groups.retain(|group| can_retry(group.state));
+        let orphans = self.orphans_among(groups.iter()).await?;
+        let expires_at = after(now, self.served().settings().ttl.default.get());
+
+        let mut affected = Affected { affected: 0, skipped: orphans.iter().map(|group| group.total).sum() };
+        for group in groups.iter().filter(|group| !orphans.contains(group)) {
+            let filter = Filter { id: picked.id, message_id: picked.message_id, reason: picked.reason, ..group.into() };
+            affected.affected += self.store.revive(&filter, now, expires_at).await.map_err(Error::after_write)?;
+            if let Ok(destination) = group.destination.parse::<Endpoint>() {
+                self.notify(Notice::Work(destination.lane().to_owned()));
+            }
+        }
+        Ok(affected)
+    }
+
+    /// Deletes finished deliveries. Those that are still owed become dead letters, so that none vanishes unexplained.
+    pub async fn purge(&self, selector: &Selector) -> Result<Affected> {
+        let (state, now) = (selector.state.unwrap_or(QueueState::DeadLetter), Timestamp::now());
+        let picked = Filter { state: Some(state), ..filter(selector)? };
+        let purged = match state {
+            QueueState::Attempting => {
+                return Err(Error::BadRequest("a delivery that is being attempted cannot be called back".to_owned()));
+            }
+            QueueState::Pending | QueueState::Failed => {
+                let purged = self.store.abandon(&picked, Reason::Purged, now).await;
+                purged.inspect(|&purged| self.metrics.count_abandoned(Reason::Purged, purged))
+            }
+            QueueState::Delivered | QueueState::Expired | QueueState::DeadLetter => {
+                self.store.delete(&picked, now).await
+            }
+        };
+        Ok(Affected { affected: purged.map_err(Error::after_write)?, skipped: 0 })
+    }
+}

@@ -1,0 +1,90 @@
+//! Messages that enter at an `api:` endpoint.
+
+use std::time::Duration;
+
+use base64::{Engine as _, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
+use jiff::Timestamp;
+use switchyard_api::{MAX_BATCH, NewMessage, Receipt};
+use switchyard_model::{API_ADAPTER, Attachment, Refusal, Trail};
+use switchyard_routing::after;
+
+use crate::{Engine, Error, Incoming, Item, Refused, Result, error::in_range, intake::Idempotent};
+
+const COMMIT_DEADLINE: Duration = Duration::from_secs(20);
+const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
+
+impl Engine {
+    /// Returns once every accepted message is durable, with a receipt for each message in order.
+    pub async fn send(&self, messages: Vec<NewMessage>, idempotency_key: Option<&str>) -> Result<Vec<Receipt>> {
+        in_range("the number of messages", messages.len(), 1, MAX_BATCH)?;
+        if let Some(key) = idempotency_key {
+            in_range("the length of Idempotency-Key", key.len(), 1, MAX_IDEMPOTENCY_KEY_BYTES)?;
+        }
+        if !self.store_is_up() {
+            return Err(Error::Unavailable("the store is not taking writes; nothing was stored".to_owned()));
+        }
+
+        let (mut prepared, mut refusals) = (Vec::new(), Vec::new());
+        for (position, message) in messages.into_iter().enumerate() {
+            let request =
+                idempotency_key.map(|key| Idempotent { key, position, fingerprint: self.fingerprint(&message) });
+            let outcome = self.incoming(message).and_then(|incoming| self.prepare_request(incoming, request));
+            refusals.push(outcome.map(|message| prepared.push(message)).err());
+        }
+        let room = match self.admit(&prepared) {
+            Some(room) => room,
+            // The estimate errs towards full, so only a fresh count may turn a sender away.
+            None => self.measure_room().await.and_then(|_| self.admit(&prepared).ok_or(Error::NodeFull))?,
+        };
+        let commit = async {
+            self.enqueue(prepared.into_iter().map(Item::Message).collect(), vec![room], false).await.committed().await
+        };
+        let too_slow = |_| Error::after_write(switchyard_store::Error::TooSlow);
+        let mut committed = tokio::time::timeout(COMMIT_DEADLINE, commit).await.map_err(too_slow)??.into_iter();
+        Ok(refusals.into_iter().filter_map(|refusal| refusal.map(Receipt::from).or_else(|| committed.next())).collect())
+    }
+
+    /// Stands for what a message says, so that a key that is used again for another can be told from a retry.
+    fn fingerprint(&self, message: &NewMessage) -> i64 {
+        let optional = [&message.sender, &message.kind].map(|text| text.as_deref().unwrap_or_default());
+        let head = ["fingerprint", &message.body, message.priority.unwrap_or_default().as_str()];
+        let files = message.attachments.iter().map(|file| file.data.as_str());
+        self.keys.short_digest(head.into_iter().chain(optional).chain(files)) as i64
+    }
+
+    fn incoming(&self, message: NewMessage) -> std::result::Result<Incoming, Refused> {
+        let malformed = |detail: &str| self.refuse(Refusal::Malformed, detail);
+        if !message.source.is_api() {
+            return Err(malformed("source must be an api: endpoint; only an adapter speaks for its own"));
+        }
+        if message.ttl_secs == Some(0) {
+            return Err(malformed("ttl_secs must be at least 1; leave it out for the node's default"));
+        }
+        let attachment = |(index, file): (usize, switchyard_api::Attachment)| {
+            // The `base64` command wraps its lines.
+            let data = STANDARD_PAD_INDIFFERENT.decode(file.data.replace(['\r', '\n'], ""));
+            let data = data.map_err(|_| malformed(&format!("attachments[{index}].data is not base64")))?;
+            Ok(Attachment { filename: file.filename, mime: file.mime, data })
+        };
+        let trail = message.trail.map_or(Ok(Trail::default()), |trail| trail.parse());
+        Ok(Incoming {
+            trail: trail.map_err(|_| malformed("trail is not one that a delivery carried"))?,
+            attachments: message
+                .attachments
+                .into_iter()
+                .enumerate()
+                .map(attachment)
+                .collect::<std::result::Result<_, _>>()?,
+            source: message.source,
+            sender: message.sender.unwrap_or_else(|| API_ADAPTER.to_owned()),
+            kind: message.kind.unwrap_or_else(|| "text".to_owned()),
+            body: message.body,
+            priority: message.priority.unwrap_or_default(),
+            created_at: message.created_at,
+            deadline: message.ttl_secs.map(|secs| after(Timestamp::now(), Duration::from_secs(secs.into()))),
+            native_id: message.id,
+            reply_to: message.reply_to,
+            native: message.native,
+        })
+    }
+}

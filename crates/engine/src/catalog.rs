@@ -1,0 +1,181 @@
+//! The configuration in force: this node's own file, and the resources that the cluster shares.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use switchyard_keys::Keys;
+use switchyard_model::{
+    AdapterSpec, Kind, LocalConfig, Mark, Owner, Presentation, Resource, ResourceKey, RetryPolicy, Settings,
+};
+use switchyard_routing::{MarkOf, RouteTable};
+use switchyard_store::{Store, StoredResource};
+use tokio::sync::{Mutex, watch};
+
+use crate::{Engine, Error, Result};
+
+/// A router that has not been heard from for this long is taken for dead.
+pub(crate) const ROUTER_SILENCE: Duration = Duration::from_secs(5);
+/// For this long, what a dead router's own routes had queued still goes out.
+const ROUTER_MEMORY: Duration = Duration::from_secs(300);
+
+/// One consistent view of the configuration. A change replaces it whole.
+#[derive(Debug)]
+pub struct Served {
+    pub local: Arc<LocalConfig>,
+    pub(crate) applied: Arc<Applied>,
+    pub(crate) resources: BTreeMap<ResourceKey, (Owner, Resource)>,
+    pub(crate) routes: RouteTable,
+    /// Each route's presentation as deliveries record it, where it is not the default.
+    pub(crate) presentations: HashMap<Arc<str>, Arc<str>>,
+}
+
+/// One generation of the resources in the store.
+#[derive(Debug)]
+pub(crate) struct Applied {
+    pub(crate) generation: u64,
+    pub(crate) resources: Vec<Resource>,
+    /// Names of routes that this version cannot read. What they have queued is left alone.
+    pub(crate) unreadable_routes: Vec<String>,
+}
+
+impl Served {
+    fn new(local: Arc<LocalConfig>, applied: Arc<Applied>, keys: &Keys) -> Self {
+        let mut resources = BTreeMap::new();
+        resources.extend(applied.resources.iter().map(|resource| (resource.key(), (Owner::Api, resource.clone()))));
+        for resource in &local.resources {
+            if resources.insert(resource.key(), (Owner::File, resource.clone())).is_some() {
+                tracing::warn!(resource = %resource.key(), "this node's file hides an applied resource of the same name");
+            }
+        }
+        let routes = || {
+            resources.values().filter_map(|(_, resource)| match resource {
+                Resource::Route(route) => Some(route),
+                Resource::Adapter(_) => None,
+            })
+        };
+        let exists = |name: &str| resources.contains_key(&ResourceKey { kind: Kind::Adapter, name: name.to_owned() });
+        let table = RouteTable::new(routes(), exists, |of| mark(keys, of));
+        let presentations = routes()
+            .map(|route| (route.metadata.name.as_str(), route.spec.presentation()))
+            .filter(|(_, presentation)| *presentation != Presentation::default())
+            .map(|(name, presentation)| (name.into(), serde_json::json!(presentation).to_string().into()))
+            .collect();
+        Self { local, applied, resources, routes: table, presentations }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.local.settings
+    }
+
+    pub fn adapters(&self) -> impl Iterator<Item = (&str, &AdapterSpec, Owner)> {
+        // Adapters sort before routes.
+        self.resources.values().map_while(|(owner, resource)| match resource {
+            Resource::Adapter(adapter) => Some((adapter.metadata.name.as_str(), &adapter.spec, *owner)),
+            Resource::Route(_) => None,
+        })
+    }
+
+    pub fn adapter(&self, name: &str) -> Option<&AdapterSpec> {
+        match self.resources.get(&ResourceKey { kind: Kind::Adapter, name: name.to_owned() })? {
+            (_, Resource::Adapter(adapter)) => Some(&adapter.spec),
+            (_, Resource::Route(_)) => None,
+        }
+    }
+
+    pub(crate) fn retry_policy(&self, adapter: &str) -> &RetryPolicy {
+        self.adapter(adapter).and_then(|spec| spec.retry.as_ref()).unwrap_or(&self.settings().retry)
+    }
+}
+
+pub(crate) fn mark(keys: &Keys, of: MarkOf<'_>) -> Mark {
+    Mark(keys.short_digest(match of {
+        MarkOf::Route(name) => ["route mark", name],
+        MarkOf::Source(endpoint) => ["source mark", endpoint.as_str()],
+    }))
+}
+
+fn seal_context(kind: &str, name: &str) -> Vec<u8> {
+    format!("resource {kind}/{name}").into_bytes()
+}
+
+/// Sealed, because an adapter's configuration may name people.
+pub(crate) fn seal(keys: &Keys, resource: &Resource) -> StoredResource {
+    let (kind, name) = (resource.kind().to_string(), resource.name().to_owned());
+    let sealed = keys.seal(&seal_context(&kind, &name), serde_json::json!(resource).to_string().as_bytes());
+    StoredResource { kind, name, sealed }
+}
+
+async fn read_applied(store: &Store, keys: &Keys) -> Result<Arc<Applied>> {
+    let (generation, stored) = store.resources().await?;
+    let mut applied = Applied { generation, resources: Vec::new(), unreadable_routes: Vec::new() };
+    for StoredResource { kind, name, sealed } in stored {
+        match keys.open(&seal_context(&kind, &name), &sealed).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
+            Some(resource) => applied.resources.push(resource),
+            None => {
+                tracing::error!(kind, name, "this version cannot read an applied resource, and serves the others");
+                applied.unreadable_routes.extend((kind == Kind::Route.as_str()).then_some(name));
+            }
+        }
+    }
+    Ok(Arc::new(applied))
+}
+
+pub(crate) struct Catalog {
+    served: watch::Sender<Arc<Served>>,
+    /// Orders changes and announcements, so that an older one never replaces a newer.
+    changing: Mutex<()>,
+}
+
+impl Catalog {
+    pub(crate) async fn load(store: &Store, keys: &Keys, local: LocalConfig) -> Result<Self> {
+        let served = Served::new(Arc::new(local), read_applied(store, keys).await?, keys);
+        Ok(Self { served: watch::Sender::new(Arc::new(served)), changing: Mutex::new(()) })
+    }
+}
+
+impl Engine {
+    pub fn served(&self) -> Arc<Served> {
+        self.catalog.served.borrow().clone()
+    }
+
+    pub fn watch_served(&self) -> watch::Receiver<Arc<Served>> {
+        self.catalog.served.subscribe()
+    }
+
+    /// Catches up with the store's generation.
+    pub async fn refresh(&self) -> Result<Arc<Served>> {
+        if self.store.generation().await? != self.served().applied.generation {
+            let _changing = self.catalog.changing.lock().await;
+            let (applied, before) = (read_applied(&self.store, &self.keys).await?, self.served());
+            if applied.generation != before.applied.generation {
+                tracing::info!(generation = applied.generation, "serving a new generation of resources");
+                self.catalog.served.send_replace(Arc::new(Served::new(before.local.clone(), applied, &self.keys)));
+            }
+        }
+        Ok(self.served())
+    }
+
+    pub(crate) async fn replace_local(&self, local: LocalConfig) -> Result<Arc<Served>> {
+        let _changing = self.catalog.changing.lock().await;
+        let served = Arc::new(Served::new(Arc::new(local), self.served().applied.clone(), &self.keys));
+        // The others hear of a new route first, or they would take what it queues for orphans.
+        self.announce(&served).await?;
+        self.catalog.served.send_replace(served.clone());
+        Ok(served)
+    }
+
+    pub(crate) async fn heartbeat(&self) -> Result<()> {
+        self.refresh().await?;
+        let _changing = self.catalog.changing.lock().await;
+        self.announce(&self.served()).await
+    }
+
+    pub(crate) async fn announce(&self, served: &Served) -> Result<()> {
+        let routes = served.local.resources.iter().filter(|resource| resource.kind() == Kind::Route);
+        let routes: Vec<_> = routes.map(Resource::name).collect();
+        self.store.announce(&self.router, served.applied.generation, &routes, ROUTER_MEMORY).await.map_err(Error::from)
+    }
+}

@@ -1,0 +1,231 @@
+//! The one task that commits. A batch is whatever arrived during the previous commit, so a lone message waits for no
+//! timer, and one task keeps each sender's messages in order.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use switchyard_api::Receipt;
+use switchyard_model::{Endpoint, Reason, Refusal};
+use switchyard_routing::after;
+use switchyard_store::{Batch, Checkpoint, Committed, NewMessage};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{Engine, Error, Prepared, Reservation, Result, handoff::Outbox};
+
+/// A batch closes once it has this many rows or bytes, which keeps every transaction short.
+const BATCH_ROWS: usize = 2048;
+const BATCH_BYTES: usize = 8 << 20;
+/// Senders bound what they have here themselves, by credit or by the API's budget for bodies.
+const WAITING_SUBMISSIONS: usize = 1024;
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(Debug)]
+pub enum Item {
+    Message(Prepared),
+    /// Made by [`Engine::checkpoint`].
+    Checkpoint(Checkpoint),
+}
+
+#[derive(Default, Clone, Copy)]
+struct Weight {
+    rows: usize,
+    bytes: usize,
+}
+
+impl Weight {
+    fn add(&mut self, item: &Item) {
+        let (rows, bytes) = match item {
+            Item::Message(Prepared { message, .. }) => (message.deliveries.len(), message.sealed.len()),
+            Item::Checkpoint(checkpoint) => (1, checkpoint.sealed.as_ref().map_or(0, Vec::len)),
+        };
+        self.rows += rows;
+        self.bytes += bytes;
+    }
+
+    fn is_full(self) -> bool {
+        self.rows >= BATCH_ROWS || self.bytes >= BATCH_BYTES
+    }
+}
+
+pub(crate) struct Submission {
+    items: Vec<Item>,
+    /// An adapter's messages are retried until the store is back, which keeps their order. An API client is told.
+    patient: bool,
+    reply: oneshot::Sender<Result<Vec<Receipt>>>,
+    _room: Arc<Vec<Reservation>>,
+}
+
+impl Submission {
+    fn messages(&self) -> impl Iterator<Item = &NewMessage> {
+        self.items.iter().filter_map(|item| match item {
+            Item::Message(prepared) => Some(&prepared.message),
+            Item::Checkpoint(_) => None,
+        })
+    }
+
+    fn checkpoints(&self) -> impl Iterator<Item = &Checkpoint> {
+        self.items.iter().filter_map(|item| match item {
+            Item::Checkpoint(checkpoint) => Some(checkpoint),
+            Item::Message(_) => None,
+        })
+    }
+}
+
+/// Resolves once a submission is durable. Dropping it lets the committer give up on what it has not yet stored.
+pub struct Ticket(Vec<oneshot::Receiver<Result<Vec<Receipt>>>>);
+
+impl Ticket {
+    /// A receipt for each message, in order. Checkpoints get none.
+    pub async fn committed(self) -> Result<Vec<Receipt>> {
+        let mut receipts = Vec::new();
+        for part in self.0 {
+            receipts.extend(part.await.map_err(|_| Error::stopping())??);
+        }
+        Ok(receipts)
+    }
+}
+
+pub(crate) struct Inbox {
+    submissions: mpsc::Sender<Submission>,
+    failing: AtomicBool,
+}
+
+impl Inbox {
+    /// Whether a batch is waiting for the store to come back.
+    pub(crate) fn is_failing(&self) -> bool {
+        self.failing.load(Ordering::Relaxed)
+    }
+}
+
+pub(crate) fn channel() -> (Inbox, mpsc::Receiver<Submission>) {
+    let (submissions, receiver) = mpsc::channel(WAITING_SUBMISSIONS);
+    (Inbox { submissions, failing: AtomicBool::new(false) }, receiver)
+}
+
+impl Engine {
+    /// Queues `items` to be committed in order, after all that was submitted before, however long the store is down.
+    pub async fn submit(&self, items: Vec<Item>, room: Vec<Reservation>) -> Ticket {
+        self.enqueue(items, room, true).await
+    }
+
+    pub(crate) async fn enqueue(&self, items: Vec<Item>, room: Vec<Reservation>, patient: bool) -> Ticket {
+        let (room, mut items, mut parts) = (Arc::new(room), items.into_iter().peekable(), Vec::new());
+        while items.peek().is_some() {
+            let (mut part, mut weight) = (Vec::new(), Weight::default());
+            while let Some(item) = items.next_if(|_| !weight.is_full()) {
+                weight.add(&item);
+                part.push(item);
+            }
+            let (reply, committed) = oneshot::channel();
+            parts.push(committed);
+            // If the committer is gone, so is `reply`, and the ticket says so.
+            let _stopped =
+                self.committer.submissions.send(Submission { items: part, patient, reply, _room: room.clone() }).await;
+        }
+        Ticket(parts)
+    }
+}
+
+pub(crate) async fn run(engine: Engine, mut submissions: mpsc::Receiver<Submission>) {
+    let mut outbox = Outbox::new();
+    while let Some(first) = submissions.recv().await {
+        let (mut batch, mut weight, mut next) = (Vec::new(), Weight::default(), Some(first));
+        while let Some(submission) = next {
+            submission.items.iter().for_each(|item| weight.add(item));
+            batch.push(submission);
+            next = if weight.is_full() { None } else { submissions.try_recv().ok() };
+        }
+        let outcomes = commit(&engine, &mut batch, &mut outbox).await;
+        engine.committer.failing.store(false, Ordering::Relaxed);
+
+        // A crash from here on loses only the hand-off, and a sweep makes up for that.
+        let stored = || batch.iter().flat_map(Submission::messages).zip(&outcomes);
+        enforce_bounds(&engine, stored()).await;
+        outbox.hand_off(&engine, stored());
+
+        let mut outcomes = outcomes.iter();
+        for submission in batch {
+            let receipts =
+                submission.messages().zip(&mut outcomes).map(|(message, outcome)| receipt(&engine, message, outcome));
+            let receipts = receipts.collect();
+            let _sender_left = submission.reply.send(Ok(receipts));
+        }
+    }
+}
+
+/// Commits `batch`, from which it removes each submission that it answers with an error.
+async fn commit(engine: &Engine, batch: &mut Vec<Submission>, outbox: &mut Outbox) -> Vec<Committed> {
+    while !batch.is_empty() {
+        let now = Timestamp::now();
+        let attempt = Batch {
+            messages: batch.iter().flat_map(Submission::messages).collect(),
+            checkpoints: batch.iter().flat_map(Submission::checkpoints).collect(),
+            now,
+            dedup_until: after(now, engine.served().settings().dedup_ttl.get()),
+        };
+        let error = match engine.store.commit(&attempt).await {
+            Ok(outcomes) => return outcomes,
+            Err(error) => error,
+        };
+        if !engine.committer.failing.swap(true, Ordering::Relaxed) {
+            tracing::warn!(%error, "cannot commit; senders are held back");
+        }
+        outbox.leave_gaps(attempt.messages.iter().copied());
+        let gives_up =
+            |submission: &mut Submission| !(submission.patient && error.is_transient()) || submission.reply.is_closed();
+        for submission in batch.extract_if(.., gives_up) {
+            let _sender_left = submission.reply.send(Err(Error::after_write(error.clone())));
+        }
+        if !batch.is_empty() {
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+    Vec::new()
+}
+
+async fn enforce_bounds<'a>(engine: &Engine, committed: impl Iterator<Item = (&'a NewMessage, &'a Committed)>) {
+    let mut added = HashMap::<&Endpoint, u64>::new();
+    for (message, _) in committed.filter(|(_, outcome)| !matches!(outcome, Committed::Duplicate { .. })) {
+        for copy in &message.deliveries {
+            match copy.refused {
+                None => *added.entry(&copy.destination).or_default() += 1,
+                Some(reason) => engine.metrics.count_abandoned(reason, 1),
+            }
+        }
+    }
+    let max = engine.served().settings().queue.per_destination;
+    for (destination, copies) in added {
+        if engine.room.committed(destination, copies) > max
+            && let Err(error) = trim(engine, destination, max).await
+        {
+            tracing::debug!(%error, %destination, "could not trim a full queue; housekeeping will");
+        }
+    }
+}
+
+pub(crate) async fn trim(engine: &Engine, destination: &Endpoint, max: u64) -> Result<()> {
+    let (trimmed, owed) = engine.store.trim(destination, max, Timestamp::now()).await?;
+    engine.room.counted(destination, owed);
+    engine.metrics.count_abandoned(Reason::QueueFull, trimmed);
+    Ok(())
+}
+
+fn receipt(engine: &Engine, message: &NewMessage, outcome: &Committed) -> Receipt {
+    if let Committed::Duplicate { same_fingerprint: false, .. } = outcome {
+        return engine.refuse(Refusal::IdempotencyConflict, "this Idempotency-Key was used for another message").into();
+    }
+    engine.metrics.ingress.inc();
+    if let Committed::Duplicate { of, .. } = outcome {
+        engine.metrics.duplicates.inc();
+        return Receipt::Duplicate { id: *of };
+    }
+    tracing::debug!(message_id = %message.id, copies = message.deliveries.len(), "accepted");
+    Receipt::Accepted { id: message.id }
+}

@@ -1,0 +1,175 @@
+//! Carries hand-offs to whichever router holds their lane, and nudges between routers. All of it may be lost.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::{Arc, Mutex},
+};
+
+use bytes::Bytes;
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use serde::{Deserialize, Serialize};
+use switchyard_api::ConveyorState;
+use tokio::sync::{Notify, mpsc};
+
+use crate::{Engine, handoff::HandOff, lock};
+
+/// Hand-offs that wait for a busy lane. One more is dropped, and shows as a gap.
+const LANE_INBOX: usize = 64;
+
+/// A transport between routers. No method blocks or fails: what cannot be sent is dropped.
+pub trait Bus: Send + Sync {
+    fn publish(&self, lane: &str, handoff: Bytes);
+    /// A lane's hand-offs from now on. The stream outlasts outages.
+    fn subscribe(&self, lane: &str) -> BoxStream<'static, BusEvent>;
+    /// Sends a notice to every other router.
+    fn broadcast(&self, notice: Bytes);
+    fn notices(&self) -> BoxStream<'static, Bytes>;
+    fn is_up(&self) -> bool;
+}
+
+#[derive(Debug)]
+pub enum BusEvent {
+    /// The subscription has begun or begun again. Whatever was published before is not coming.
+    Subscribed,
+    HandOff(Bytes),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Notice {
+    /// There is a new generation of resources.
+    Resources,
+    /// The store has work for this lane.
+    Work(String),
+}
+
+#[derive(Debug)]
+pub(crate) enum Conveyed {
+    HandOff(HandOff),
+    LookInStore,
+}
+
+pub(crate) struct Conveyor {
+    bus: Option<Arc<dyn Bus>>,
+    /// The lanes that this router holds or is trying for.
+    inboxes: Mutex<HashMap<String, mpsc::Sender<Conveyed>>>,
+    pub(crate) resources_changed: Notify,
+}
+
+impl Conveyor {
+    pub(crate) fn new(bus: Option<Arc<dyn Bus>>) -> Self {
+        Self { bus, inboxes: Mutex::default(), resources_changed: Notify::new() }
+    }
+}
+
+/// The right to run a lane on this router, and what is conveyed to it.
+pub(crate) struct Inbox {
+    engine: Engine,
+    lane: String,
+    pub(crate) receiver: mpsc::Receiver<Conveyed>,
+}
+
+impl Drop for Inbox {
+    fn drop(&mut self) {
+        lock(&self.engine.conveyor.inboxes).remove(&self.lane);
+    }
+}
+
+impl Inbox {
+    /// Makes this the address of the lane's hand-offs, now that its lease is won. Runs until it is dropped.
+    pub(crate) fn listen(&mut self) -> impl Future<Output = ()> + use<> {
+        let (sender, receiver) = mpsc::channel(LANE_INBOX);
+        self.receiver = receiver;
+        lock(&self.engine.conveyor.inboxes).insert(self.lane.clone(), sender.clone());
+        let engine = self.engine.clone();
+        let mut remote =
+            engine.conveyor.bus.as_ref().map_or_else(|| stream::empty().boxed(), |bus| bus.subscribe(&self.lane));
+        async move {
+            while let Some(event) = remote.next().await {
+                let handoff = match event {
+                    BusEvent::HandOff(bytes) => HandOff::decode(&bytes),
+                    BusEvent::Subscribed => None,
+                };
+                engine.metrics.received.inc_by(handoff.as_ref().map_or(0, |handoff| handoff.deliveries.len() as u64));
+                let _dropped = sender.try_send(handoff.map_or(Conveyed::LookInStore, Conveyed::HandOff));
+            }
+            std::future::pending().await
+        }
+    }
+}
+
+impl Engine {
+    /// `None` if something on this router has the lane already.
+    pub(crate) fn reserve_inbox(&self, lane: &str) -> Option<Inbox> {
+        let mut inboxes = lock(&self.conveyor.inboxes);
+        let Entry::Vacant(entry) = inboxes.entry(lane.to_owned()) else { return None };
+        // Closed until the lease is won: the lane's hand-offs belong to another router meanwhile.
+        let (sender, mut receiver) = mpsc::channel(1);
+        receiver.close();
+        entry.insert(sender);
+        Some(Inbox { engine: self.clone(), lane: lane.to_owned(), receiver })
+    }
+
+    fn local_inbox(&self, lane: &str) -> Option<mpsc::Sender<Conveyed>> {
+        lock(&self.conveyor.inboxes).get(lane).filter(|inbox| !inbox.is_closed()).cloned()
+    }
+
+    pub(crate) fn convey(&self, lane: &str, handoff: HandOff) {
+        if let Some(inbox) = self.local_inbox(lane) {
+            let _dropped = inbox.try_send(Conveyed::HandOff(handoff));
+        } else if let Some(bus) = self.conveyor.bus.as_ref().filter(|bus| bus.is_up())
+            && let Some(bytes) = handoff.encode()
+        {
+            self.metrics.published.inc_by(handoff.deliveries.len() as u64);
+            bus.publish(lane, bytes);
+        }
+    }
+
+    /// Tells every router, this one included.
+    pub(crate) fn notify(&self, notice: Notice) {
+        if let Some(bus) = &self.conveyor.bus {
+            bus.broadcast(serde_json::json!(notice).to_string().into());
+        }
+        self.take_notice(notice);
+    }
+
+    fn take_notice(&self, notice: Notice) {
+        match notice {
+            Notice::Resources => self.conveyor.resources_changed.notify_one(),
+            Notice::Work(lane) => {
+                if let Some(inbox) = self.local_inbox(&lane) {
+                    let _dropped = inbox.try_send(Conveyed::LookInStore);
+                }
+                if let Some(doorbell) = lock(&self.doorbells).get(&lane).and_then(std::sync::Weak::upgrade) {
+                    doorbell.notify_waiters();
+                }
+            }
+        }
+    }
+
+    pub(crate) async fn take_notices(self) {
+        let Some(mut notices) = self.conveyor.bus.as_ref().map(|bus| bus.notices()) else { return };
+        while let Some(bytes) = notices.next().await {
+            // A newer router may send one that this version does not know.
+            if let Ok(notice) = serde_json::from_slice(&bytes) {
+                self.take_notice(notice);
+            }
+        }
+    }
+
+    pub(crate) fn conveyor_state(&self) -> ConveyorState {
+        match &self.conveyor.bus {
+            Some(bus) if bus.is_up() => ConveyorState::Connected,
+            None if !self.store.is_shared() => ConveyorState::InProcess,
+            _ => ConveyorState::Polling,
+        }
+    }
+
+    /// How often to look in the store for work that nobody announced.
+    pub(crate) fn sweep_interval(&self) -> std::time::Duration {
+        std::time::Duration::from_millis(if self.conveyor_state() == ConveyorState::Polling { 200 } else { 1000 })
+    }
+}

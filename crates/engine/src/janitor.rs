@@ -1,0 +1,127 @@
+//! The chores that keep the ledger true and small. Every router does all of them, so none needs a leader.
+
+use std::{collections::HashMap, time::Duration};
+
+use jiff::Timestamp;
+use switchyard_model::{Endpoint, Period, Reason};
+use switchyard_store::{Filter, Retention, Tally};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+
+use crate::{Engine, Result, committer::trim, lock};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+/// The least time between two rounds of a chore, however often it is asked for.
+const BREATHER: Duration = Duration::from_millis(50);
+
+pub(crate) fn start(engine: &Engine) {
+    // Each has a task of its own, so that a long deletion delays nothing else.
+    engine.spawn(repeat(engine.clone(), "measure the queue", |engine| Some(&engine.room.wanted), measure));
+    engine.spawn(repeat(
+        engine.clone(),
+        "follow the cluster",
+        |engine| Some(&engine.conveyor.resources_changed),
+        follow,
+    ));
+    engine.spawn(repeat(engine.clone(), "tidy the queue", |_| None, tidy));
+    engine.spawn(repeat(engine.clone(), "apply retention", |_| None, retain));
+    engine.spawn(engine.clone().take_notices());
+}
+
+async fn repeat<F: Future<Output = Result<()>>>(
+    engine: Engine,
+    chore: &'static str,
+    bell: fn(&Engine) -> Option<&Notify>,
+    round: fn(Engine) -> F,
+) {
+    let mut failing = false;
+    loop {
+        let outcome = round(engine.clone()).await;
+        match &outcome {
+            Err(error) if !failing => tracing::warn!(%error, "cannot {chore}"),
+            Ok(()) if failing => tracing::info!("can {chore} again"),
+            _ => {}
+        }
+        failing = outcome.is_err();
+        sleep(BREATHER).await;
+        let rest = if failing { INTERVAL / 4 } else { INTERVAL - BREATHER };
+        match bell(&engine) {
+            Some(bell) => drop(timeout(rest, bell.notified()).await),
+            None => sleep(rest).await,
+        }
+    }
+}
+
+async fn measure(engine: Engine) -> Result<()> {
+    engine.measure_room().await.map(drop)
+}
+
+async fn follow(engine: Engine) -> Result<()> {
+    engine.heartbeat().await?;
+    engine.read_adapters_elsewhere().await?;
+    lock(&engine.doorbells).retain(|_, doorbell| doorbell.strong_count() > 0);
+    Ok(())
+}
+
+async fn tidy(engine: Engine) -> Result<()> {
+    let now = Timestamp::now();
+    engine.metrics.count_abandoned(Reason::TtlExpired, engine.store.expire(now).await?);
+    engine.store.make_retries_due(now).await?;
+
+    let tallies = engine.room.tallies();
+    let mut owed = HashMap::<&str, u64>::new();
+    for tally in tallies.iter().filter(|tally| tally.state.is_open()) {
+        *owed.entry(&tally.destination).or_default() += tally.total;
+    }
+    // Each router trims after its own commits. This catches what several added together, and a lowered limit.
+    let max = engine.served().settings().queue.per_destination;
+    for destination in
+        owed.into_iter().filter(|(_, owed)| *owed > max).filter_map(|(name, _)| name.parse::<Endpoint>().ok())
+    {
+        trim(&engine, &destination, max).await?;
+    }
+    engine.abandon_orphans(&tallies).await?;
+    Ok(engine.store.fold_tallies().await?)
+}
+
+async fn retain(engine: Engine) -> Result<()> {
+    let (served, now) = (engine.served(), Timestamp::now());
+    let ago = |period: Period| now.checked_sub(period.get()).unwrap_or(Timestamp::MIN);
+    let retention = Retention {
+        delivered_before: ago(served.settings().retention),
+        abandoned_before: ago(served.settings().dead_letter_retention),
+        dedup_before: now,
+    };
+    Ok(engine.store.apply_retention(&retention, now).await?)
+}
+
+impl Engine {
+    /// Those of `tallies` whose route no longer leads to their destination, on any router.
+    pub(crate) async fn orphans_among<'a>(&self, tallies: impl Iterator<Item = &'a Tally>) -> Result<Vec<&'a Tally>> {
+        let served = self.served();
+        let mut orphans: Vec<_> =
+            tallies.filter(|tally| !served.routes.serves(&tally.route, &tally.destination)).collect();
+        if !orphans.is_empty() {
+            let (served, others) = (self.refresh().await?, self.store.routers_besides(&self.router).await?);
+            orphans.retain(|tally| {
+                !served.routes.serves(&tally.route, &tally.destination)
+                    && !served.applied.unreadable_routes.contains(&tally.route)
+                    && others.iter().all(|router| !router.file_routes.contains(&tally.route))
+            });
+        }
+        Ok(orphans)
+    }
+
+    /// Dead-letters what a removed route had queued, so that it can be retried if the route comes back.
+    pub(crate) async fn abandon_orphans(&self, tallies: &[Tally]) -> Result<()> {
+        // Taken first: what a route that is applied again from now on queues is spared.
+        let now = Timestamp::now();
+        for tally in self.orphans_among(tallies.iter().filter(|tally| tally.state.is_open())).await? {
+            let abandoned = self.store.abandon(&Filter::from(tally), Reason::RouteRemoved, now).await?;
+            self.metrics.count_abandoned(Reason::RouteRemoved, abandoned);
+        }
+        Ok(())
+    }
+}

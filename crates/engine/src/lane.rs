@@ -1,0 +1,173 @@
+//! A lane: the queue of one adapter, run by the router that has its connection.
+//!
+//! [`Engine::open_lane`] wins the lease and starts the lane. Its user then reads [`Lane::events`], passes answers to
+//! [`LaneHandle::answer`], and at last calls [`Lane::close`].
+
+mod checkpoints;
+mod driver;
+mod flights;
+mod lease;
+mod queue;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use switchyard_api::PluginStatus;
+use switchyard_model::{DeliveryId, Progress, Reason};
+use switchyard_routing::Outlet;
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::Instant,
+};
+
+use crate::{Dispatch, Engine, Error, Result, lock};
+
+/// Room for every answer that an adapter can owe, so that it never blocks on writing one.
+const WAITING_ANSWERS: usize = 1 << 16;
+const WAITING_EVENTS: usize = 4;
+
+/// What the adapter can take just now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Link {
+    pub outlet: Outlet,
+    /// Unanswered sends to each endpoint.
+    pub window: usize,
+    pub send_timeout: Duration,
+    /// While false nothing is sent, and no attempt is spent.
+    pub backend_up: bool,
+    /// Once set, nothing more is sent.
+    pub draining: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Answer {
+    pub id: DeliveryId,
+    pub outcome: Outcome,
+    /// The id that the network gave a delivered message.
+    pub native_id: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Delivered(Progress),
+    /// It may go better next time, but not sooner than `after`.
+    Retry {
+        reason: Reason,
+        after: Duration,
+    },
+    /// The backend is down, which is no fault of the message.
+    Unavailable,
+    Rejected(Reason),
+}
+
+pub enum LaneEvent {
+    /// These are claimed. Each needs an [`Answer`].
+    Send(Vec<Dispatch>),
+    /// The answers to these are committed.
+    Settled(Vec<DeliveryId>),
+    /// The link is draining, and no `Send` follows.
+    Quiet,
+    /// After `Quiet`: every send has been answered and settled.
+    Idle,
+}
+
+pub struct Lane {
+    /// Ends when the lease is lost.
+    pub events: mpsc::Receiver<LaneEvent>,
+    /// Until when no other router can have the lane. It changes at each renewal, and ends when the lease is lost.
+    pub lease: watch::Receiver<Instant>,
+    pub handle: LaneHandle,
+    /// What the adapter had stored when the lane was won.
+    pub checkpoints: BTreeMap<String, String>,
+    closed: oneshot::Receiver<()>,
+}
+
+#[derive(Clone)]
+pub struct LaneHandle {
+    answers: mpsc::Sender<Answer>,
+    link: watch::Sender<Link>,
+    report: watch::Sender<PluginStatus>,
+}
+
+impl LaneHandle {
+    /// An answer about anything that this lane did not send is ignored.
+    pub async fn answer(&self, answer: Answer) {
+        let _lane_closed = self.answers.send(answer).await;
+    }
+
+    pub fn update_link(&self, change: impl FnOnce(&mut Link)) {
+        self.link.send_modify(change);
+    }
+
+    /// Changes what every router says about the adapter.
+    pub fn update_report(&self, change: impl FnOnce(&mut PluginStatus)) {
+        self.report.send_modify(change);
+    }
+}
+
+impl Lane {
+    /// Settles what has been answered, puts the rest back in the queue, and frees the lane for the next holder.
+    pub async fn close(self) {
+        drop(self.events);
+        let _finished = self.closed.await;
+    }
+}
+
+impl Engine {
+    /// `None` means that another connection has the lane, on this router or another.
+    pub async fn open_lane(&self, adapter: &str, link: Link, mut report: PluginStatus) -> Result<Option<Lane>> {
+        let Some(mut inbox) = self.reserve_inbox(adapter) else { return Ok(None) };
+        let name: Arc<str> = adapter.into();
+        let Some(lease) = lease::Lease::acquire(self, name.clone()).await.map_err(Error::after_write)? else {
+            return Ok(None);
+        };
+        let checkpoints = self.load_checkpoints(adapter).await?;
+
+        (report.connected, report.router) = (true, Some(self.router.clone()));
+        let (answers, answered) = mpsc::channel(WAITING_ANSWERS);
+        let (emit, events) = mpsc::channel(WAITING_EVENTS);
+        let (close, closed) = oneshot::channel::<()>();
+        let handle = LaneHandle { answers, link: watch::Sender::new(link), report: watch::Sender::new(report) };
+        let (link, report) = (handle.link.subscribe(), handle.report.subscribe());
+        lock(&self.adapters).attached.insert(adapter.to_owned(), report.clone());
+        let valid_until = lease.watch();
+
+        let (engine, listening) = (self.clone(), inbox.listen());
+        let mut driver = driver::Driver::new(self.clone(), name.clone(), &lease, link, answered);
+        self.spawn(async move {
+            let fence = lease.fence;
+            // Each of these may be dropped at any await: the driver keeps its state consistent across them.
+            tokio::select! {
+                () = driver.run(&mut inbox.receiver, &emit) => {}
+                () = emit.closed() => {}
+                () = lease.keep(report) => tracing::warn!(adapter = &*name, "lost the lane's lease"),
+                () = listening => {}
+            }
+            drop(emit);
+            lock(&engine.adapters).attached.remove(&*name);
+            driver.finish(fence).await;
+            drop((inbox, close));
+        });
+        Ok(Some(Lane { events, lease: valid_until, handle, checkpoints, closed }))
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use switchyard_model::{MessageId, Priority};
+    use switchyard_store::Ready;
+
+    use super::*;
+
+    pub(crate) fn ready(id: i64, priority: Priority) -> Ready {
+        Ready {
+            id: DeliveryId(id),
+            message_id: MessageId(uuid::Uuid::from_u128(id as u128)),
+            route: "r".into(),
+            presentation: None,
+            priority,
+            expires_at: jiff::Timestamp::constant(2_000_000_000, 0),
+            attempts: 0,
+            sealed: vec![0; 100].into(),
+        }
+    }
+}

@@ -1,0 +1,414 @@
+//! The task that runs a lane. Each round it takes in what has arrived, then makes one write that settles the answers
+//! and claims the next sends. Rounds do not overlap, so what it reads from the store and what it is handed never race.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use switchyard_model::{DeliveryId, Endpoint, MessageId, Reason};
+use switchyard_routing::{Identity, after};
+use switchyard_store::{Claimed, Digest, Fence, ReadSize, Ready, Turn, Verdict};
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use super::{
+    Answer, LaneEvent, Link, Outcome,
+    flights::{Flight, Flights},
+    lease::Lease,
+    queue::EndpointQueue,
+};
+use crate::{
+    Dispatch, Engine,
+    conveyor::Conveyed,
+    dispatch::after_failure,
+    handoff::{Arrival, Sequences},
+};
+
+/// Envelopes that a lane buffers, shared among its busy endpoints; and likewise what one round sends.
+const LANE_BYTES: usize = 8 << 20;
+const MIN_ENDPOINT_BYTES: usize = 64 << 10;
+/// Retries that get a timer. The sweep finds the others.
+const RETRY_TIMERS: usize = 256;
+const STORE_RETRY_PAUSE: Duration = Duration::from_millis(200);
+const CLOSE_DEADLINE: Duration = Duration::from_secs(5);
+
+type StoreResult<T = ()> = switchyard_store::Result<T>;
+
+pub(super) struct Driver {
+    engine: Engine,
+    name: Arc<str>,
+    fence: Fence,
+    valid_until: watch::Receiver<Instant>,
+    link_changes: watch::Receiver<Link>,
+    link: Link,
+    answers: mpsc::Receiver<Answer>,
+    queues: HashMap<Endpoint, EndpointQueue>,
+    sequences: Sequences,
+    flights: Flights,
+    /// Answered, and not yet committed.
+    verdicts: Vec<(DeliveryId, Verdict, Flight)>,
+    references: Vec<(Digest, MessageId, Timestamp)>,
+    /// Taken from their queues, and not yet sent.
+    claiming: Vec<(Endpoint, Ready)>,
+    retry_times: BTreeSet<Instant>,
+    next_sweep: Instant,
+    /// Hand-offs were missed, so no buffer can be trusted.
+    missed: bool,
+}
+
+impl Driver {
+    pub(super) fn new(
+        engine: Engine,
+        name: Arc<str>,
+        lease: &Lease,
+        link: watch::Receiver<Link>,
+        answers: mpsc::Receiver<Answer>,
+    ) -> Self {
+        let current = *link.borrow();
+        Self {
+            engine,
+            name,
+            fence: lease.fence,
+            valid_until: lease.watch(),
+            link_changes: link,
+            link: current,
+            answers,
+            queues: HashMap::new(),
+            sequences: Sequences::default(),
+            flights: Flights::default(),
+            verdicts: Vec::new(),
+            references: Vec::new(),
+            claiming: Vec::new(),
+            retry_times: BTreeSet::new(),
+            next_sweep: Instant::now(),
+            missed: true,
+        }
+    }
+
+    /// Returns when the lane's user has gone, or the lease has run out.
+    pub(super) async fn run(&mut self, inbox: &mut mpsc::Receiver<Conveyed>, emit: &mpsc::Sender<LaneEvent>) {
+        let mut farewells = [LaneEvent::Quiet, LaneEvent::Idle].into_iter().peekable();
+        loop {
+            let events = match self.round(inbox).await {
+                Ok(events) => events,
+                Err(error) => {
+                    if !error.is_transient() {
+                        tracing::error!(adapter = &*self.name, %error, "the lane cannot use the store");
+                    }
+                    sleep(STORE_RETRY_PAUSE).await;
+                    continue;
+                }
+            };
+            // A router that was frozen during the round must not send what its successor may have sent.
+            if *self.valid_until.borrow() <= Instant::now() {
+                return;
+            }
+            let is_idle = self.flights.is_empty() && self.verdicts.is_empty();
+            let is_due = |event: &LaneEvent| self.link.draining && (is_idle || matches!(event, LaneEvent::Quiet));
+            let farewells: Vec<_> = std::iter::from_fn(|| farewells.next_if(is_due)).collect();
+            for event in events.into_iter().chain(farewells) {
+                if emit.send(event).await.is_err() {
+                    return;
+                }
+            }
+            if !self.has_work() && self.wait(inbox).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    async fn round(&mut self, inbox: &mut mpsc::Receiver<Conveyed>) -> StoreResult<Vec<LaneEvent>> {
+        // After a failed write the same one is made again, since it may have committed.
+        if self.claiming.is_empty() {
+            self.catch_up(inbox).await?;
+        }
+        let claim: Vec<_> = self.claiming.iter().map(|(_, ready)| ready.id).collect();
+        let claimed = self.write(&claim).await?;
+
+        let mut events = Vec::new();
+        if !self.verdicts.is_empty() {
+            events.push(LaneEvent::Settled(self.account()));
+        }
+        let sends = self.launch(claimed);
+        if !sends.is_empty() {
+            events.push(LaneEvent::Send(sends));
+        }
+        Ok(events)
+    }
+
+    async fn wait(&mut self, inbox: &mut mpsc::Receiver<Conveyed>) -> Option<()> {
+        let now = Instant::now();
+        let pauses = self.queues.values().filter_map(|queue| queue.wakes_at(now));
+        let wake = pauses.chain(self.retry_times.first().copied()).fold(self.next_sweep, Instant::min);
+        tokio::select! {
+            answer = self.answers.recv() => self.take_answer(answer?),
+            conveyed = inbox.recv() => self.take_conveyed(conveyed?),
+            changed = self.link_changes.changed() => changed.ok()?,
+            () = sleep_until(wake) => {}
+        }
+        Some(())
+    }
+
+    fn may_send(&self) -> bool {
+        self.link.backend_up && !self.link.draining
+    }
+
+    fn has_work(&self) -> bool {
+        let (window, now) = (self.link.window, Instant::now());
+        let is_ready = |queue: &EndpointQueue| queue.needs_refill(window) || queue.next(window, now).is_some();
+        !self.verdicts.is_empty() || (self.may_send() && self.queues.values().any(is_ready))
+    }
+
+    fn capacity(&self) -> ReadSize {
+        let bytes = (LANE_BYTES / self.queues.len().max(1)).max(MIN_ENDPOINT_BYTES);
+        ReadSize { deliveries: (16 * self.link.window).max(256), bytes }
+    }
+
+    /// Takes in all that is waiting, and picks what to claim.
+    async fn catch_up(&mut self, inbox: &mut mpsc::Receiver<Conveyed>) -> StoreResult {
+        let link = *self.link_changes.borrow_and_update();
+        if link.backend_up && !self.link.backend_up {
+            self.queues.values_mut().for_each(EndpointQueue::resume);
+        }
+        self.link = link;
+        self.take_waiting_answers();
+        self.take_waiting_handoffs(inbox);
+        let now = Instant::now();
+        if self.missed || self.next_sweep <= now || self.retry_times.first().is_some_and(|&due| due <= now) {
+            self.sweep(inbox).await?;
+        }
+        // What is to be requeued must be back in the store before the store is read.
+        let requeuing = self.verdicts.iter().any(|(_, verdict, _)| matches!(verdict, Verdict::Requeue { .. }));
+        if self.may_send() && !requeuing && !self.missed {
+            self.pick().await?;
+        }
+        Ok(())
+    }
+
+    fn take_waiting_answers(&mut self) {
+        for _ in 0..self.answers.len() {
+            let Ok(answer) = self.answers.try_recv() else { break };
+            self.take_answer(answer);
+        }
+    }
+
+    fn take_waiting_handoffs(&mut self, inbox: &mut mpsc::Receiver<Conveyed>) {
+        for _ in 0..inbox.len() {
+            let Ok(conveyed) = inbox.try_recv() else { break };
+            self.take_conveyed(conveyed);
+        }
+    }
+
+    fn take_conveyed(&mut self, conveyed: Conveyed) {
+        let Conveyed::HandOff(handoff) = conveyed else {
+            self.missed = true;
+            return;
+        };
+        match self.sequences.arrive(handoff.origin, handoff.number) {
+            Arrival::Stale => {}
+            Arrival::AfterGap => {
+                self.engine.metrics.gaps.inc();
+                self.missed = true;
+            }
+            Arrival::InOrder => {
+                for (destination, ready) in handoff.deliveries {
+                    if destination.lane() == &*self.name && !self.flights.contains(ready.id) {
+                        let capacity = self.capacity();
+                        self.queues.entry(destination).or_default().offer(ready, capacity);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Finds what no hand-off brought: retries, a predecessor's leftovers, and commits of a router that then died.
+    async fn sweep(&mut self, inbox: &mut mpsc::Receiver<Conveyed>) -> StoreResult {
+        let now = Instant::now();
+        for (id, flight) in self.flights.time_out(self.link.send_timeout, now) {
+            self.judge(id, flight, Outcome::Retry { reason: Reason::PluginUnavailable, after: Duration::ZERO });
+        }
+        if self.retry_times.first().is_some_and(|&due| due <= now) {
+            self.engine.store.make_retries_due(Timestamp::now()).await?;
+            self.retry_times.retain(|&due| due > now);
+        }
+        let heads = self.engine.store.heads(&self.name, self.fence, Timestamp::now()).await?;
+        let missed = std::mem::take(&mut self.missed);
+        // A hand-off that was on its way during the read is no reason to read its envelopes again.
+        self.take_waiting_handoffs(inbox);
+        self.queues.retain(|_, queue| !queue.is_idle());
+        for (destination, head) in heads {
+            let queue = self.queues.entry(destination).or_default();
+            if missed || !queue.holds(head) {
+                queue.fall_behind();
+            }
+        }
+        self.next_sweep = Instant::now() + self.engine.sweep_interval();
+        Ok(())
+    }
+
+    /// Moves what may be sent now from the queues to `claiming`, most urgent endpoint first.
+    async fn pick(&mut self) -> StoreResult {
+        let (window, capacity) = (self.link.window, self.capacity());
+        let mut read_bytes = 0;
+        for (destination, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.needs_refill(window)) {
+            let head = self.engine.store.ready(destination, self.fence, capacity, Timestamp::now()).await?;
+            self.engine.metrics.envelope_reads.inc_by(head.len() as u64);
+            read_bytes += head.iter().map(|ready| ready.sealed.len()).sum::<usize>();
+            queue.refill(head, capacity);
+            if read_bytes >= LANE_BYTES {
+                break;
+            }
+        }
+
+        let (now, today) = (Instant::now(), Timestamp::now());
+        let mut queues: Vec<_> =
+            self.queues.iter_mut().filter_map(|entry| Some((entry.1.next(window, now)?, entry))).collect();
+        queues.sort_unstable_by_key(|(place, _)| *place);
+        let answered: std::collections::HashSet<_> = self.verdicts.iter().map(|(id, ..)| *id).collect();
+        let mut bytes = 0;
+        for (_, (destination, queue)) in queues {
+            while bytes < LANE_BYTES
+                && let Some(ready) = queue.take(window, now)
+            {
+                // Housekeeping records the expiry.
+                if ready.expires_at <= today || answered.contains(&ready.id) || self.flights.contains(ready.id) {
+                    queue.landed(ready.sealed.len());
+                } else {
+                    bytes += ready.sealed.len();
+                    self.claiming.push((destination.clone(), ready));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn write(&self, claim: &[DeliveryId]) -> StoreResult<Vec<Claimed>> {
+        let settle: Vec<_> = self.verdicts.iter().map(|(id, verdict, _)| (*id, *verdict)).collect();
+        let (lane, fence, references) = (&*self.name, self.fence, &self.references);
+        self.engine.store.turn(&Turn { lane, fence, settle: &settle, references, claim, now: Timestamp::now() }).await
+    }
+
+    /// Counts and forgets the verdicts, which are now committed.
+    fn account(&mut self) -> Vec<DeliveryId> {
+        let (now, today) = (Instant::now(), Timestamp::now());
+        self.references.clear();
+        let account = |(id, verdict, flight): (DeliveryId, Verdict, Flight)| {
+            tracing::debug!(message_id = %flight.message_id, route = &*flight.route, adapter = &*self.name, ?verdict, "settled");
+            self.engine.metrics.count_verdict(verdict, &flight.route, today.duration_since(flight.received_at));
+            if let Verdict::RetryAt(due, _) = verdict {
+                let wait = Duration::try_from(due.duration_since(today)).unwrap_or_default();
+                self.retry_times.insert(now + wait + Duration::from_millis(1));
+                if self.retry_times.len() > RETRY_TIMERS {
+                    self.retry_times.pop_last();
+                }
+            }
+            id
+        };
+        self.verdicts.drain(..).map(account).collect()
+    }
+
+    /// Renders what the store let this lane claim. The rest was settled, purged or trimmed meanwhile.
+    fn launch(&mut self, claimed: Vec<Claimed>) -> Vec<Dispatch> {
+        let attempts: HashMap<_, _> = claimed.into_iter().map(|claimed| (claimed.id, claimed.attempt)).collect();
+        let (served, now) = (self.engine.served(), Instant::now());
+        let max_attempts = served.retry_policy(&self.name).max_attempts;
+        let mut sends = Vec::with_capacity(attempts.len());
+        for (destination, ready) in std::mem::take(&mut self.claiming) {
+            let bytes = ready.sealed.len();
+            let Some(&attempt) = attempts.get(&ready.id) else {
+                self.queues.entry(destination).or_default().landed(bytes);
+                continue;
+            };
+            // Only attempts that nobody lived to answer can add up to more than the policy allows.
+            let dispatch = if attempt > max_attempts {
+                Err(Reason::PluginUnavailable)
+            } else {
+                self.engine.dispatch(&served, &destination, &ready, self.link.outlet)
+            };
+            let received_at = dispatch.as_ref().map_or(Timestamp::UNIX_EPOCH, |dispatch| dispatch.received_at);
+            let flight =
+                Flight { destination, message_id: ready.message_id, route: ready.route, attempt, bytes, received_at };
+            match dispatch {
+                Ok(dispatch) => {
+                    self.flights.launch(ready.id, flight, now);
+                    sends.push(dispatch);
+                }
+                Err(reason) => {
+                    self.queues.entry(flight.destination.clone()).or_default().landed(bytes);
+                    self.verdicts.push((ready.id, Verdict::Abandon(reason), flight));
+                }
+            }
+        }
+        sends
+    }
+
+    fn take_answer(&mut self, Answer { id, outcome, native_id }: Answer) {
+        let Some(flight) = self.flights.land(id) else {
+            if let (Outcome::Delivered(progress), Some(flight)) = (outcome, self.flights.land_late(id)) {
+                self.verdicts.retain(|(timed_out, ..)| *timed_out != id);
+                self.verdicts.push((id, Verdict::Delivered(progress), flight));
+            }
+            return;
+        };
+        if let (Outcome::Delivered(_), Some(native_id)) = (outcome, native_id) {
+            let identity = Identity::Delivered { destination: &flight.destination, id: &native_id };
+            let until = after(Timestamp::now(), self.engine.served().settings().dedup_ttl.get());
+            self.references.push((self.engine.keys.digest(identity.parts()), flight.message_id, until));
+        }
+        self.judge(id, flight, outcome);
+    }
+
+    fn judge(&mut self, id: DeliveryId, flight: Flight, outcome: Outcome) {
+        let queue = self.queues.entry(flight.destination.clone()).or_default();
+        queue.landed(flight.bytes);
+        let verdict = match outcome {
+            Outcome::Delivered(progress) => {
+                queue.answered();
+                Verdict::Delivered(progress)
+            }
+            Outcome::Rejected(reason) => {
+                queue.answered();
+                Verdict::Abandon(reason)
+            }
+            Outcome::Unavailable => {
+                queue.unavailable(Instant::now());
+                Verdict::Requeue { counted: false }
+            }
+            Outcome::Retry { reason, after: wait } => {
+                let served = self.engine.served();
+                let policy = served.retry_policy(&self.name);
+                queue.failed(policy.delays.first().map(|delay| delay.get()).unwrap_or_default(), Instant::now());
+                after_failure(policy, flight.attempt, reason, after(Timestamp::now(), wait))
+            }
+        };
+        self.verdicts.push((id, verdict, flight));
+    }
+
+    /// Commits the last answers, requeues the rest and frees the lease. If that fails, the next holder's fence does it.
+    pub(super) async fn finish(mut self, fence: Fence) {
+        self.take_waiting_answers();
+        let unanswered = self.flights.abort().map(|(id, flight)| (id, Verdict::Requeue { counted: true }, flight));
+        self.verdicts.extend(unanswered);
+        let unsent = self.claiming.drain(..).map(|(destination, Ready { id, message_id, route, .. })| {
+            let flight =
+                Flight { destination, message_id, route, attempt: 0, bytes: 0, received_at: Timestamp::UNIX_EPOCH };
+            (id, Verdict::Requeue { counted: false }, flight)
+        });
+        self.verdicts.extend(unsent);
+        let close = async {
+            while self.write(&[]).await.is_err() {
+                sleep(STORE_RETRY_PAUSE).await;
+            }
+            self.account();
+            self.engine.store.release_lane(&self.name, fence).await
+        };
+        if !matches!(timeout(CLOSE_DEADLINE, close).await, Ok(Ok(()))) {
+            tracing::warn!(adapter = &*self.name, "could not close the lane; what was in flight may be sent again");
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! One endpoint's share of a lane: the head of its queue, its window and its backoff. No I/O and no clock.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use switchyard_model::{DeliveryId, Priority};
+use switchyard_store::{ReadSize, Ready};
+use tokio::time::Instant;
+
+/// Failures in a row after which the endpoint, and not the message, is to blame.
+const FAILURES_BEFORE_PAUSE: u32 = 3;
+const MAX_FAILURE_PAUSE: Duration = Duration::from_secs(30);
+const FIRST_OUTAGE_PAUSE: Duration = Duration::from_millis(100);
+const MAX_OUTAGE_PAUSE: Duration = Duration::from_secs(5);
+/// Unanswered bytes to one endpoint. One message may be larger.
+const WINDOW_BYTES: usize = 4 << 20;
+
+/// A delivery's place in its queue.
+type Place = (Priority, DeliveryId);
+
+/// The buffer is a true head of the store's queue: every delivery before the horizon that the lane has heard of is in
+/// it. Sending from its front therefore keeps both priority and order, however the rest arrives.
+#[derive(Debug, Default)]
+pub(super) struct EndpointQueue {
+    buffer: BTreeMap<Place, Ready>,
+    buffered_bytes: usize,
+    /// From here on the store may have more. `None` while the lane keeps up.
+    horizon: Option<Place>,
+    in_flight: usize,
+    bytes_in_flight: usize,
+    failures: u32,
+    outages: u32,
+    paused_until: Option<Instant>,
+    /// One message at a time, until one gets through.
+    probing: bool,
+    has_delivered: bool,
+}
+
+fn place(ready: &Ready) -> Place {
+    (ready.priority, ready.id)
+}
+
+impl EndpointQueue {
+    /// Takes a handed-off delivery, unless it lies beyond the horizon.
+    pub(super) fn offer(&mut self, ready: Ready, capacity: ReadSize) {
+        if self.horizon.is_some_and(|horizon| place(&ready) >= horizon) {
+            return;
+        }
+        self.insert(ready);
+        while self.buffer.len() > 1 && (self.buffer.len() > capacity.deliveries || self.buffered_bytes > capacity.bytes)
+        {
+            let Some((evicted, ready)) = self.buffer.pop_last() else { break };
+            self.buffered_bytes -= ready.sealed.len();
+            self.horizon = Some(evicted);
+        }
+    }
+
+    /// The store has something that the buffer lacks, and it may be anywhere in the order.
+    pub(super) fn fall_behind(&mut self) {
+        self.buffer.clear();
+        self.buffered_bytes = 0;
+        self.horizon = Some((Priority::Emergency, DeliveryId(i64::MIN)));
+    }
+
+    pub(super) fn holds(&self, id: DeliveryId) -> bool {
+        Priority::ALL.iter().any(|&priority| self.buffer.contains_key(&(priority, id)))
+    }
+
+    pub(super) fn needs_refill(&self, window: usize) -> bool {
+        self.buffer.is_empty() && self.horizon.is_some() && self.in_flight < window
+    }
+
+    /// Takes what a read of `asked` found in the store.
+    pub(super) fn refill(&mut self, head: Vec<Ready>, asked: ReadSize) {
+        let bytes: usize = head.iter().map(|ready| ready.sealed.len()).sum();
+        let cut_short = head.len() >= asked.deliveries || bytes >= asked.bytes;
+        self.horizon = head.last().filter(|_| cut_short).map(place);
+        // A message that earlier connections left unanswered may be what killed them. Alone, it takes no others along.
+        self.probing |= !self.has_delivered && head.first().is_some_and(|ready| ready.attempts >= 2);
+        head.into_iter().for_each(|ready| self.insert(ready));
+    }
+
+    fn insert(&mut self, ready: Ready) {
+        self.buffered_bytes += ready.sealed.len();
+        self.buffered_bytes -= self.buffer.insert(place(&ready), ready).map_or(0, |repeat| repeat.sealed.len());
+    }
+
+    /// The place of the delivery that may be sent now.
+    pub(super) fn next(&self, window: usize, now: Instant) -> Option<Place> {
+        let (place, ready) = self.buffer.first_key_value()?;
+        // Other messages' failures do not hold back a new emergency. A backend that says it is down does.
+        let exempt = ready.priority == Priority::Emergency && ready.attempts == 0 && self.outages == 0;
+        let window = if self.probing && !exempt { 1 } else { window };
+        let paused = self.paused_until.is_some_and(|until| now < until) && !exempt;
+        (!paused && self.in_flight < window && self.bytes_in_flight < WINDOW_BYTES).then_some(*place)
+    }
+
+    /// Takes the next delivery. It fills a place in the window until [`EndpointQueue::landed`].
+    pub(super) fn take(&mut self, window: usize, now: Instant) -> Option<Ready> {
+        let ready = self.buffer.remove(&self.next(window, now)?)?;
+        self.buffered_bytes -= ready.sealed.len();
+        self.in_flight += 1;
+        self.bytes_in_flight += ready.sealed.len();
+        Some(ready)
+    }
+
+    pub(super) fn landed(&mut self, bytes: usize) {
+        self.in_flight = self.in_flight.saturating_sub(1);
+        self.bytes_in_flight = self.bytes_in_flight.saturating_sub(bytes);
+    }
+
+    /// The endpoint gave a definite answer, so it is alive.
+    pub(super) fn answered(&mut self) {
+        self.resume();
+        (self.probing, self.has_delivered) = (false, true);
+    }
+
+    pub(super) fn resume(&mut self) {
+        (self.failures, self.outages, self.paused_until) = (0, 0, None);
+    }
+
+    pub(super) fn failed(&mut self, pause: Duration, now: Instant) {
+        (self.failures, self.outages) = (self.failures.saturating_add(1), 0);
+        if self.failures >= FAILURES_BEFORE_PAUSE {
+            (self.probing, self.paused_until) = (true, Some(now + pause.min(MAX_FAILURE_PAUSE)));
+        }
+    }
+
+    /// The delivery goes back to the store, in front of what is buffered.
+    pub(super) fn unavailable(&mut self, now: Instant) {
+        // A whole window that comes back at once is one outage.
+        if self.paused_until.is_none_or(|until| until <= now) {
+            self.paused_until = Some(now + (FIRST_OUTAGE_PAUSE * (1 << self.outages.min(8))).min(MAX_OUTAGE_PAUSE));
+            self.outages = self.outages.saturating_add(1);
+        }
+        (self.outages, self.probing) = (self.outages.max(1), true);
+        self.fall_behind();
+    }
+
+    pub(super) fn wakes_at(&self, now: Instant) -> Option<Instant> {
+        self.paused_until.filter(|&until| until > now)
+    }
+
+    /// Whether dropping it would forget nothing that matters.
+    pub(super) fn is_idle(&self) -> bool {
+        self.buffer.is_empty() && self.horizon.is_none() && self.in_flight == 0 && self.failures == 0 && !self.probing
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Priority::{Emergency, Normal};
+
+    use super::*;
+    use crate::lane::tests::ready;
+
+    const THREE: ReadSize = ReadSize { deliveries: 3, bytes: 1 << 20 };
+
+    fn send(queue: &mut EndpointQueue, window: usize, now: Instant) -> Vec<i64> {
+        std::iter::from_fn(|| queue.take(window, now)).map(|ready| ready.id.0).collect()
+    }
+
+    fn queue_of(deliveries: &[(i64, Priority)]) -> EndpointQueue {
+        let mut queue = EndpointQueue::default();
+        deliveries.iter().for_each(|&(id, priority)| queue.offer(ready(id, priority), THREE));
+        queue
+    }
+
+    #[test]
+    fn sends_the_most_urgent_first_within_the_window_and_a_repeat_once() {
+        let (mut queue, now) = (queue_of(&[(2, Normal), (1, Normal), (1, Normal), (3, Emergency)]), Instant::now());
+        assert_eq!(send(&mut queue, 2, now), [3, 1]);
+        queue.landed(100);
+        assert_eq!(send(&mut queue, 2, now), [2]);
+        assert!(!queue.needs_refill(9));
+    }
+
+    #[test]
+    fn nothing_overtakes_what_did_not_fit_except_a_higher_priority() {
+        let (mut queue, now) = (queue_of(&[(1, Normal), (2, Normal), (3, Normal), (4, Normal)]), Instant::now());
+        assert_eq!(send(&mut queue, 2, now), [1, 2]);
+        queue.offer(ready(5, Normal), THREE);
+        queue.offer(ready(6, Emergency), THREE);
+        assert_eq!(send(&mut queue, 9, now), [6, 3]);
+        assert!(queue.needs_refill(9));
+        queue.refill(vec![ready(4, Normal), ready(5, Normal)], THREE);
+        queue.offer(ready(7, Normal), THREE);
+        assert_eq!(send(&mut queue, 9, now), [4, 5, 7]);
+        assert!(!queue.needs_refill(9));
+    }
+
+    #[test]
+    fn a_failing_endpoint_pauses_then_probes_but_lets_an_emergency_try() {
+        let (mut queue, now, pause) =
+            (queue_of(&[(1, Normal), (2, Normal), (3, Normal)]), Instant::now(), Duration::from_secs(5));
+        (0..3).for_each(|_| queue.failed(pause, now));
+        assert_eq!(send(&mut queue, 9, now), [0; 0]);
+        assert_eq!(send(&mut queue, 9, now + pause), [1]);
+        queue.offer(ready(4, Emergency), THREE);
+        assert_eq!(send(&mut queue, 9, now), [4]);
+        queue.answered();
+        assert_eq!(send(&mut queue, 9, now), [2, 3]);
+    }
+
+    #[test]
+    fn a_message_that_may_have_killed_the_adapter_goes_alone() {
+        let mut queue = EndpointQueue::default();
+        queue.refill(vec![Ready { attempts: 2, ..ready(1, Normal) }, Ready { attempts: 2, ..ready(2, Normal) }], THREE);
+        assert_eq!(send(&mut queue, 9, Instant::now()), [1]);
+    }
+}
