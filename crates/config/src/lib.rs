@@ -1,1 +1,94 @@
-//! Reads manifests and relayfabric.yaml.
+//! Reads a node's configuration: manifests, a `relayfabric.yaml`, or both. `docs/configuration.md` is the manual.
+//!
+//! Text becomes a tree that remembers its lines (`yaml`). The tree is read into the model's types, guided by their
+//! schemas (`shape`, `decode`), and those go through the model's validator (`check`). Each step reports a fault and
+//! carries on, so that one run finds as many as it can.
+
+mod check;
+mod decode;
+mod diagnostic;
+mod field;
+mod files;
+pub mod limits;
+mod manifest;
+mod relayfabric;
+mod secrets;
+mod shape;
+mod yaml;
+
+use std::path::PathBuf;
+
+use switchyard_model::{LocalConfig, Owner, Resource, Settings};
+
+pub use crate::diagnostic::{Diagnostic, Diagnostics, Position};
+use crate::{diagnostic::Report, field::Field};
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub config: LocalConfig,
+    pub warnings: Vec<Diagnostic>,
+}
+
+#[derive(Debug)]
+pub struct Manifests {
+    pub resources: Vec<Resource>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// Reads a node's own files and folders, and the secrets that they name. It blocks on the file system.
+pub fn load(paths: &[PathBuf]) -> Result<Loaded, Diagnostics> {
+    let report = Report::default();
+    let documents = files::read(paths, &report);
+    let read_everything = !report.has_errors();
+
+    let mut settings = Settings::default();
+    let mut settings_place = None;
+    let mut found = Vec::new();
+    for root in documents.iter().map(|document| Field::root(document, &report)) {
+        if manifest::is_manifest(&root) {
+            manifest::read(&root, &mut found);
+        } else if !relayfabric::is_relayfabric(&root) {
+            let remedy =
+                "start a manifest with apiVersion and kind, and a relayfabric.yaml with node, plugins or routes";
+            root.error("this is neither a manifest nor a relayfabric.yaml", remedy);
+        } else if let Some(first) = &settings_place {
+            let message = format!("a node has one relayfabric.yaml document, and there is one at {first}");
+            root.error(message, "merge the two, or write this one as manifests");
+        } else {
+            settings = relayfabric::read(&root, &mut found);
+            settings_place = Some(root.place());
+        }
+    }
+
+    check::each(&found, Owner::File, &report);
+    // The missing adapter may be in a file that could not be read.
+    if read_everything {
+        check::references(&found);
+    }
+    let resolved = secrets::resolve(&found);
+    let resources = found.into_iter().map(|found| found.resource).collect();
+    Ok(Loaded { warnings: report.finish()?, config: LocalConfig { settings, resources, resolved } })
+}
+
+/// Reads manifests that came from outside the node. It opens no file and reads no environment variable.
+///
+/// `origin` stands for the file's name in diagnostics. A refusal holds only errors.
+pub fn parse_manifests(origin: &str, text: &[u8]) -> Result<Manifests, Diagnostics> {
+    let report = Report::default();
+    let documents = yaml::parse(origin, text, &report);
+    if documents.is_empty() && !report.has_errors() {
+        report.add(Diagnostic::of_file(origin, "there is no manifest in it", "add a Route or an Adapter"));
+    }
+    let mut found = Vec::new();
+    for root in documents.iter().map(|document| Field::root(document, &report)) {
+        if !manifest::is_manifest(&root) && relayfabric::is_relayfabric(&root) {
+            let remedy = "give it to switchyardd --config, or write its routes and plugins as manifests";
+            root.error("this is a relayfabric.yaml, which a node reads only from its own files", remedy);
+        } else {
+            manifest::read(&root, &mut found);
+        }
+    }
+    check::each(&found, Owner::Api, &report);
+    let resources = found.into_iter().map(|found| found.resource).collect();
+    Ok(Manifests { resources, warnings: report.finish().map_err(Diagnostics::without_warnings)? })
+}

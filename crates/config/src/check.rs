@@ -1,0 +1,56 @@
+//! Runs the model's validator, and leads each of its findings back to a line.
+
+use std::{collections::HashMap, slice};
+
+use switchyard_model::{Kind, Owner, Problem, Resource, Severity, unresolved_refs, validate};
+
+use crate::{
+    diagnostic::Report,
+    field::{Dialect, Field},
+};
+
+/// A resource, and where it was written.
+pub(crate) struct Found<'a> {
+    pub(crate) resource: Resource,
+    pub(crate) name: Field<'a>,
+    pub(crate) spec: Field<'a>,
+    pub(crate) dialect: Dialect,
+}
+
+impl<'a> Found<'a> {
+    /// The field that a manifest would call `path`.
+    pub(crate) fn locate(&self, path: &str) -> Field<'a> {
+        let Some(in_spec) = path.strip_prefix("spec") else { return self.name.clone() };
+        let Some(in_config) = in_spec.strip_prefix(".config") else {
+            return self.spec.descend(&self.dialect.spell(in_spec));
+        };
+        let (below, beside) = (self.spec.descend(in_spec), self.spec.descend(in_config));
+        if !below.is_set() && beside.is_set() { beside } else { below }
+    }
+
+    fn report(&self, problems: Vec<Problem>) {
+        for problem in problems {
+            self.locate(&problem.field).report(problem.severity, problem.message, problem.remedy);
+        }
+    }
+}
+
+pub(crate) fn each(all: &[Found], owner: Owner, report: &Report) {
+    let mut places = HashMap::new();
+    for found in all.iter().take_while(|_| !report.is_full()) {
+        found.report(validate(slice::from_ref(&found.resource), owner));
+        let key = found.resource.key();
+        if let Some(other) = places.insert(key.clone(), &found.name) {
+            found.name.error(format!("{key} is already defined at {}", other.place()), "rename or remove one");
+        }
+    }
+}
+
+/// Checks that each endpoint's adapter is among `all`.
+pub(crate) fn references(all: &[Found]) {
+    let resources = all.iter().map(|found| &found.resource);
+    let adapters = resources.filter(|resource| resource.kind() == Kind::Adapter).map(Resource::name).collect();
+    for found in all {
+        found.report(unresolved_refs(slice::from_ref(&found.resource), &adapters, Severity::Error));
+    }
+}

@@ -1,0 +1,79 @@
+//! Finds and reads a node's files.
+
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    Diagnostic,
+    diagnostic::Report,
+    limits::MAX_FILE_BYTES,
+    yaml::{self, Document},
+};
+
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+pub(crate) fn read(paths: &[PathBuf], report: &Report) -> Vec<Document> {
+    let mut documents = Vec::new();
+    let mut seen = HashSet::new();
+    for file in paths.iter().flat_map(|path| files_at(path, report)) {
+        if !seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
+            continue;
+        }
+        match read_up_to(&file, MAX_FILE_BYTES) {
+            Ok(bytes) => documents.extend(yaml::parse(&file.to_string_lossy(), &bytes, report)),
+            Err(error) => report.add(unreadable(&file, &error)),
+        }
+    }
+    if let Some(path) = paths.first().filter(|_| documents.is_empty() && !report.has_errors()) {
+        let path_name = path.to_string_lossy();
+        report.add(if path.is_dir() {
+            let remedy = "add a .yaml, .yml or .json file; subfolders are not read";
+            Diagnostic::of_file(&path_name, "the folder holds no configuration", remedy).into_warning()
+        } else {
+            // A reload of a file that is half saved must not remove every route.
+            Diagnostic::of_file(&path_name, "the file is empty", "for a node without routes, write `routes: []`")
+        });
+    }
+    documents
+}
+
+/// Reads one byte more than `limit`, so that the caller sees an excess and an endless file ends.
+pub(crate) fn read_up_to(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn files_at(path: &Path, report: &Report) -> Vec<PathBuf> {
+    if !path.is_dir() {
+        return vec![path.to_owned()];
+    }
+    let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<_> = entries.inspect_err(|error| report.add(unreadable(path, error))).unwrap_or_default();
+    files.retain(|file| is_configuration(file));
+    files.sort();
+    files
+}
+
+/// A mounted ConfigMap is links into a hidden folder, so links are followed and dot entries are not read.
+/// A broken link counts, and so gives an error rather than a node with routes missing.
+fn is_configuration(path: &Path) -> bool {
+    let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let known = path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)));
+    !hidden && known && fs::metadata(path).map_or(true, |metadata| metadata.is_file())
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
+    Diagnostic::of_file(&path.to_string_lossy(), format!("cannot read it: {error}"), remedy_for(error))
+}
+
+pub(crate) fn remedy_for(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => "let the node's user read it",
+        _ => "check the path",
+    }
+}

@@ -1,0 +1,100 @@
+//! Documents with `apiVersion` and `kind`.
+
+use switchyard_model::{API_VERSION, Adapter, ApiVersion, Kind, Metadata, Resource, Route};
+
+use crate::{
+    check::Found,
+    decode,
+    field::{Dialect::Manifest, Field},
+    shape::{ADAPTER_SPEC, METADATA, ROUTE_SPEC},
+    yaml::Value,
+};
+
+/// Kinds of this API group that this version cannot enforce.
+const UNSUPPORTED_KINDS: [&str; 4] = ["Policy", "Quota", "PublicService", "FederationPeer"];
+
+/// What a Kubernetes API server keeps in `metadata`.
+const KUBERNETES_METADATA: [&str; 11] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "finalizers",
+    "generateName",
+    "generation",
+    "managedFields",
+    "ownerReferences",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+
+pub(crate) fn is_manifest(root: &Field) -> bool {
+    matches!(root.value(), Value::List(_)) || ["apiVersion", "kind", "spec"].iter().any(|key| root.has_key(key))
+}
+
+/// Reads a manifest, an array of them, or a `List`.
+pub(crate) fn read<'a>(field: &Field<'a>, found: &mut Vec<Found<'a>>) {
+    match field.value() {
+        Value::Null => {}
+        Value::Scalar(_) => field.error("this is not a manifest", "write apiVersion, kind, metadata and spec"),
+        Value::List(_) => field.items().for_each(|item| read(&item, found)),
+        Value::Map(_) if field.key("kind").word().is_some_and(is_list_kind) => {
+            let mut list = field.section(Manifest);
+            list.tolerate(&["apiVersion", "kind", "metadata"]);
+            list.get("items").items().for_each(|item| read(&item, found));
+            list.finish();
+        }
+        Value::Map(_) => found.extend(resource(field)),
+    }
+}
+
+fn is_list_kind(kind: &str) -> bool {
+    kind.strip_suffix("List").is_some_and(|of| of.is_empty() || of.parse::<Kind>().is_ok())
+}
+
+fn resource<'a>(field: &Field<'a>) -> Option<Found<'a>> {
+    let mut manifest = field.section(Manifest);
+    let kind = kind(&manifest.require("kind"));
+    let version = manifest.get("apiVersion");
+    if version.word() != Some(API_VERSION) {
+        version.error("the API version is missing or unknown", format!("write `apiVersion: {API_VERSION}`"));
+    }
+    // The other keys of a Deployment or a Policy are not ours to judge.
+    if kind.is_none() && field.has_key("kind") {
+        return None;
+    }
+    let (head, spec) = (manifest.get("metadata"), manifest.get("spec"));
+    manifest.tolerate(&["status"]);
+    manifest.finish();
+
+    let (api_version, metadata) = (ApiVersion::default(), metadata(&head)?);
+    let resource = match kind? {
+        Kind::Route => {
+            let spec = decode::typed(&spec, decode::record(&spec, &ROUTE_SPEC, Manifest))?;
+            Resource::Route(Route { api_version, metadata, spec })
+        }
+        Kind::Adapter => {
+            let spec = decode::typed(&spec, decode::record(&spec, &ADAPTER_SPEC, Manifest))?;
+            Resource::Adapter(Adapter { api_version, metadata, spec })
+        }
+    };
+    Some(Found { resource, name: head.key("name"), spec, dialect: Manifest })
+}
+
+fn kind(field: &Field) -> Option<Kind> {
+    let word = field.text()?;
+    if UNSUPPORTED_KINDS.contains(&word) {
+        field.unsupported(&format!("the kind {word}"), "remove this manifest");
+    } else if field.is_blank() {
+        field.error("the kind is empty", "write Route or Adapter");
+    }
+    field.choice(&Kind::ALL.iter().map(|kind| kind.as_str()).collect::<Vec<_>>())
+}
+
+fn metadata(field: &Field) -> Option<Metadata> {
+    let mut section = field.section(Manifest);
+    let metadata = decode::properties(&mut section, &METADATA);
+    section.tolerate(&KUBERNETES_METADATA);
+    section.finish();
+    decode::typed(field, metadata)
+}

@@ -1,0 +1,37 @@
+use crate::{Diagnostic, Position};
+
+/// Reads UTF-8 or UTF-16, with or without a byte order mark.
+pub(super) fn decode(file: &str, bytes: &[u8]) -> Result<String, Diagnostic> {
+    let (text, whole) = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
+        _ => {
+            let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+            (valid.to_owned(), valid.len() == bytes.len())
+        }
+    };
+    // The parser would take a NUL for the end of the file, and drop the rest in silence.
+    if let Some((before, _)) = text.split_once('\0') {
+        let remedy = "save it as UTF-8 text; if it was, it is damaged, so restore it";
+        return Err(Diagnostic::of_file(file, "the file holds a NUL byte", remedy).at(end_of(before)));
+    }
+    if !whole {
+        let message = "the text is neither UTF-8 nor UTF-16";
+        return Err(Diagnostic::of_file(file, message, "save the file as UTF-8").at(end_of(&text)));
+    }
+    // Files that were joined with `cat` have a mark at the start of each part.
+    Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
+}
+
+/// The text up to its first fault, and whether that is all of it.
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
+    let (pairs, odd) = bytes.as_chunks();
+    let text: String = char::decode_utf16(pairs.iter().copied().map(unit)).map_while(Result::ok).collect();
+    let whole = odd.is_empty() && text.encode_utf16().count() == pairs.len();
+    (text, whole)
+}
+
+fn end_of(text: &str) -> Position {
+    let last_line = text.rsplit('\n').next().unwrap_or_default();
+    Position { line: text.matches('\n').count() + 1, column: last_line.chars().count() + 1 }
+}
