@@ -86,11 +86,12 @@ class Node(Process):
     def metric(self, name: str, /, **labels: str) -> float:
         return self.api.metrics().value(name, **labels)
 
-    def sql(self, query: str) -> list[list[str]]:
-        """Reads the store, whichever it is. Every value comes back as text."""
+    def sql(self, query: str, *, write: bool = False) -> list[list[str]]:
+        """Queries the store, whichever it is. Every value comes back as text."""
         if self.database:
             return self.database.sql(query)
-        with closing(sqlite3.connect(f"file:{self.data_dir}/switchyard.db?mode=ro", uri=True, timeout=30)) as store:
+        address = f"file:{self.data_dir}/switchyard.db?mode={'rw' if write else 'ro'}"
+        with closing(sqlite3.connect(address, uri=True, timeout=30, isolation_level=None)) as store:
             return [["" if value is None else str(value) for value in row] for row in store.execute(query)]
 
     def plugin_socket(self, name: str) -> Path:
