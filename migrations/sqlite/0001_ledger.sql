@@ -57,11 +57,13 @@ CREATE TABLE tallies (
 ) STRICT, WITHOUT ROWID;
 
 CREATE TRIGGER tally_inserts AFTER INSERT ON deliveries BEGIN
-    INSERT INTO tallies VALUES (new.route, new.destination, new.state, 1) ON CONFLICT DO UPDATE SET total = total + 1;
+    INSERT INTO tallies (route, destination, state, total) VALUES (new.route, new.destination, new.state, 1)
+        ON CONFLICT DO UPDATE SET total = total + 1;
 END;
 CREATE TRIGGER tally_updates AFTER UPDATE OF state ON deliveries BEGIN
     UPDATE tallies SET total = total - 1 WHERE destination = old.destination AND route = old.route AND state = old.state;
-    INSERT INTO tallies VALUES (new.route, new.destination, new.state, 1) ON CONFLICT DO UPDATE SET total = total + 1;
+    INSERT INTO tallies (route, destination, state, total) VALUES (new.route, new.destination, new.state, 1)
+        ON CONFLICT DO UPDATE SET total = total + 1;
 END;
 CREATE TRIGGER tally_deletes AFTER DELETE ON deliveries BEGIN
     UPDATE tallies SET total = total - 1 WHERE destination = old.destination AND route = old.route AND state = old.state;

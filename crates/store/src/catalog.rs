@@ -37,7 +37,8 @@ impl Store {
             return Ok(false);
         }
         for StoredResource { kind, name, sealed } in put {
-            let upsert = "INSERT INTO resources VALUES (?, ?, ?) ON CONFLICT (kind, name) DO UPDATE SET sealed = excluded.sealed";
+            let upsert = "INSERT INTO resources (kind, name, sealed) VALUES (?, ?, ?)
+                          ON CONFLICT (kind, name) DO UPDATE SET sealed = excluded.sealed";
             tx.execute(sql!(upsert, kind.as_str(), name.as_str(), sealed.as_slice())).await?;
         }
         for (kind, name) in delete {

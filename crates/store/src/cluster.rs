@@ -88,7 +88,8 @@ impl Store {
             return Ok(());
         }
         let announce = sql!(
-            "INSERT INTO routers VALUES (?, ?, ?, {now}) ON CONFLICT (id) DO UPDATE
+            "INSERT INTO routers (id, generation, file_routes, seen_at) VALUES (?, ?, ?, {now})
+             ON CONFLICT (id) DO UPDATE
              SET generation = excluded.generation, file_routes = excluded.file_routes, seen_at = excluded.seen_at",
             id,
             generation,
@@ -119,7 +120,8 @@ impl Store {
     pub async fn agree_on(&self, proposed: &[(&str, &str)]) -> Result<BTreeMap<String, String>> {
         let mut tx = self.begin_housekeeping().await?;
         for (name, value) in proposed {
-            tx.execute(sql!("INSERT INTO meta VALUES (?, ?) ON CONFLICT DO NOTHING", *name, *value)).await?;
+            tx.execute(sql!("INSERT INTO meta (name, value) VALUES (?, ?) ON CONFLICT DO NOTHING", *name, *value))
+                .await?;
         }
         let agreed = tx.fetch::<(String, String)>(sql!("SELECT name, value FROM meta")).await?;
         tx.commit().await?;

@@ -163,7 +163,8 @@ async fn write_checkpoints(tx: &mut Tx, checkpoints: &[&Checkpoint]) -> Result<(
     for ((lane, key), sealed) in latest {
         let statement = match sealed {
             Some(sealed) => sql!(
-                "INSERT INTO checkpoints VALUES (?, ?, ?) ON CONFLICT (lane, key) DO UPDATE SET sealed = excluded.sealed",
+                "INSERT INTO checkpoints (lane, key, sealed) VALUES (?, ?, ?)
+                 ON CONFLICT (lane, key) DO UPDATE SET sealed = excluded.sealed",
                 lane,
                 key.as_slice(),
                 sealed.as_slice(),

@@ -140,7 +140,8 @@ impl Store {
         }
         let fold = if self.is_shared() {
             "WITH folded AS (DELETE FROM tallies RETURNING *)
-             INSERT INTO tallies SELECT route, destination, state, sum(total) FROM folded GROUP BY 1, 2, 3 HAVING sum(total) <> 0"
+             INSERT INTO tallies (route, destination, state, total)
+             SELECT route, destination, state, sum(total) FROM folded GROUP BY 1, 2, 3 HAVING sum(total) <> 0"
         } else {
             "DELETE FROM tallies WHERE total = 0"
         };

@@ -1,7 +1,8 @@
 //! Runs one piece of SQL on either engine, with a deadline.
 //!
 //! Write `?` for each argument, `IN ?` for a list, `{now}` for the database's clock in milliseconds, and
-//! `{skip_locked}` after a `SELECT` whose rows the transaction is about to change.
+//! `{skip_locked}` after a `SELECT` whose rows the transaction is about to change. Name the columns of every
+//! `INSERT`, so that it still runs once a newer version has added one.
 
 use std::{borrow::Cow, fmt::Write, time::Duration};
 
@@ -115,6 +116,8 @@ impl<'a> Sql<'a> {
         for arg in self.args {
             match arg {
                 Arg::Int(number) => bound.add(number),
+                // Postgres refuses a NUL. No stored name has a control character, so with another it matches nothing.
+                Arg::Text(Some(text)) if text.contains('\0') => bound.add(text.replace('\0', "\u{1a}")),
                 Arg::Text(text) => bound.add(text.as_deref()),
                 Arg::Bytes(bytes) => bound.add(bytes),
                 Arg::Uuid(id) => bound.add(id),

@@ -13,7 +13,8 @@ const MAX_ROWS_PER_STATEMENT: usize = 128;
 
 pub(super) async fn insert(tx: &mut Tx, mut messages: Vec<&NewMessage>, batch: &Batch<'_>) -> Result<Inserted> {
     let keyed: Vec<_> = messages.iter().filter_map(|message| Some((message.id, message.dedup?))).collect();
-    let take_keys = statements("INSERT INTO dedup VALUES ", "(?, ?, ?, ?)", &keyed, |(id, dedup)| {
+    let head = "INSERT INTO dedup (key, message_id, fingerprint, expires_at) VALUES ";
+    let take_keys = statements(head, "(?, ?, ?, ?)", &keyed, |(id, dedup)| {
         [dedup.key.as_slice().into(), (*id).into(), dedup.fingerprint.into(), batch.dedup_until.into()]
     });
     let if_expired = " ON CONFLICT (key) DO UPDATE
@@ -26,7 +27,7 @@ pub(super) async fn insert(tx: &mut Tx, mut messages: Vec<&NewMessage>, batch: &
         messages.retain(|message| message.dedup.is_none() || owners.contains(&message.id.0));
     }
 
-    let store = statements("INSERT OR IGNORE INTO messages VALUES ", "(?, ?)", &messages, |message| {
+    let store = statements("INSERT OR IGNORE INTO messages (id, sealed) VALUES ", "(?, ?)", &messages, |message| {
         [message.id.into(), Arg::Bytes(&message.sealed)]
     });
     if run(tx, store).await? < messages.len() {
