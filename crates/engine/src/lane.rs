@@ -94,13 +94,12 @@ impl LaneHandle {
         let _lane_closed = self.answers.send(answer).await;
     }
 
-    pub fn update_link(&self, change: impl FnOnce(&mut Link)) {
-        self.link.send_modify(change);
-    }
-
-    /// Changes what every router says about the adapter.
-    pub fn update_report(&self, change: impl FnOnce(&mut PluginStatus)) {
-        self.report.send_modify(change);
+    /// Says what the adapter can take now, and what every router should report about it.
+    pub fn describe(&self, link: Link, report: PluginStatus) {
+        self.link.send_if_modified(|current| std::mem::replace(current, link) != link);
+        self.report.send_modify(|current| {
+            *current = PluginStatus { connected: true, router: current.router.take(), ..report };
+        });
     }
 }
 

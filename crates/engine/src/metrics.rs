@@ -51,10 +51,8 @@ fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
     metric
 }
 
-/// The encoder writes a label's value as it is given.
 fn label(name: &'static str, value: &str) -> (&'static str, String) {
-    let plain = !value.contains(['\\', '"', '\n']);
-    (name, if plain { value.to_owned() } else { value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n") })
+    (name, value.to_owned())
 }
 
 impl Metrics {

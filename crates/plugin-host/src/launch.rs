@@ -1,0 +1,175 @@
+//! What a supervised adapter is started with: its program, its configuration and a scrubbed environment.
+
+use std::{
+    env,
+    ffi::OsStr,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
+
+use serde_json::Value;
+use switchyard_model::{AdapterSpec, LocalConfig, Owner, ResolvedConfig, SecretRef, limits::MAX_ADAPTER_CONFIG_BYTES};
+use switchyard_plugin_protocol::env as variable;
+use tokio::process::Command;
+
+use crate::socket;
+
+/// Searched after the folder of the node's own program. `PATH` is not, since the API may name a plugin.
+const PLUGIN_FOLDERS: [&str; 2] = ["/usr/local/lib/relayfabric/plugins", "/usr/lib/relayfabric/plugins"];
+const SECRETS_FOLDER: &str = "adapter-secrets";
+
+/// All that a plugin inherits. Proxy variables count in either case.
+const INHERITED: [&str; 17] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "LANGUAGE",
+    "TZ",
+    "TZDIR",
+    "TMPDIR",
+    "VIRTUAL_ENV",
+    "RUST_LOG",
+    "RUST_BACKTRACE",
+    "NO_COLOR",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+];
+const INHERITED_PREFIXES: [&str; 4] = ["LC_", "PYTHON", "XDG_", "SSL_CERT_"];
+
+#[derive(Clone, PartialEq)]
+enum Program {
+    Shell(String),
+    Installed(String),
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Launch {
+    program: Program,
+    /// It may still hold `${secret:NAME}`, which is read at each start.
+    config: ResolvedConfig,
+}
+
+impl Launch {
+    /// `None` if something else starts the adapter.
+    pub(crate) fn of(name: &str, spec: &AdapterSpec, owner: Owner, local: &LocalConfig) -> Option<Self> {
+        let is_own = owner == Owner::File;
+        let shell = spec.command.clone().filter(|_| is_own).map(Program::Shell);
+        let program = shell.or_else(|| spec.plugin.clone().map(Program::Installed))?;
+        let resolved = local.resolved.get(name).filter(|_| is_own).cloned();
+        Some(Self { program, config: resolved.unwrap_or_else(|| ResolvedConfig(spec.config.clone())) })
+    }
+
+    /// The error is for operators, and holds no secret.
+    pub(crate) fn command(&self, adapter: &str, data_dir: &Path) -> Result<Command, String> {
+        let mut command = match &self.program {
+            Program::Installed(plugin) => Command::new(find_installed(plugin)?),
+            Program::Shell(line) => {
+                let mut shell = Command::new("/bin/sh");
+                shell.arg("-c").arg(line);
+                shell
+            }
+        };
+        command
+            .env_clear()
+            .envs(env::vars_os().filter(|(name, _)| is_inherited(name)))
+            .env(variable::SOCKET, socket::path(data_dir, adapter))
+            .env(variable::PLUGIN_NAME, adapter)
+            .env(variable::PLUGIN_CONFIG, with_secrets(&self.config, &data_dir.join(SECRETS_FOLDER))?)
+            .env(variable::SUPERVISED, "1")
+            .env("PYTHONUNBUFFERED", "1")
+            .stdin(Stdio::piped())
+            .process_group(0)
+            .kill_on_drop(true);
+        Ok(command)
+    }
+}
+
+fn is_inherited(name: &OsStr) -> bool {
+    let Some(name) = name.to_str() else { return false };
+    let is_listed = |listed: &&str| name == *listed || (name.ends_with("_proxy") && name.eq_ignore_ascii_case(listed));
+    INHERITED.iter().any(is_listed) || INHERITED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+fn find_installed(plugin: &str) -> Result<PathBuf, String> {
+    let beside_the_node = env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
+    let folders: Vec<_> = beside_the_node.into_iter().chain(PLUGIN_FOLDERS.map(PathBuf::from)).collect();
+    let file = format!("relayfabric-{plugin}");
+    folders.iter().map(|folder| folder.join(&file)).find(|program| program.is_file()).ok_or_else(|| {
+        let folders: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
+        format!("{file} is not installed; put it in one of {}", folders.join(", "))
+    })
+}
+
+fn with_secrets(ResolvedConfig(config): &ResolvedConfig, folder: &Path) -> Result<String, String> {
+    // Plugins take their configuration for a dictionary, and `null` would crash them.
+    let mut config = if config.is_null() { Value::Object(Default::default()) } else { config.clone() };
+    let mut failure = None;
+    SecretRef::visit_strings(&mut config, "spec.config", &mut |field, text| {
+        if let Some(SecretRef::Named(name)) = SecretRef::parse(text) {
+            match read_secret(folder, name) {
+                Ok(secret) => *text = secret,
+                Err(cause) => drop(failure.get_or_insert(format!("{field}: {cause}"))),
+            }
+        }
+    });
+    let json = config.to_string();
+    match failure {
+        Some(failure) => Err(failure),
+        None if json.len() > MAX_ADAPTER_CONFIG_BYTES => {
+            Err(format!("with its secrets, the configuration is over the limit of {MAX_ADAPTER_CONFIG_BYTES} bytes"))
+        }
+        None => Ok(json),
+    }
+}
+
+fn read_secret(folder: &Path, name: &str) -> Result<String, String> {
+    // The validator has not seen a reference that came out of `${env:}` or `${file:}`.
+    switchyard_model::check_name(name).map_err(|remedy| format!("the secret's name is not valid; {remedy}"))?;
+    let path = folder.join(name);
+    // Opening a pipe would hang.
+    if !path.is_file() {
+        return Err(format!("there is no secret named {name}; put it in the file {}", path.display()));
+    }
+    let mut text = String::new();
+    File::open(&path)
+        .and_then(|file| file.take(MAX_ADAPTER_CONFIG_BYTES as u64 + 1).read_to_string(&mut text))
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    match text.trim_start_matches('\u{feff}').trim() {
+        "" => Err(format!("{} is empty; put the secret in it", path.display())),
+        secret => Ok(secret.to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_named_secret_comes_only_from_its_folder() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join(SECRETS_FOLDER);
+        std::fs::create_dir(&folder).unwrap();
+        std::fs::write(folder.join("radio"), "\u{feff}hunter2\r\n").unwrap();
+        std::fs::write(root.path().join("storage.key"), "the node's own").unwrap();
+        let resolve = |text: &str| with_secrets(&ResolvedConfig(json!({"password": text})), &folder);
+
+        assert_eq!(resolve("${secret:radio}").unwrap(), r#"{"password":"hunter2"}"#);
+        assert!(resolve("${secret:absent}").unwrap_err().starts_with("spec.config.password: there is no secret"));
+        assert!(resolve("${secret:../storage.key}").unwrap_err().contains("not valid"));
+    }
+
+    #[test]
+    fn only_listed_variables_are_inherited() {
+        let inherited = |name| is_inherited(OsStr::new(name));
+        assert!(["PATH", "LC_ALL", "https_proxy", "PYTHONPATH"].into_iter().all(inherited));
+        assert!(!["SWITCHYARD_DATABASE_URL", "PGPASSWORD", "path", "my_proxy"].into_iter().any(inherited));
+    }
+}

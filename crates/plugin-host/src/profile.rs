@@ -1,0 +1,101 @@
+//! What a plugin has said about itself, and what follows for its lane and its status. No I/O and no clock.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use switchyard_api::{Gauge, PluginCapabilities, PluginHealth, PluginStatus};
+use switchyard_engine::Link;
+use switchyard_model::{AdapterSpec, Period, limits::MAX_WINDOW};
+use switchyard_plugin_protocol::{Capabilities, Health, HealthReport, Hello};
+use switchyard_routing::Outlet;
+
+use crate::handshake::Agreed;
+
+/// A v1 plugin queues whatever it is sent, where nothing can overtake or recall it.
+const DEFAULT_WINDOW: u32 = 8;
+/// A send on the Python SDK may block for half of this.
+const DEFAULT_SEND_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_GAUGES: usize = 32;
+const MAX_LABEL_CHARS: usize = 64;
+const MAX_DETAIL_CHARS: usize = 256;
+
+pub(crate) struct Profile {
+    window: Option<u32>,
+    capabilities: Capabilities,
+    status: PluginStatus,
+    pub(crate) draining: bool,
+}
+
+impl Profile {
+    pub(crate) fn new(hello: &Hello, agreed: Agreed) -> Self {
+        let status = PluginStatus {
+            health: if agreed.health { PluginHealth::Down } else { PluginHealth::Healthy },
+            version: Some(one_line(&hello.version, MAX_LABEL_CHARS)),
+            extensions: agreed.names(),
+            ..PluginStatus::default()
+        };
+        let window = hello.window.filter(|_| agreed.credit);
+        Self { window, capabilities: hello.capabilities, status, draining: false }
+    }
+
+    pub(crate) fn take_health(&mut self, HealthReport { state, detail, capabilities }: HealthReport) {
+        self.status.health = match state {
+            Health::Healthy => PluginHealth::Healthy,
+            Health::Degraded => PluginHealth::Degraded,
+            Health::Down => PluginHealth::Down,
+        };
+        self.status.detail = detail.map(|detail| one_line(&detail, MAX_DETAIL_CHARS));
+        self.capabilities = capabilities.unwrap_or(self.capabilities);
+    }
+
+    pub(crate) fn take_gauges(&mut self, gauges: BTreeMap<String, f64>, now: Timestamp) {
+        let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
+        let label = |name: &str| name.chars().take(MAX_LABEL_CHARS).map(plain).collect();
+        let finite = gauges.into_iter().filter(|(_, value)| value.is_finite()).take(MAX_GAUGES);
+        self.status.gauges = finite.map(|(name, value)| (label(&name), Gauge { value, age_secs: 0 })).collect();
+        self.status.gauges_at = Some(now);
+    }
+
+    pub(crate) fn link(&self, spec: &AdapterSpec) -> Link {
+        let limits = [self.capabilities.max_payload, spec.max_payload_bytes.map(u64::from)];
+        let max_bytes = limits.into_iter().flatten().min().and_then(|bytes| bytes.try_into().ok());
+        Link {
+            outlet: Outlet { attachments: self.capabilities.attachments, max_bytes },
+            window: spec.window.or(self.window).unwrap_or(DEFAULT_WINDOW).clamp(1, MAX_WINDOW) as usize,
+            send_timeout: spec.send_timeout.map_or(DEFAULT_SEND_TIMEOUT, Period::get),
+            backend_up: self.status.health != PluginHealth::Down,
+            draining: self.draining,
+        }
+    }
+
+    pub(crate) fn status(&self) -> PluginStatus {
+        let Capabilities {
+            text,
+            direct_messages,
+            groups,
+            attachments,
+            location,
+            reactions,
+            receipts,
+            presence,
+            max_payload,
+        } = self.capabilities;
+        let capabilities = PluginCapabilities {
+            text,
+            direct_messages,
+            groups,
+            attachments,
+            location,
+            reactions,
+            receipts,
+            presence,
+            max_payload,
+        };
+        PluginStatus { capabilities: Some(capabilities), ..self.status.clone() }
+    }
+}
+
+/// A plugin's words, fit for a status line.
+fn one_line(text: &str, max_chars: usize) -> String {
+    text.chars().take(max_chars).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
