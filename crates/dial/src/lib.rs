@@ -11,7 +11,8 @@ use std::{
 };
 
 use rustls::{
-    ClientConfig, RootCertStore,
+    ClientConfig, ConfigBuilder, RootCertStore,
+    client::WantsClientCert,
     pki_types::{CertificateDer, ServerName, pem::PemObject},
 };
 use tokio::{
@@ -76,7 +77,7 @@ impl Remote {
         };
         let tls = if url.scheme() == "https" {
             let name = ServerName::try_from(host.clone()).map_err(|_| DialError::BadUrl("has a malformed host"))?;
-            Some((connector(ca_file)?, name))
+            Some((Arc::new(trusting(ca_file)?.with_no_client_auth()).into(), name))
         } else if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback()) {
             None
         } else {
@@ -141,7 +142,9 @@ pub fn read_token(path: &Path) -> Result<String, DialError> {
     Ok(token.to_owned())
 }
 
-fn connector(ca_file: Option<&Path>) -> Result<TlsConnector, DialError> {
+/// TLS settings that trust the certificates in `ca_file`, or without one, the system's. Adapters use them for their
+/// backends too.
+pub fn trusting(ca_file: Option<&Path>) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, DialError> {
     let mut roots = RootCertStore::empty();
     if let Some(path) = ca_file {
         let fault = |cause: &dyn fmt::Display| DialError::CaFile { path: path.to_owned(), cause: cause.to_string() };
@@ -154,12 +157,10 @@ fn connector(ca_file: Option<&Path>) -> Result<TlsConnector, DialError> {
     } else if roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs).0 == 0 {
         return Err(DialError::NoRoots);
     }
-    let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .with_safe_default_protocol_versions()
-        .map_err(DialError::Tls)?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(Arc::new(config).into())
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the one provider that we link")]
+    let provider = rustls::crypto::ring::default_provider();
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider)).with_safe_default_protocol_versions();
+    Ok(builder.map_err(DialError::Tls)?.with_root_certificates(roots))
 }
 
 #[cfg(test)]

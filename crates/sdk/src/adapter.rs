@@ -1,0 +1,37 @@
+use std::collections::BTreeMap;
+
+use crate::{Capabilities, Deliveries, Node};
+
+/// Why a backend failed. Operators see its text, so it must hold no content, native identifier or secret.
+pub type BackendError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A bridge to one network.
+pub trait Adapter {
+    fn describe(&self) -> Description;
+
+    /// Opens the backend, calls [`Node::healthy`], and carries messages both ways.
+    ///
+    /// - When the lane is lost, this future is **dropped**, and that must close the backend.
+    /// - When [`Deliveries::next`] returns `None`, take nothing more from the backend, finish what is open, and return.
+    /// - After an error the adapter is reported down, and this is called again with backoff.
+    ///
+    /// It shares a task with the connection to the node, so it must not block the thread.
+    fn run(&mut self, lane: Lane) -> impl Future<Output = Result<(), BackendError>> + Send;
+}
+
+/// What an adapter tells the node about itself.
+#[derive(Debug, Clone)]
+pub struct Description {
+    pub version: &'static str,
+    pub capabilities: Capabilities,
+    /// How many unanswered deliveries it takes for each endpoint. A crash can repeat that many.
+    pub window: u32,
+}
+
+/// The right to use the backend, for one call of [`Adapter::run`].
+pub struct Lane {
+    pub node: Node,
+    pub deliveries: Deliveries,
+    /// What this copy of the adapter, or an earlier one, stored with [`Node::checkpoint`] or a cursor.
+    pub checkpoints: BTreeMap<String, String>,
+}

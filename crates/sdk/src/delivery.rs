@@ -1,0 +1,125 @@
+//! Messages on their way out, and what became of them.
+
+use std::{ops::Deref, time::Duration};
+
+use jiff::Timestamp;
+use switchyard_plugin_protocol::{DeliveryResult, SendOutcome};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Outbound, node::Command};
+
+/// What the node wants sent, in its order.
+pub struct Deliveries {
+    pub(crate) queue: mpsc::UnboundedReceiver<Delivery>,
+    pub(crate) draining: CancellationToken,
+}
+
+impl Deliveries {
+    /// The next delivery that has not expired, or `None` once the adapter should finish. Cancelling it loses nothing.
+    pub async fn next(&mut self) -> Option<Delivery> {
+        while let Some(delivery) = self.queue.recv().await {
+            if self.draining.is_cancelled() {
+                // Handed back: a slow backend might still be sending it when the time to drain is up.
+                drop(delivery);
+            } else if delivery.expires_at.is_some_and(|deadline| deadline <= Timestamp::now()) {
+                delivery.finish(Outcome::rejected("TTL_EXPIRED", "it expired while it waited in the adapter"));
+            } else {
+                return Some(delivery);
+            }
+        }
+        None
+    }
+}
+
+/// One message to send. Dropped without [`finish`](Self::finish), it goes back to the node's queue.
+pub struct Delivery {
+    message: Box<Outbound>,
+    outcome: Option<Outcome>,
+    commands: mpsc::UnboundedSender<Command>,
+}
+
+impl Delivery {
+    pub(crate) fn new(message: Box<Outbound>, commands: mpsc::UnboundedSender<Command>) -> Self {
+        Self { message, outcome: None, commands }
+    }
+
+    pub fn finish(mut self, outcome: Outcome) {
+        self.outcome = Some(outcome);
+    }
+}
+
+impl Deref for Delivery {
+    type Target = Outbound;
+
+    fn deref(&self) -> &Outbound {
+        &self.message
+    }
+}
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        let outcome = self.outcome.take().unwrap_or_else(|| Outcome::unavailable("the adapter gave no verdict"));
+        self.commands.send(Command::Answer(outcome.answering(self.message.corr))).ok();
+    }
+}
+
+/// What the network said, and no more. A `detail` is shown to operators: keep content and identifiers out of it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Outcome(DeliveryResult);
+
+impl Outcome {
+    /// The backend took it, and nobody confirmed more.
+    pub fn sent() -> Self {
+        Self::delivered(SendOutcome::Sent)
+    }
+
+    /// A broker, relay or next radio confirmed it.
+    pub fn transport_acknowledged() -> Self {
+        Self::delivered(SendOutcome::TransportAcknowledged)
+    }
+
+    /// The recipient confirmed it.
+    pub fn destination_acknowledged() -> Self {
+        Self::delivered(SendOutcome::DestinationAcknowledged)
+    }
+
+    /// This attempt failed and counts. The next follows the node's retry schedule.
+    pub fn retry(detail: impl Into<String>) -> Self {
+        Self::failed(SendOutcome::Retry, detail.into())
+    }
+
+    /// The backend is down. The attempt does not count, and the message keeps its place.
+    pub fn unavailable(detail: impl Into<String>) -> Self {
+        Self::failed(SendOutcome::Unavailable, detail.into())
+    }
+
+    /// It can never succeed, and is dead-lettered with `reason`, such as `DESTINATION_UNKNOWN`.
+    pub fn rejected(reason: &str, detail: impl Into<String>) -> Self {
+        Self(DeliveryResult { reason: Some(reason.to_owned()), ..Self::failed(SendOutcome::Rejected, detail.into()).0 })
+    }
+
+    /// The least time to wait before a retry.
+    #[must_use]
+    pub fn after(self, wait: Duration) -> Self {
+        Self(DeliveryResult { retry_after_ms: Some(wait.as_millis().try_into().unwrap_or(u64::MAX)), ..self.0 })
+    }
+
+    /// The id that the network gave the message, so that replies to it can be matched.
+    #[must_use]
+    pub fn with_native_id(self, id: impl Into<String>) -> Self {
+        Self(DeliveryResult { native_id: Some(id.into()), ..self.0 })
+    }
+
+    pub(crate) fn answering(self, corr: i64) -> DeliveryResult {
+        DeliveryResult { corr, ..self.0 }
+    }
+
+    fn delivered(outcome: SendOutcome) -> Self {
+        Self(DeliveryResult { delivered: true, outcome: Some(outcome), ..DeliveryResult::default() })
+    }
+
+    fn failed(outcome: SendOutcome, detail: String) -> Self {
+        Self(DeliveryResult { outcome: Some(outcome), detail: Some(detail), ..DeliveryResult::default() })
+    }
+}

@@ -1,0 +1,132 @@
+//! Which sends are open or done, so that one that comes twice is transmitted once. It outlives connections.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    hash::{BuildHasher, RandomState},
+    time::Duration,
+};
+
+use switchyard_plugin_protocol::DeliveryResult;
+use tokio::time::Instant;
+
+use crate::{Outbound, Outcome};
+
+const MAX_OPEN: usize = 1 << 16;
+const MAX_OPEN_BYTES: usize = 256 << 20;
+const MAX_UNSETTLED: usize = 1 << 16;
+/// A node that names no `message_id` may one day give the same `corr` to a new message with the same text.
+const ANONYMOUS_MEMORY: Duration = Duration::from_secs(600);
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Admission {
+    /// For the adapter to transmit.
+    New,
+    /// The adapter has it already, and its result will answer both.
+    Open,
+    Answered(DeliveryResult),
+}
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    hasher: RandomState,
+    open: HashMap<i64, Open>,
+    open_bytes: usize,
+    /// Delivered, but the node has not said that it committed the result.
+    unsettled: BTreeMap<i64, Unsettled>,
+}
+
+struct Open {
+    fingerprint: u64,
+    bytes: usize,
+}
+
+struct Unsettled {
+    fingerprint: u64,
+    since: Instant,
+    result: DeliveryResult,
+}
+
+impl Ledger {
+    pub(crate) fn admit(&mut self, send: &Outbound, now: Instant) -> Admission {
+        let busy = || Admission::Answered(Outcome::unavailable("the adapter is busy").answering(send.corr));
+        let fingerprint = match &send.message_id {
+            Some(id) => self.hasher.hash_one((&send.endpoint, id)),
+            None => self.hasher.hash_one((&send.endpoint, &send.body)),
+        };
+        if let Some(done) = self.unsettled.get(&send.corr)
+            && done.fingerprint == fingerprint
+            && (send.message_id.is_some() || now.duration_since(done.since) < ANONYMOUS_MEMORY)
+        {
+            return Admission::Answered(done.result.clone());
+        }
+        if let Some(open) = self.open.get(&send.corr) {
+            return if open.fingerprint == fingerprint { Admission::Open } else { busy() };
+        }
+        if self.open.len() >= MAX_OPEN || self.open_bytes >= MAX_OPEN_BYTES {
+            return busy();
+        }
+        // Other nodes send every operator alert under one negative number, which therefore names nothing.
+        if send.corr >= 0 {
+            let bytes = send.body.len() + send.attachments.iter().map(|file| file.data.len()).sum::<usize>();
+            self.open_bytes += bytes;
+            self.open.insert(send.corr, Open { fingerprint, bytes });
+        }
+        Admission::New
+    }
+
+    pub(crate) fn answer(&mut self, result: &DeliveryResult, now: Instant) {
+        let Some(Open { fingerprint, bytes }) = self.open.remove(&result.corr) else { return };
+        self.open_bytes -= bytes;
+        if result.delivered {
+            if self.unsettled.len() >= MAX_UNSETTLED {
+                self.unsettled.pop_first();
+            }
+            self.unsettled.insert(result.corr, Unsettled { fingerprint, since: now, result: result.clone() });
+        }
+    }
+
+    pub(crate) fn settle(&mut self, corrs: &[i64]) {
+        for corr in corrs {
+            self.unsettled.remove(corr);
+        }
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.open.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn deliver(ledger: &mut Ledger, send: &Outbound, now: Instant) -> Admission {
+        let admission = ledger.admit(send, now);
+        ledger.answer(&Outcome::sent().answering(send.corr), now);
+        admission
+    }
+
+    #[test]
+    fn a_reused_number_is_not_taken_for_a_repeat() {
+        let (mut ledger, now) = (Ledger::default(), Instant::now());
+        let send = |corr, body: &str| Outbound { corr, body: body.into(), ..Outbound::default() };
+        assert_eq!(deliver(&mut ledger, &send(1, "a"), now), Admission::New);
+        assert!(matches!(deliver(&mut ledger, &send(1, "a"), now), Admission::Answered(result) if result.delivered));
+        assert_eq!(deliver(&mut ledger, &send(1, "b"), now), Admission::New);
+        assert_eq!(deliver(&mut ledger, &send(1, "b"), now + ANONYMOUS_MEMORY), Admission::New);
+        assert_eq!(deliver(&mut ledger, &send(-1, "alert"), now), Admission::New);
+        assert_eq!(deliver(&mut ledger, &send(-1, "alert"), now), Admission::New);
+    }
+
+    #[test]
+    fn stays_bounded_against_a_node_that_never_settles_or_never_stops() {
+        let (mut ledger, now) = (Ledger::default(), Instant::now());
+        let send = |corr: usize| Outbound { corr: corr as i64, ..Outbound::default() };
+        (0..=MAX_UNSETTLED).for_each(|corr| drop(deliver(&mut ledger, &send(corr), now)));
+        assert_eq!(ledger.unsettled.len(), MAX_UNSETTLED);
+
+        let mut ledger = Ledger::default();
+        (0..MAX_OPEN).for_each(|corr| assert_eq!(ledger.admit(&send(corr), now), Admission::New));
+        assert!(matches!(ledger.admit(&send(MAX_OPEN), now), Admission::Answered(result) if !result.delivered));
+    }
+}

@@ -1,0 +1,61 @@
+use std::collections::BTreeMap;
+
+use switchyard_plugin_protocol::{Cursor, MAX_CHECKPOINTS, PluginFrame};
+use tokio::{sync::mpsc, time::Instant};
+
+use crate::{
+    ledger::Ledger,
+    node::{Command, Room},
+    outbox::Outbox,
+};
+
+/// What outlives a connection.
+pub(crate) struct Memory {
+    pub(super) outbox: Outbox,
+    pub(super) ledger: Ledger,
+    pub(super) checkpoints: BTreeMap<String, String>,
+    pub(super) room: Room,
+    pub(super) sender: mpsc::UnboundedSender<Command>,
+    pub(super) commands: mpsc::UnboundedReceiver<Command>,
+}
+
+impl Memory {
+    pub(crate) fn new() -> Self {
+        let (sender, commands) = mpsc::unbounded_channel();
+        let (outbox, ledger, checkpoints, room) = Default::default();
+        Self { outbox, ledger, checkpoints, room, sender, commands }
+    }
+
+    /// Takes in what the adapter said as its connection ended. A failure that the next connection heard of would be
+    /// taken for the result of the node's new attempt.
+    pub(crate) fn disconnect(&mut self, now: Instant) {
+        while let Ok(command) = self.commands.try_recv() {
+            match command {
+                Command::Submit(submission) => self.outbox.push(submission),
+                Command::Answer(result) => self.ledger.answer(&result, now),
+                Command::Report(_) | Command::Gauges(_) => {}
+            }
+        }
+        self.outbox.rewind();
+    }
+
+    pub(crate) fn unacknowledged(&self) -> usize {
+        self.outbox.len()
+    }
+
+    /// Keeps our own copy current, for a backend that is opened again under the same lease.
+    pub(super) fn note_checkpoint(&mut self, frame: &PluginFrame) {
+        let (key, value) = match frame {
+            PluginFrame::Checkpoint { key, value, .. } => (key, value.as_ref()),
+            PluginFrame::Inbound(message) => match &message.cursor {
+                Some(Cursor { key, value }) => (key, Some(value)),
+                None => return,
+            },
+            _ => return,
+        };
+        self.checkpoints.remove(key);
+        if let Some(value) = value.filter(|_| self.checkpoints.len() < MAX_CHECKPOINTS) {
+            self.checkpoints.insert(key.clone(), value.clone());
+        }
+    }
+}

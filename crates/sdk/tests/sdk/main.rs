@@ -1,0 +1,6 @@
+#![cfg(test)]
+
+mod inbound;
+mod lifecycle;
+mod outbound;
+mod rig;
