@@ -1,12 +1,16 @@
 //! Runs the model's validator, and leads each of its findings back to a line.
 
-use std::{collections::HashMap, slice};
+use std::{
+    collections::{HashMap, HashSet},
+    slice,
+};
 
 use switchyard_model::{Kind, Owner, Problem, Resource, Severity, unresolved_refs, validate};
 
 use crate::{
     diagnostic::Report,
     field::{Dialect, Field},
+    limits::MAX_DIAGNOSTICS,
 };
 
 /// A resource, and where it was written.
@@ -29,7 +33,9 @@ impl<'a> Found<'a> {
     }
 
     fn report(&self, problems: Vec<Problem>) {
-        for problem in problems {
+        // Finding a line takes time, which is wasted on what will not be shown.
+        let (errors, warnings): (Vec<_>, Vec<_>) = problems.into_iter().partition(|p| p.severity == Severity::Error);
+        for problem in [errors, warnings].into_iter().flat_map(|list| list.into_iter().take(MAX_DIAGNOSTICS + 1)) {
             self.locate(&problem.field).report(problem.severity, problem.message, problem.remedy);
         }
     }
@@ -52,5 +58,22 @@ pub(crate) fn references(all: &[Found]) {
     let adapters = resources.filter(|resource| resource.kind() == Kind::Adapter).map(Resource::name).collect();
     for found in all {
         found.report(unresolved_refs(slice::from_ref(&found.resource), &adapters, Severity::Error));
+    }
+    warn_of_disabled_destinations(all);
+}
+
+fn warn_of_disabled_destinations(all: &[Found]) {
+    let is_disabled = |resource: &&Resource| matches!(resource, Resource::Adapter(adapter) if !adapter.spec.enabled);
+    let disabled: HashSet<_> =
+        all.iter().map(|found| &found.resource).filter(is_disabled).map(Resource::name).collect();
+    for found in all {
+        let Resource::Route(route) = &found.resource else { continue };
+        for (index, destination) in route.spec.destinations.iter().enumerate() {
+            if disabled.contains(destination.adapter()) {
+                let message =
+                    format!("{:?} is disabled, so its messages wait until they expire", destination.adapter());
+                found.locate(&format!("spec.destinations[{index}]")).warn(message, "enable it, or remove this entry");
+            }
+        }
     }
 }

@@ -24,18 +24,17 @@ pub(crate) fn read(paths: &[PathBuf], report: &Report) -> Vec<Document> {
             continue;
         }
         match read_up_to(&file, MAX_FILE_BYTES) {
+            Ok(bytes) if bytes.is_empty() => report.add(empty(&file)),
             Ok(bytes) => documents.extend(yaml::parse(&file.to_string_lossy(), &bytes, report)),
             Err(error) => report.add(unreadable(&file, &error)),
         }
     }
     if let Some(path) = paths.first().filter(|_| documents.is_empty() && !report.has_errors()) {
-        let path_name = path.to_string_lossy();
         report.add(if path.is_dir() {
             let remedy = "add a .yaml, .yml or .json file; subfolders are not read";
-            Diagnostic::of_file(&path_name, "the folder holds no configuration", remedy).into_warning()
+            Diagnostic::of_file(&path.to_string_lossy(), "the folder holds no configuration", remedy).into_warning()
         } else {
-            // A reload of a file that is half saved must not remove every route.
-            Diagnostic::of_file(&path_name, "the file is empty", "for a node without routes, write `routes: []`")
+            empty(path)
         });
     }
     documents
@@ -65,6 +64,15 @@ fn is_configuration(path: &Path) -> bool {
     let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     let known = path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)));
     !hidden && known && fs::metadata(path).map_or(true, |metadata| metadata.is_file())
+}
+
+/// An error, because a reload of a file that is half saved must not remove its routes.
+fn empty(path: &Path) -> Diagnostic {
+    Diagnostic::of_file(
+        &path.to_string_lossy(),
+        "the file is empty",
+        "remove it, or write `[]` in it to say so on purpose",
+    )
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {

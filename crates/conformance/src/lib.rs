@@ -143,8 +143,7 @@ impl<'a> Examination<'a> {
                 || self.findings.get(topic).is_some_and(|finding| finding.verdict == Verdict::Fail)
         };
         let not_offered = self.hello.as_ref().and_then(|hello| topic.not_offered_by(hello));
-        not_offered
-            .or_else(|| topic.prerequisites().into_iter().find(has_failed).map(|topic| format!("{topic} failed")))
+        not_offered.or_else(|| topic.prerequisites().find(has_failed).map(|topic| format!("{topic} failed")))
     }
 
     fn finding(&self, topic: Topic) -> Finding {

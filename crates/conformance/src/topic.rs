@@ -77,17 +77,21 @@ impl Topic {
     }
 
     /// The checks after whose failure this one would only fail for the same cause.
-    pub(crate) fn prerequisites(self) -> Vec<Self> {
-        let chain = [Self::Attach, Self::Hello, Self::Health, Self::Send];
-        let needed = match self {
-            Self::Attach => 0,
-            Self::Hello => 1,
-            Self::Frames | Self::Health | Self::Refusal | Self::Standby => 2,
-            Self::Send | Self::Inbound | Self::Ping | Self::UnknownFrames | Self::Checkpoints => 3,
-            Self::Shutdown | Self::Terminate | Self::Disconnect | Self::LeaseExpiry => 3,
-            _ => 4,
-        };
-        chain[..needed].to_vec()
+    pub(crate) fn prerequisites(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(self.prerequisite(), |topic| topic.prerequisite())
+    }
+
+    fn prerequisite(self) -> Option<Self> {
+        Some(match self {
+            Self::Attach => return None,
+            Self::Hello => Self::Attach,
+            Self::Frames | Self::Health | Self::Refusal | Self::Standby => Self::Hello,
+            Self::Send | Self::Inbound | Self::Ping | Self::Checkpoints => Self::Health,
+            Self::Shutdown | Self::Terminate | Self::Disconnect | Self::LeaseExpiry => Self::Health,
+            Self::UnknownFrames => Self::Ping,
+            Self::UnknownKeys | Self::Burst | Self::MaxPayload | Self::Attachments | Self::PlainV1 => Self::Send,
+            Self::Ack | Self::Credit | Self::Results | Self::Repeat | Self::Envelope | Self::Drain => Self::Send,
+        })
     }
 }
 

@@ -15,11 +15,10 @@ pub(super) fn refuse_unsupported(top: &mut Section) {
         ("public_services", "public services"),
         ("transport_budgets", "transport budgets"),
         ("alerts", "alerts"),
+        ("rate_limit", "rate limits"),
+        ("trust", "trust domains"),
     ] {
-        let field = top.get(key);
-        if !field.is_blank() {
-            field.unsupported(feature, "remove this section, if the node may run without it");
-        }
+        refuse_section(&top.get(key), feature);
     }
     discovery(&top.get("discovery"));
     logging(&top.get("logging"));
@@ -28,10 +27,28 @@ pub(super) fn refuse_unsupported(top: &mut Section) {
     security.finish();
 }
 
+pub(super) fn refuse_section(field: &Field, feature: &str) {
+    if !field.is_blank() {
+        field.unsupported(feature, "remove this section, if the node may run without it");
+    }
+}
+
 /// Returns the identity mode for routes that name none.
 pub(super) fn privacy(field: &Field) -> Option<IdentityMode> {
     let mut privacy = field.section(Relayfabric);
+    // The specification spells several of these in one way in §58 and in another in §112.11.
     let identity_mode = decode::identity_mode(&privacy.get("default_identity_mode"));
+    let respelled = privacy.get("identity_mode");
+    let respelled_mode = decode::identity_mode(&respelled);
+    if identity_mode.zip(respelled_mode).is_some_and(|(one, other)| one != other) {
+        respelled.error("default_identity_mode gives another mode", "keep one of the two");
+    }
+    let aliases = privacy.get("aliases");
+    if aliases.word().is_some_and(|scope| scope != "route_scoped") {
+        aliases.unsupported("aliases that are the same on every route", "remove it, or set it to route_scoped");
+    }
+    only(&privacy.get("expose_native_identifiers"), false, "showing native identifiers");
+    only(&privacy.get("expose_location"), true, "removing locations from messages");
     only(&privacy.get("route_scoped_aliases"), true, "aliases that are the same on every route");
     only(&privacy.get("identity_linking"), false, "linked identities");
     security_mode(&privacy.get("minimum_security"));
@@ -39,7 +56,7 @@ pub(super) fn privacy(field: &Field) -> Option<IdentityMode> {
     privacy.get("allow_gateway_decryption").flag();
     privacy.get("allow_protocol_downgrade").flag();
     privacy.finish();
-    identity_mode
+    identity_mode.or(respelled_mode)
 }
 
 /// `translate` is the specification's older name for `gateway`.
@@ -74,9 +91,10 @@ fn logging(field: &Field) {
     let mut logging = field.section(Relayfabric);
     only(&logging.get("content"), false, "logging the content of messages");
     // The node logs no native identifier at all, which keeps the promise of each of these.
-    let identifiers = logging.get("native_identifiers");
-    if identifiers.word().is_some_and(|word| !["hash", "hmac", "none", "false"].contains(&word)) {
-        identifiers.unsupported("logging native identifiers", "remove it, or set it to hmac");
+    for identifiers in [logging.get("native_identifiers"), logging.get("identifiers")] {
+        if identifiers.word().is_some_and(|word| !["hash", "hmac", "none", "false"].contains(&word)) {
+            identifiers.unsupported("logging native identifiers", "remove it, or set it to hmac");
+        }
     }
     let retention = logging.get("retention");
     if retention.period().is_some() {

@@ -21,6 +21,7 @@ pub(super) fn route<'a>(field: &Field<'a>, default_mode: Option<IdentityMode>) -
     let record = decode::properties(&mut section, &ROUTE_SPEC);
     features::security_mode(&section.get("security_mode"));
     section.get("allow_gateway_decryption").flag();
+    features::refuse_section(&section.get("trust"), "trust domains");
     section.finish();
     if !field.is_mapping() {
         return None;

@@ -8,7 +8,7 @@ use std::{
 use granit_parser::{Event, Marker, Options, Parser, ScalarStyle, Span, StrInput, Tag};
 
 use super::{
-    Document, Node, Scalar, Value, join_key,
+    Document, Fatal, Node, Scalar, Value, join_key,
     scalar::Style,
     syntax::{self, USE_QUOTES},
 };
@@ -20,7 +20,7 @@ use crate::{
 
 const MERGE_KEY: &str = "<<";
 
-pub(super) fn build(file: &str, text: &str, report: &Report, documents: &mut Vec<Document>) -> Result<(), Diagnostic> {
+pub(super) fn build(file: &str, text: &str, report: &Report, documents: &mut Vec<Document>) -> Result<(), Fatal> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     let is_json = serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
@@ -88,18 +88,20 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn next(&mut self) -> Result<(Event<'a>, Span), Diagnostic> {
+    fn next(&mut self) -> Result<(Event<'a>, Span), Fatal> {
         match self.parser.next_event() {
             Some(Ok(event)) => Ok(event),
             Some(Err(error)) => {
                 let (message, remedy) = syntax::explain(&error, self.text);
-                Err(self.fault(position(error.marker()), message, remedy))
+                Err(self.fault(position(error.marker()), message, remedy).into())
             }
-            None => Err(Diagnostic::of_file(&self.file, "the file ends inside a value", "restore the rest of it")),
+            None => {
+                Err(Diagnostic::of_file(&self.file, "the file ends inside a value", "restore the rest of it").into())
+            }
         }
     }
 
-    fn node(&mut self, event: Event<'a>, span: Span) -> Result<(Node, Size), Diagnostic> {
+    fn node(&mut self, event: Event<'a>, span: Span) -> Result<(Node, Size), Fatal> {
         let at = position(&span.start);
         let anchor = event.anchor_id();
         // The tag is not quoted, because it is most likely a password or a node id that starts with '!'.
@@ -125,7 +127,7 @@ impl<'a> Builder<'a> {
             }
             Event::SequenceStart { .. } => self.list(at)?,
             Event::MappingStart { .. } => self.map(at)?,
-            _ => return Err(self.fault(at, "a value is missing", "add it")),
+            _ => return Err(self.fault(at, "a value is missing", "add it").into()),
         };
         if let Some(anchor) = anchor {
             self.anchors.insert(anchor, (value.clone(), size));
@@ -144,7 +146,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn list(&mut self, at: Position) -> Result<(Rc<Value>, Size), Diagnostic> {
+    fn list(&mut self, at: Position) -> Result<(Rc<Value>, Size), Fatal> {
         let mut size = Size::COLLECTION;
         self.spend(at, size)?;
         let mut items = Vec::new();
@@ -161,7 +163,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn map(&mut self, at: Position) -> Result<(Rc<Value>, Size), Diagnostic> {
+    fn map(&mut self, at: Position) -> Result<(Rc<Value>, Size), Fatal> {
         let mut size = Size::COLLECTION;
         self.spend(at, size)?;
         let (mut entries, mut merged, mut lines) = (Vec::new(), Vec::new(), HashMap::new());
@@ -170,6 +172,8 @@ impl<'a> Builder<'a> {
             if !event.is_node() {
                 break;
             }
+            let is_merge =
+                matches!(&event, Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } if value == MERGE_KEY);
             let (key, at) = (self.key(event, key_span)?, position(&key_span.start));
             self.path_bytes += key.len();
             self.trail.push(Step::Key(key.clone()));
@@ -181,7 +185,7 @@ impl<'a> Builder<'a> {
                 self.report.add(self.fault(at, message, USE_QUOTES).into_warning());
             }
             match lines.entry(key.clone()) {
-                _ if &*key == MERGE_KEY => self.merge(&node, at, &mut merged),
+                _ if is_merge => self.merge(&node, at, &mut merged),
                 Entry::Occupied(_) if self.report.is_full() => {}
                 Entry::Occupied(first) => {
                     let message = format!("the key is already set on line {}", first.get());
@@ -200,14 +204,14 @@ impl<'a> Builder<'a> {
         Ok((Rc::new(Value::Map(entries)), size))
     }
 
-    fn key(&mut self, event: Event<'a>, span: Span) -> Result<Rc<str>, Diagnostic> {
+    fn key(&mut self, event: Event<'a>, span: Span) -> Result<Rc<str>, Fatal> {
         let at = position(&span.start);
         let Event::Scalar { value, .. } = event else {
-            return Err(self.fault(at, "a key must be plain text", "quote a value that starts with '{' or '['"));
+            return Err(self.fault(at, "a key must be plain text", "quote a value that starts with '{' or '['").into());
         };
         if value.starts_with(|c: char| c.is_whitespace() && !c.is_ascii()) {
             let message = "the line is indented with a character that only looks like a space";
-            return Err(self.fault(at, message, "type the indentation again"));
+            return Err(self.fault(at, message, "type the indentation again").into());
         }
         self.spend(at, Size { bytes: value.len(), path_bytes: value.len(), ..Size::default() })?;
         Ok(value.into())
@@ -230,11 +234,11 @@ impl<'a> Builder<'a> {
         rest.strip_prefix(": #").is_some_and(|comment| comment.starts_with(char::is_alphanumeric))
     }
 
-    fn spend(&mut self, at: Position, size: Size) -> Result<(), Diagnostic> {
+    fn spend(&mut self, at: Position, size: Size) -> Result<(), Fatal> {
         self.spent.values += size.values;
         self.spent.bytes += size.bytes;
         let (message, remedy) = if self.trail.len() + size.depth > MAX_DEPTH {
-            (format!("values are nested more than {MAX_DEPTH} deep"), "flatten them")
+            syntax::too_deep()
         } else if self.path_bytes + size.path_bytes > MAX_PATH_BYTES {
             (format!("the keys that lead to a value are over {MAX_PATH_BYTES} bytes long"), "shorten them")
         } else if self.spent.values > MAX_VALUES {
@@ -250,7 +254,7 @@ impl<'a> Builder<'a> {
         } else {
             return Ok(());
         };
-        Err(self.fault(at, message, remedy))
+        Err(self.fault(at, message, remedy).into())
     }
 
     fn fault(&self, at: Position, message: impl Into<String>, remedy: &str) -> Diagnostic {

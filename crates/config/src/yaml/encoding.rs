@@ -1,7 +1,8 @@
+use super::Fatal;
 use crate::{Diagnostic, Position};
 
 /// Reads UTF-8 or UTF-16, with or without a byte order mark.
-pub(super) fn decode(file: &str, bytes: &[u8]) -> Result<String, Diagnostic> {
+pub(super) fn decode(file: &str, bytes: &[u8]) -> Result<String, Fatal> {
     let (text, whole) = match bytes {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
@@ -13,11 +14,11 @@ pub(super) fn decode(file: &str, bytes: &[u8]) -> Result<String, Diagnostic> {
     // The parser would take a NUL for the end of the file, and drop the rest in silence.
     if let Some((before, _)) = text.split_once('\0') {
         let remedy = "save it as UTF-8 text; if it was, it is damaged, so restore it";
-        return Err(Diagnostic::of_file(file, "the file holds a NUL byte", remedy).at(end_of(before)));
+        return Err(Diagnostic::of_file(file, "the file holds a NUL byte", remedy).at(end_of(before)).into());
     }
     if !whole {
         let message = "the text is neither UTF-8 nor UTF-16";
-        return Err(Diagnostic::of_file(file, message, "save the file as UTF-8").at(end_of(&text)));
+        return Err(Diagnostic::of_file(file, message, "save the file as UTF-8").at(end_of(&text)).into());
     }
     // Files that were joined with `cat` have a mark at the start of each part.
     Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))

@@ -11,6 +11,9 @@ pub(crate) use scalar::Scalar;
 
 use crate::{Diagnostic, Position, diagnostic::Report, limits::MAX_FILE_BYTES};
 
+/// Ends the reading of a file.
+type Fatal = Box<Diagnostic>;
+
 pub(crate) struct Document {
     pub(crate) file: Rc<str>,
     pub(crate) root: Node,
@@ -48,18 +51,18 @@ pub(crate) fn parse(file: &str, bytes: &[u8], report: &Report) -> Vec<Document> 
     let mut documents = Vec::new();
     let outcome = if bytes.len() > MAX_FILE_BYTES {
         let message = format!("the file is over the limit of {} MiB", MAX_FILE_BYTES >> 20);
-        Err(Diagnostic::of_file(file, message, "split it into several"))
+        Err(Diagnostic::of_file(file, message, "split it into several").into())
     } else {
         encoding::decode(file, bytes).and_then(|text| builder::build(file, &text, report, &mut documents))
     };
     if let Err(diagnostic) = outcome {
-        report.add(diagnostic);
+        report.add(*diagnostic);
     }
     documents
 }
 
 pub(crate) fn join_key(path: &str, key: &str) -> String {
-    // In `{password:hunter2}`, a missing space makes the secret part of the key.
-    let key = key.split_once([':', '=']).map_or_else(|| key.to_owned(), |(name, _)| format!("{name}…"));
+    // As in `{password:hunter2}`, a missing space or colon makes the secret part of the key.
+    let key = key.split_once([':', '=', ' ']).map_or_else(|| key.to_owned(), |(name, _)| format!("{name}…"));
     if path.is_empty() { key } else { format!("{path}.{key}") }
 }

@@ -1,11 +1,18 @@
 use granit_parser::{ErrorKind, ScanError};
 
+use crate::limits::MAX_DEPTH;
+
 pub(super) const USE_QUOTES: &str = "put the value in single quotes";
+
+pub(super) fn too_deep() -> (String, &'static str) {
+    (format!("values are nested more than {MAX_DEPTH} deep"), "flatten them")
+}
 
 /// A message and a remedy. Neither quotes the line, which may hold a secret.
 pub(super) fn explain(error: &ScanError, text: &str) -> (String, &'static str) {
     let line = text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
     let (message, remedy) = match error.kind() {
+        ErrorKind::RecursionLimitExceeded => return too_deep(),
         ErrorKind::TabNotAllowed
         | ErrorKind::TabInBlockIndentation
         | ErrorKind::TabInIndentation

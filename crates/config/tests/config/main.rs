@@ -1,0 +1,10 @@
+// Helpers outside `#[test]` functions may panic too.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod files;
+mod manifests;
+mod properties;
+mod relayfabric;
+mod secrets;
+mod support;
+mod yaml;
