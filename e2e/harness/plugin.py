@@ -44,6 +44,7 @@ class Plugin:
         self._sequence = itertools.count(1)
         self._last_seq = 0
         self._unsent = bytearray()
+        self._finishing = False
         self._changed = threading.Condition()
         self._stream = stream
         self._stream.setblocking(False)
@@ -55,6 +56,8 @@ class Plugin:
 
     def write(self, data: bytes) -> None:
         with self._changed:
+            if self._finishing:
+                return
             idle = not self._unsent
             self._unsent += data
             if idle and not self.closed:
@@ -166,6 +169,13 @@ class Plugin:
         cause = "the connection closed" if self.closed else f"{timeout:g} s passed"
         raise AssertionError(f"{cause} while {self.name} waited for {what}; frames (count, last): {abridged(seen)}")
 
+    def finish(self) -> None:
+        """Writes what is left and then half-closes, as a plugin does once it has drained."""
+        with self._changed:
+            self._finishing = True
+            if not self.closed:
+                self._ringer.send(b"!")
+
     def close(self) -> None:
         """Hangs up at once, as a crash would."""
         with self._changed:
@@ -219,6 +229,8 @@ class Plugin:
             if self._unsent:
                 del self._unsent[: self._stream.send(self._unsent[: 1 << 18])]
                 self._changed.notify_all()
+            if self._finishing and not self._unsent:
+                self._stream.shutdown(socket.SHUT_WR)
 
     def _record(self, frame: Frame) -> None:
         with self._changed:

@@ -5,6 +5,8 @@ import os
 import secrets
 import shutil
 import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,6 +91,26 @@ class Database:
         options = ["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--set=ON_ERROR_STOP=1"]
         output = run([installed("psql"), *options, "--field-separator=\t", self.url], input=query).stdout
         return [line.split("\t") for line in output.splitlines()]
+
+    @contextmanager
+    def stalled(self, event: str) -> Iterator[Callable[[], object]]:
+        """Stops each statement that has done `event`, such as `INSERT ON messages`, just short of its commit.
+
+        It yields a function that waits until one is stopped. At the end of the block they all go on.
+        """
+        self.sql(f"""
+            CREATE TABLE stall AS SELECT;
+            CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                WHILE EXISTS (SELECT FROM stall) LOOP PERFORM pg_sleep(0.02); END LOOP;
+                RETURN NULL;
+            END $$;
+            CREATE TRIGGER stall AFTER {event} FOR EACH ROW EXECUTE FUNCTION stall();
+        """)
+        sleepers = f"SELECT pid FROM pg_stat_activity WHERE datname = '{self.name}' AND wait_event = 'PgSleep'"
+        try:
+            yield lambda: wait_for(lambda: self.sql(sleepers), what=f"a statement to {event}")
+        finally:
+            self.sql("DELETE FROM stall")
 
     def dump(self) -> str:
         return run([installed("pg_dump"), self.url]).stdout
