@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use switchyard_model::{DeliveryId, Endpoint, MessageId, NativeMetadata, Priority, Refusal};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 /// Messages in one batch, pull or acknowledgement.
 pub const MAX_BATCH: usize = 1000;
@@ -92,6 +92,23 @@ pub struct Pull {
 impl Default for Pull {
     fn default() -> Self {
         Self { max: 100, wait_secs: 0, lease_secs: 30 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct StreamOptions {
+    /// The stream waits while this many of its deliveries are unsettled: 1 to 1000; by default, 100.
+    pub max: u32,
+    /// A delivery that is not acknowledged within this time is handed out again: 1 to 600; by default, 30.
+    pub lease_secs: u32,
+}
+
+impl Default for StreamOptions {
+    fn default() -> Self {
+        let Pull { max, lease_secs, .. } = Pull::default();
+        Self { max, lease_secs }
     }
 }
 

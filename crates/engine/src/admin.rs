@@ -2,10 +2,12 @@
 
 mod endpoints;
 mod queue;
+mod reader;
 mod resources;
 mod send;
 mod status;
 mod tokens;
 
+pub use reader::Reader;
 pub(crate) use status::AdapterBook;
 pub use tokens::Principal;

@@ -36,7 +36,7 @@ use switchyard_store::Store;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use crate::{
-    admin::Principal,
+    admin::{Principal, Reader},
     catalog::Served,
     committer::{Item, Ticket},
     conveyor::{Bus, BusEvent},

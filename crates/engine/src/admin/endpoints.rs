@@ -33,7 +33,7 @@ fn parse_lease(text: &str) -> Option<Lease> {
     Some((DeliveryId(id.parse().ok()?), Timestamp::from_millisecond(until.parse().ok()?).ok()?))
 }
 
-fn endpoint(name: &str) -> Result<Endpoint> {
+pub(super) fn endpoint(name: &str) -> Result<Endpoint> {
     Endpoint::new(API_ADAPTER, name).map_err(|error| Error::BadRequest(error.to_string()))
 }
 
@@ -101,7 +101,7 @@ impl Engine {
     }
 
     /// A reader that mistypes its endpoint is told, and does not wait for ever.
-    async fn require_route_to(&self, endpoint: &Endpoint) -> Result<()> {
+    pub(super) async fn require_route_to(&self, endpoint: &Endpoint) -> Result<()> {
         let is_routed = |served: &crate::Served| {
             let leads_here = |(_, resource): &(_, Resource)| matches!(resource, Resource::Route(route) if route.spec.destinations.contains(endpoint));
             served.resources.values().any(leads_here)

@@ -10,7 +10,7 @@ use switchyard_api::{PluginHealth, PluginStatus, RouteList, RouteRender, RouteSt
 use switchyard_model::{Owner, Resource};
 use tokio::sync::watch;
 
-use crate::{Engine, Result, catalog::ROUTER_SILENCE, lock};
+use crate::{Engine, Error, Result, catalog::ROUTER_SILENCE, lock};
 
 /// Gauges that an adapter has not repeated for this long are hidden.
 const GAUGE_LIFETIME_SECS: u64 = 600;
@@ -37,6 +37,14 @@ impl Engine {
 
     pub fn is_ready(&self) -> bool {
         self.store_is_up() && !self.draining.is_cancelled()
+    }
+
+    /// Refuses to begin something long on a router that is stopping.
+    pub fn require_running(&self) -> Result<()> {
+        if self.draining.is_cancelled() {
+            return Err(Error::Unavailable("this router is stopping; connect again".to_owned()));
+        }
+        Ok(())
     }
 
     pub(crate) fn store_is_up(&self) -> bool {

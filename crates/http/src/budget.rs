@@ -1,0 +1,85 @@
+//! Memory that requests share.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+use bytes::Bytes;
+
+use crate::limits::{BUDGET_BYTES, FREE_BYTES};
+
+#[derive(Clone, Default)]
+pub(crate) struct Budget {
+    spent: Arc<AtomicUsize>,
+}
+
+/// One request's part of a budget, given back when it is dropped.
+pub(crate) struct Charge {
+    budget: Budget,
+    bytes: usize,
+}
+
+impl Budget {
+    pub(crate) fn charge(&self) -> Charge {
+        Charge { budget: self.clone(), bytes: 0 }
+    }
+
+    pub(crate) fn is_overspent(&self) -> bool {
+        self.spent.load(Ordering::Relaxed) > BUDGET_BYTES
+    }
+
+    /// An answer that counts against the budget until the client has taken it or has gone.
+    pub(crate) fn hold(&self, answer: Vec<u8>) -> Bytes {
+        let mut charge = self.charge();
+        charge.add(answer.len());
+        Bytes::from_owner(Held { answer, _charge: charge })
+    }
+}
+
+impl Charge {
+    /// Whether the request may go on.
+    pub(crate) fn add(&mut self, bytes: usize) -> bool {
+        let before = self.counted();
+        self.bytes += bytes;
+        self.budget.spent.fetch_add(self.counted() - before, Ordering::Relaxed);
+        self.counted() == 0 || !self.budget.is_overspent()
+    }
+
+    fn counted(&self) -> usize {
+        self.bytes.saturating_sub(FREE_BYTES)
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.budget.spent.fetch_sub(self.counted(), Ordering::Relaxed);
+    }
+}
+
+struct Held {
+    answer: Vec<u8>,
+    _charge: Charge,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.answer
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spent_budget_stops_only_large_requests_and_only_while_it_is_spent() {
+        let budget = Budget::default();
+        let mut hog = budget.charge();
+        assert!(hog.add(BUDGET_BYTES + FREE_BYTES));
+        assert!(budget.charge().add(FREE_BYTES));
+        assert!(!budget.charge().add(FREE_BYTES + 1));
+        drop(hog);
+        assert!(budget.charge().add(BUDGET_BYTES));
+    }
+}

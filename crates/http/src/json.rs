@@ -1,0 +1,103 @@
+//! Parsing JSON from a client, at a cost that is known beforehand and with errors that quote no value.
+
+use serde::de::DeserializeOwned;
+use serde_json::error::Category;
+use switchyard_model::nearest;
+
+use crate::{
+    limits::{MAX_JSON_DEPTH, MAX_JSON_VALUES},
+    problem::{Problem, Result},
+};
+
+/// The text without what an editor leaves before it.
+pub(crate) fn trimmed(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii_start()
+}
+
+/// At least the number of values in `text`. It allocates nothing, and leaves the syntax to the parser.
+pub(crate) fn count_values(text: &[u8]) -> Result<usize> {
+    let (mut values, mut depth, mut in_string, mut escaped) = (1, 0_usize, false, false);
+    for &byte in text {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = in_string,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b',' => values += 1,
+            b'[' | b'{' if depth == MAX_JSON_DEPTH => {
+                return Err(Problem::bad_request(format!("the body nests deeper than {MAX_JSON_DEPTH} levels")));
+            }
+            b'[' | b'{' => (values, depth) = (values + 1, depth + 1),
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    if values > MAX_JSON_VALUES {
+        return Err(Problem::too_large(format!("the body has {values} JSON values; the limit is {MAX_JSON_VALUES}")));
+    }
+    Ok(values)
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
+    let malformed = |error: &serde_json::Error| Problem::bad_request(format!("the body is not valid JSON: {error}"));
+    let mut reader = serde_json::Deserializer::from_slice(text);
+    let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.inner().classify() {
+        Category::Data => {
+            let message = error.inner().to_string();
+            let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
+            misfit("the body", error.path(), message)
+        }
+        _ => malformed(error.inner()),
+    })?;
+    reader.end().map_err(|error| malformed(&error))?;
+    Ok(value)
+}
+
+/// Rewords one of serde's errors, which quote what they found. That may be a message's text, and of any length.
+pub(crate) fn misfit(whole: &str, path: &serde_path_to_error::Path, message: &str) -> Problem {
+    let place = if path.iter().next().is_some() { clipped(&path.to_string(), 100) } else { whole.to_owned() };
+    let fault = match message.rsplit_once(", expected ") {
+        Some((found, expected)) => match found.strip_prefix("unknown field ") {
+            Some(field) => {
+                match nearest(&clipped(field.trim_matches('`'), 100), expected.split('`').skip(1).step_by(2)) {
+                    Some(known) => format!("unknown field; did you mean `{known}`?"),
+                    None => format!("unknown field; expected {expected}"),
+                }
+            }
+            None => format!("expected {expected}"),
+        },
+        None => message.to_owned(),
+    };
+    Problem::bad_request(format!("{place}: {}", clipped(&fault, 400)))
+}
+
+fn clipped(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use switchyard_api::NewMessage;
+
+    use super::*;
+
+    #[test]
+    fn brackets_and_commas_in_strings_are_not_structure() {
+        let text = format!(r#"["{}\"\\", "a,b"]"#, "[".repeat(1000));
+        assert_eq!(count_values(text.as_bytes()).unwrap(), 3);
+        assert!(count_values("[".repeat(MAX_JSON_DEPTH).as_bytes()).is_ok());
+        assert!(count_values("[".repeat(MAX_JSON_DEPTH + 1).as_bytes()).is_err());
+    }
+
+    #[test]
+    fn an_error_names_the_field_and_not_its_value() {
+        for field in ["priority", "ttl_secs", "reply_to", "created_at", "attachments", "native", "source"] {
+            let text = format!(r#"[{{"{field}": "secret, expected secret at line 1"}}]"#);
+            let refusal = parse::<Vec<NewMessage>>(text.as_bytes()).unwrap_err().into_json();
+            assert!(refusal.contains(&format!("[0].{field}: ")) && !refusal.contains("secret"), "{refusal}");
+        }
+    }
+}

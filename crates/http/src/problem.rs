@@ -1,0 +1,123 @@
+//! Errors as RFC 9457 has them.
+
+use axum::{
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use switchyard_api::ProblemDetails;
+use switchyard_config::Diagnostics;
+use switchyard_engine::Error;
+use switchyard_model::Refusal;
+
+pub(crate) const MEDIA_TYPE: &str = "application/problem+json";
+
+pub(crate) type Result<T> = std::result::Result<T, Problem>;
+
+#[derive(Debug)]
+pub(crate) struct Problem {
+    status: StatusCode,
+    code: &'static str,
+    detail: String,
+    errors: Vec<String>,
+}
+
+impl Problem {
+    pub(crate) fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
+        Self { status, code, detail: detail.into(), errors: Vec::new() }
+    }
+
+    pub(crate) fn bad_request(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "BAD_REQUEST", detail)
+    }
+
+    pub(crate) fn not_found(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "NOT_FOUND", detail)
+    }
+
+    pub(crate) fn too_large(detail: impl Into<String>) -> Self {
+        Self::refusal(Refusal::PayloadTooLarge, detail.into())
+    }
+
+    pub(crate) fn too_slow(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::REQUEST_TIMEOUT, "TOO_SLOW", detail)
+    }
+
+    pub(crate) fn busy(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "BUSY", detail)
+    }
+
+    pub(crate) fn internal(cause: impl std::fmt::Display) -> Self {
+        tracing::error!(%cause, "an admin request failed");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "INTERNAL", cause.to_string())
+    }
+
+    pub(crate) fn refusal(reason: Refusal, detail: String) -> Self {
+        let status = match reason {
+            Refusal::Malformed => StatusCode::BAD_REQUEST,
+            Refusal::PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Refusal::NoRoute | Refusal::IdempotencyConflict => StatusCode::UNPROCESSABLE_ENTITY,
+        };
+        Self::new(status, reason.as_str(), detail)
+    }
+
+    fn invalid(errors: Vec<String>) -> Self {
+        let detail = "the configuration is not valid, so nothing was changed";
+        Self { errors, ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, "INVALID", detail) }
+    }
+
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    pub(crate) fn into_json(self) -> String {
+        let Self { status, code, detail, errors } = self;
+        let title = status.canonical_reason().unwrap_or_default().to_owned();
+        let details = ProblemDetails { status: status.as_u16(), title, code: code.to_owned(), detail, errors };
+        serde_json::to_string(&details).unwrap_or_default()
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let (status, code) = match &error {
+            Error::BadRequest(_) => (StatusCode::BAD_REQUEST, "BAD_REQUEST"),
+            Error::NotFound(_) => (StatusCode::NOT_FOUND, "NOT_FOUND"),
+            Error::Conflict(_) => (StatusCode::CONFLICT, "CONFLICT"),
+            Error::NodeFull => (StatusCode::SERVICE_UNAVAILABLE, "NODE_FULL"),
+            Error::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
+            Error::Unknown(_) => (StatusCode::SERVICE_UNAVAILABLE, "UNKNOWN"),
+            Error::Internal(_) => return Self::internal(error),
+            Error::Invalid(faults) => {
+                let describe = |fault: &switchyard_model::Problem| {
+                    format!("{}: {}: {}; {}", fault.resource, fault.field, fault.message, fault.remedy)
+                };
+                return Self::invalid(faults.iter().map(describe).collect());
+            }
+        };
+        Self::new(status, code, error.to_string())
+    }
+}
+
+impl From<Diagnostics> for Problem {
+    fn from(diagnostics: Diagnostics) -> Self {
+        Self::invalid(diagnostics.to_string().lines().map(str::to_owned).collect())
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = self.status;
+        let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], self.into_json()).into_response();
+        let mut set = |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
+        match status {
+            StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, "Bearer"),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => set(header::RETRY_AFTER, "1"),
+            _ => None,
+        };
+        // These may leave a body unread, which ends the connection. A client that is not told would use it again.
+        if matches!(status.as_u16(), 401 | 403 | 408 | 413 | 415 | 429) {
+            set(header::CONNECTION, "close");
+        }
+        response
+    }
+}

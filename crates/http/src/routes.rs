@@ -1,0 +1,104 @@
+//! The operations, a file for each group. One list of them yields both the routers and the OpenAPI description.
+
+mod attach;
+mod description;
+mod endpoints;
+mod messages;
+mod node;
+mod queue;
+mod resources;
+mod tokens;
+
+use std::{ops::Deref, sync::Arc};
+
+use axum::{Router, http::StatusCode, middleware};
+use tokio::sync::Mutex;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use crate::{Api, access, budget::Budget, problem::Problem};
+
+/// What every handler can reach.
+#[derive(Clone)]
+pub(crate) struct Context {
+    api: Arc<Api>,
+    pub(crate) uploads: Budget,
+    deliveries: Budget,
+    /// Manifests may grow manyfold as they are parsed, so they take turns.
+    manifest_turn: Arc<Mutex<()>>,
+}
+
+impl Context {
+    pub(crate) fn new(api: Api) -> Self {
+        Self {
+            api: Arc::new(api),
+            uploads: Budget::default(),
+            deliveries: Budget::default(),
+            manifest_turn: Arc::default(),
+        }
+    }
+}
+
+impl Deref for Context {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+type Routes = OpenApiRouter<Context>;
+
+fn for_anyone() -> Routes {
+    Routes::new().routes(routes!(node::health)).routes(routes!(node::ready))
+}
+
+/// Each of these checks its caller itself.
+fn for_adapters() -> Routes {
+    Routes::new().routes(routes!(attach::attach))
+}
+
+fn for_admins() -> Routes {
+    Routes::new()
+        .routes(routes!(node::metrics))
+        .routes(routes!(description::openapi))
+        .routes(routes!(node::status))
+        .routes(routes!(node::plugins))
+        .routes(routes!(node::routes))
+        .routes(routes!(node::reload))
+        .routes(routes!(queue::queue))
+        .routes(routes!(queue::retry))
+        .routes(routes!(queue::purge))
+        .routes(routes!(messages::send))
+        .routes(routes!(messages::trace))
+        .routes(routes!(endpoints::pull))
+        .routes(routes!(endpoints::ack))
+        .routes(routes!(endpoints::nack))
+        .routes(routes!(endpoints::stream))
+        .routes(routes!(resources::list_resources, resources::apply_resources))
+        .routes(routes!(resources::delete_resources))
+        .routes(routes!(resources::get_resource, resources::delete_resource))
+        .routes(routes!(tokens::list_tokens, tokens::create_token))
+        .routes(routes!(tokens::revoke_token))
+}
+
+/// For the socket and the admin listener.
+pub(crate) fn admin(context: &Context) -> Router {
+    let guard = middleware::from_fn_with_state(context.clone(), access::admins_only);
+    let routes = for_admins().route_layer(guard).merge(for_adapters()).merge(for_anyone());
+    finish(routes, context, "there is no such path; /v1/openapi.json lists them")
+}
+
+pub(crate) fn metrics(context: &Context) -> Router {
+    let routes = for_anyone().routes(routes!(node::metrics));
+    finish(routes, context, "this listener serves only /healthz, /readyz and /metrics")
+}
+
+fn finish(routes: Routes, context: &Context, unknown_path: &'static str) -> Router {
+    let wrong_method = "this path does not take that method; the Allow header lists those that it does";
+    Router::from(routes)
+        .fallback(async move || Problem::not_found(unknown_path))
+        .method_not_allowed_fallback(async move || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "BAD_REQUEST", wrong_method)
+        })
+        .with_state(context.clone())
+}

@@ -1,0 +1,90 @@
+//! The node as a whole.
+
+use std::collections::BTreeMap;
+
+use axum::{
+    Json,
+    extract::State,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use switchyard_api::{PluginStatus, Probe, Reloaded, RouteList, Status};
+
+use super::Context;
+use crate::{extract::NoQuery, problem::Result};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+fn probe(status: &str) -> Json<Probe> {
+    Json(Probe { status: status.to_owned() })
+}
+
+/// Whether the process answers.
+#[utoipa::path(
+    get, path = "/healthz", tag = "node", security(()),
+    responses((status = OK, description = "It does, even without its store", body = Probe)),
+)]
+pub(super) async fn health() -> Json<Probe> {
+    probe("ok")
+}
+
+/// Whether the node should be sent traffic.
+#[utoipa::path(
+    get, path = "/readyz", tag = "node", security(()),
+    responses(
+        (status = OK, description = "It is ready", body = Probe),
+        (status = SERVICE_UNAVAILABLE, description = "It is stopping, or its store is down", body = Probe),
+    ),
+)]
+pub(super) async fn ready(State(context): State<Context>) -> Response {
+    if context.engine.is_ready() {
+        probe("ready").into_response()
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "1")], probe("unavailable")).into_response()
+    }
+}
+
+/// This router's metrics.
+#[utoipa::path(
+    get, path = "/metrics", tag = "node",
+    responses((status = OK, description = "OpenMetrics", body = String, content_type = "application/openmetrics-text")),
+)]
+pub(super) async fn metrics(State(context): State<Context>) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, OPEN_METRICS)], context.engine.metrics())
+}
+
+/// The node, its routers, its adapters and its queue.
+#[utoipa::path(
+    get, path = "/v1/status", tag = "node",
+    responses((status = OK, description = "The node's state", body = Status)),
+)]
+pub(super) async fn status(State(context): State<Context>) -> Result<Json<Status>> {
+    Ok(Json(context.engine.status().await?))
+}
+
+/// The adapters and their health.
+#[utoipa::path(
+    get, path = "/v1/plugins", tag = "node",
+    responses((status = OK, description = "Each adapter by name", body = BTreeMap<String, PluginStatus>)),
+)]
+pub(super) async fn plugins(State(context): State<Context>) -> Result<Json<BTreeMap<String, PluginStatus>>> {
+    Ok(Json(context.engine.plugins().await?))
+}
+
+/// The routes that this router serves.
+#[utoipa::path(
+    get, path = "/v1/routes", tag = "node",
+    responses((status = OK, description = "The routes in force", body = RouteList)),
+)]
+pub(super) async fn routes(State(context): State<Context>) -> Json<RouteList> {
+    Json(context.engine.routes())
+}
+
+/// Makes this router read its own files again.
+#[utoipa::path(
+    post, path = "/v1/reload", tag = "resources",
+    responses((status = OK, description = "The files are in force", body = Reloaded)),
+)]
+pub(super) async fn reload(State(context): State<Context>, _: NoQuery) -> Result<Json<Reloaded>> {
+    Ok(Json(crate::reload(&context.engine, &context.config_paths).await?))
+}

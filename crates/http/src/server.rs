@@ -1,0 +1,183 @@
+//! The three listeners, from binding to the end of their last request.
+
+mod connection;
+mod slots;
+mod socket;
+mod tls;
+mod wire;
+
+use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
+
+use axum::Router;
+use futures_util::future::OptionFuture;
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::slots::{Peer, Slot};
+use self::{connection::Connections, slots::Slots, socket::AdminSocket, tls::Tls, wire::Wire};
+use crate::{
+    Api,
+    limits::{DRAIN_DEADLINE, MAX_CONNECTIONS, PATIENCE},
+    routes::{self, Context},
+};
+
+/// The first byte of every TLS connection.
+const TLS_HANDSHAKE: u8 = 0x16;
+
+#[derive(Debug, Clone)]
+pub struct Listeners {
+    pub socket: PathBuf,
+    pub admin: Option<SocketAddr>,
+    /// For `admin`.
+    pub tls: Option<TlsFiles>,
+    pub metrics: Option<SocketAddr>,
+}
+
+/// PEM files. They are read again when they change.
+#[derive(Debug, Clone)]
+pub struct TlsFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+/// Each message is complete, with its cause.
+#[derive(Debug, thiserror::Error)]
+pub enum BindError {
+    #[error("the admin listener {0} is not on loopback, so it needs TLS; set --tls-cert and --tls-key")]
+    NeedsTls(SocketAddr),
+    #[error("--tls-cert and --tls-key are for the admin listener, which is off; set --listen")]
+    NothingToSecure,
+    #[error("cannot use {} for TLS: {cause}", path.display())]
+    Tls { path: PathBuf, cause: String },
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error("cannot listen on {}: {cause}", path.display())]
+    Socket { path: PathBuf, cause: io::Error },
+}
+
+/// Listeners that are bound. Clients wait until [`Server::run`].
+pub struct Server {
+    socket: AdminSocket,
+    admin: Option<TcpListener>,
+    tls: Option<Tls>,
+    metrics: Option<TcpListener>,
+}
+
+impl Server {
+    pub async fn bind(Listeners { socket, admin, tls, metrics }: Listeners) -> Result<Self, BindError> {
+        let tls = match (admin, tls) {
+            (Some(address), None) if !address.ip().to_canonical().is_loopback() => Err(BindError::NeedsTls(address))?,
+            (None, Some(_)) => Err(BindError::NothingToSecure)?,
+            (_, Some(files)) => Some(Tls::load(files).await?),
+            (_, None) => None,
+        };
+        let (admin, metrics) = (admin.map(listen).transpose()?, metrics.map(listen).transpose()?);
+        let bound = AdminSocket::bind(&socket).await.map_err(|cause| BindError::Socket { path: socket, cause })?;
+        Ok(Self { socket: bound, admin, tls, metrics })
+    }
+
+    pub fn admin_addr(&self) -> Option<SocketAddr> {
+        self.admin.as_ref()?.local_addr().ok()
+    }
+
+    pub fn metrics_addr(&self) -> Option<SocketAddr> {
+        self.metrics.as_ref()?.local_addr().ok()
+    }
+
+    /// Serves until `stop`. Then it ends streams and long polls, and waits for the other requests in flight.
+    pub async fn run(self, api: Api, stop: CancellationToken) {
+        let (context, connections) = (Context::new(api), Connections::new(stop.clone()));
+        let (admin, metrics) = (routes::admin(&context), routes::metrics(&context));
+        let accepting = async {
+            tokio::join!(
+                serve_socket(&self.socket, &admin, &connections),
+                serve_tcp(self.admin.as_ref(), self.tls.as_ref(), &admin, &connections),
+                serve_tcp(self.metrics.as_ref(), None, &metrics, &connections),
+                OptionFuture::from(self.tls.as_ref().map(Tls::follow_files)),
+            )
+        };
+        stop.run_until_cancelled(accepting).await;
+        drop(self);
+        context.engine.begin_drain();
+        connections.drain(DRAIN_DEADLINE).await;
+    }
+}
+
+fn listen(address: SocketAddr) -> Result<TcpListener, BindError> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(MAX_CONNECTIONS as u32)
+    };
+    bind().map_err(|cause| BindError::Listen { address, cause })
+}
+
+async fn serve_socket(socket: &AdminSocket, router: &Router, connections: &Connections) {
+    let slots = Slots::default();
+    loop {
+        match socket.accept().await {
+            Ok((stream, peer)) => {
+                let slot = slots.take(peer).await;
+                let wire = Wire::new(stream, slot.clone(), connections.stop.clone());
+                connections
+                    .spawn(&slot, connection::serve(wire, slot.clone(), router.clone(), connections.stop.clone()));
+            }
+            Err(error) => recover(&slots, error).await,
+        }
+    }
+}
+
+async fn serve_tcp(listener: Option<&TcpListener>, tls: Option<&Tls>, router: &Router, connections: &Connections) {
+    let Some(listener) = listener else { return };
+    let slots = Slots::default();
+    loop {
+        let stream = match listener.accept().await {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                recover(&slots, error).await;
+                continue;
+            }
+        };
+        let slot = slots.take(Peer::Network).await;
+        let (acceptor, router, stop) = (tls.map(Tls::acceptor), router.clone(), connections.stop.clone());
+        connections.spawn(&slot.clone(), async move {
+            // A small answer must not wait for the client's delayed ACK. This fails only if the client has gone.
+            let _ = stream.set_nodelay(true);
+            let wire = |stream| Wire::new(stream, slot.clone(), stop.clone());
+            let Some(acceptor) = acceptor else {
+                return connection::serve(wire(stream), slot.clone(), router, stop.clone()).await;
+            };
+            let handshake = async {
+                if opens_with_tls(&stream).await? {
+                    acceptor.accept(wire(stream)).await.map(Ok)
+                } else {
+                    Ok(Err(stream))
+                }
+            };
+            match stop.run_until_cancelled(timeout(PATIENCE, handshake)).await {
+                Some(Ok(Ok(Ok(secured)))) => connection::serve(secured, slot, router, stop).await,
+                Some(Ok(Ok(Err(plain)))) => connection::refuse_plain_text(wire(plain)).await,
+                Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
+                Some(Err(_)) | None => {}
+            }
+        });
+    }
+}
+
+async fn opens_with_tls(stream: &TcpStream) -> io::Result<bool> {
+    let mut first = [TLS_HANDSHAKE];
+    stream.peek(&mut first).await?;
+    Ok(first == [TLS_HANDSHAKE])
+}
+
+/// The usual cause is that the process has no file descriptor left.
+async fn recover(slots: &Slots, error: io::Error) {
+    if error.kind() != io::ErrorKind::ConnectionAborted && !slots.evict().await {
+        tracing::warn!(%error, "cannot accept a connection");
+        sleep(Duration::from_millis(500)).await;
+    }
+}
