@@ -1,1 +1,32 @@
-fn main() {}
+//! Switchyard's command line: a verb for each operation of the admin API. `docs/cli.md` is the manual.
+
+mod args;
+mod client;
+mod output;
+mod table;
+mod target;
+mod verbs;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Args, Misuse};
+
+fn main() -> ExitCode {
+    match run(Args::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            if error.is::<Misuse>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+        }
+    }
+}
+
+fn run(args: Args) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(verbs::run(args));
+    // A thread may be stuck on a pipe that nobody reads or writes.
+    runtime.shutdown_background();
+    outcome
+}

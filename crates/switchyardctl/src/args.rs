@@ -1,0 +1,116 @@
+//! The verbs, and the kinds of argument that several of them take.
+
+use clap::{
+    Parser, Subcommand,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use switchyard_model::{API_ADAPTER, Endpoint, MessageId, Period};
+
+use crate::{
+    output::Format,
+    target::TargetArgs,
+    verbs::{leases, plugin, queue, resources, send, tail, tokens},
+};
+
+/// A mistake on the command line that clap cannot see. Like those that it can, it exits 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Misuse(pub(crate) String);
+
+/// Inspects and operates a Switchyard node.
+#[derive(Parser)]
+#[command(name = "switchyardctl", version)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    pub(crate) verb: Verb,
+    /// Tables are for people; scripts should read JSON
+    #[arg(short, long, global = true, default_value = "table", value_name = "FORMAT", display_order = 100)]
+    pub(crate) output: Format,
+    #[command(flatten)]
+    pub(crate) target: TargetArgs,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Verb {
+    /// Show the node, its adapters and its queue
+    Status,
+    /// List the adapters and their health
+    Plugins,
+    /// List the routes in force
+    Routes,
+    /// Count, list, retry or purge deliveries
+    Queue(queue::Args),
+    /// Show where a message went, without its content
+    Trace {
+        #[arg(value_name = "MESSAGE_ID")]
+        id: MessageId,
+    },
+    /// Send a message in at an api: endpoint
+    Send(send::Args),
+    /// Print and acknowledge what arrives at an api: endpoint
+    Tail(tail::Args),
+    /// Lease deliveries of an api: endpoint, to settle with ack or nack
+    Pull(leases::PullArgs),
+    /// Mark leased deliveries as delivered
+    Ack(leases::SettleArgs),
+    /// Give leased deliveries back, to be retried
+    Nack(leases::SettleArgs),
+    /// Create or change resources from manifests, all or none
+    Apply(resources::ApplyArgs),
+    /// List resources, or with -o yaml print their manifests
+    Get(resources::GetArgs),
+    /// Delete resources, all or none
+    Delete(resources::DeleteArgs),
+    /// Make the node read its own files again
+    Reload,
+    /// Succeed if the node answers
+    Health,
+    /// Succeed if the node is ready for traffic
+    Ready,
+    /// Print the metrics
+    Metrics,
+    /// Print the OpenAPI description of the admin API
+    Openapi,
+    /// Create, list or revoke tokens for the TCP listener
+    #[command(subcommand, alias = "tokens")]
+    Token(tokens::Verb),
+    /// Check an adapter program; no node is needed
+    #[command(subcommand)]
+    Plugin(plugin::Verb),
+}
+
+/// Parses one of the model's enums, and lists its values in the help.
+pub(crate) fn one_of<T>(all: &'static [T], name: fn(T) -> &'static str) -> impl TypedValueParser<Value = T>
+where
+    T: Copy + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(all.iter().copied().map(name)).try_map(move |typed| {
+        all.iter().copied().find(|value| name(*value).eq_ignore_ascii_case(&typed)).ok_or("unknown value")
+    })
+}
+
+/// `api:inbox`, or `inbox` for short.
+pub(crate) fn api_endpoint(text: &str) -> Result<Endpoint, String> {
+    let endpoint = if text.contains(':') { text.parse() } else { Endpoint::new(API_ADAPTER, text) };
+    match endpoint {
+        Ok(endpoint) if endpoint.is_api() => Ok(endpoint),
+        Ok(_) => Err("this must be an api: endpoint; a route can join one to any other".to_owned()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+/// A length of time that the API takes in whole seconds.
+pub(crate) fn seconds(text: &str) -> Result<u32, String> {
+    let period = text.parse::<Period>().map_err(|error| error.to_string())?.get();
+    u32::try_from(period.as_secs()).ok().filter(|_| period.subsec_nanos() == 0).ok_or("use whole seconds".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_arguments_are_consistent() {
+        super::Args::command().debug_assert();
+    }
+}

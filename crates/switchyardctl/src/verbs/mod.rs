@@ -1,0 +1,44 @@
+//! One module for each group of verbs, with its arguments and its tables.
+
+pub(crate) mod leases;
+mod manifests;
+mod node;
+pub(crate) mod plugin;
+pub(crate) mod queue;
+pub(crate) mod resources;
+pub(crate) mod send;
+pub(crate) mod tail;
+pub(crate) mod tokens;
+
+use anyhow::Result;
+
+use crate::{
+    args::{Args, Verb},
+    client::Client,
+};
+
+pub(crate) async fn run(Args { verb, output: format, target }: Args) -> Result<()> {
+    let client = || target.resolve().map(Client::new);
+    match verb {
+        Verb::Status => node::status(client()?, format).await,
+        Verb::Plugins => node::plugins(client()?, format).await,
+        Verb::Routes => node::routes(client()?, format).await,
+        Verb::Reload => node::reload(client()?, format).await,
+        Verb::Health => node::probe(client()?, format, "/healthz").await,
+        Verb::Ready => node::probe(client()?, format, "/readyz").await,
+        Verb::Metrics => node::metrics(client()?, format).await,
+        Verb::Openapi => node::openapi(client()?, format).await,
+        Verb::Queue(args) => queue::run(client()?, format, args).await,
+        Verb::Trace { id } => queue::trace(client()?, format, id).await,
+        Verb::Send(args) => send::run(client()?, format, args).await,
+        Verb::Tail(args) => tail::run(client()?, format, args).await,
+        Verb::Pull(args) => leases::pull(client()?, format, args).await,
+        Verb::Ack(args) => leases::settle(client()?, format, "ack", args).await,
+        Verb::Nack(args) => leases::settle(client()?, format, "nack", args).await,
+        Verb::Apply(args) => resources::apply(client()?, format, args).await,
+        Verb::Get(args) => resources::get(client()?, format, args).await,
+        Verb::Delete(args) => resources::delete(client()?, format, args).await,
+        Verb::Token(verb) => tokens::run(client()?, format, verb).await,
+        Verb::Plugin(verb) => plugin::run(format, verb).await,
+    }
+}

@@ -1,0 +1,162 @@
+//! Applying, reading and deleting resources.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use switchyard_api::{Applied, Deletion, OwnedResource, ResourceList, WriteOptions};
+use switchyard_config::Diagnostic;
+use switchyard_model::{Kind, Owner, Resource, ResourceKey};
+
+use super::manifests;
+use crate::{
+    args::{Misuse, one_of},
+    client::{Client, Request, segment},
+    output::{self, Format},
+    table::{Table, list, word},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct ApplyArgs {
+    /// A manifest file, a folder of them, or - for standard input; may be repeated
+    #[arg(short, long = "filename", value_name = "PATH", required = true, num_args = 1..)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    write: WriteArgs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct GetArgs {
+    /// route or adapter, or KIND/NAME; without it, every resource
+    #[arg(value_parser = subject, value_name = "KIND")]
+    subject: Option<Subject>,
+    /// Only this one
+    name: Option<String>,
+    /// Only what the node's own file defines, or only what was applied
+    #[arg(long, value_parser = one_of(Owner::ALL, Owner::as_str))]
+    owner: Option<Owner>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct DeleteArgs {
+    /// route or adapter, or KIND/NAME
+    #[arg(value_parser = subject, value_name = "KIND", required_unless_present = "files")]
+    subject: Option<Subject>,
+    /// The resources to delete
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Delete what these manifests name: a file, a folder, or - for standard input
+    #[arg(short, long = "filename", value_name = "PATH", num_args = 1.., conflicts_with = "subject")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    write: WriteArgs,
+}
+
+#[derive(clap::Args)]
+struct WriteArgs {
+    /// Check the change and report it, without making it
+    #[arg(long)]
+    dry_run: bool,
+    /// Make the change only if nobody has made another since this generation
+    #[arg(long, value_name = "N")]
+    if_generation: Option<u64>,
+}
+
+#[derive(Clone)]
+struct Subject {
+    kind: Kind,
+    name: Option<String>,
+}
+
+fn subject(text: &str) -> Result<Subject, String> {
+    let (kind, name) = text.split_once('/').map_or((text, None), |(kind, name)| (kind, Some(name.to_owned())));
+    Ok(Subject { kind: switchyard_api::parse_kind(kind).map_err(|error| error.to_string())?, name })
+}
+
+pub(super) async fn apply(client: Client, format: Format, args: ApplyArgs) -> Result<()> {
+    let manifests = manifests::read(&args.files)?;
+    manifests.warnings.iter().for_each(output::warn);
+    write(client, format, Request::post("/v1/resources", &manifests.resources)?, &args.write, &manifests.warnings).await
+}
+
+pub(super) async fn delete(client: Client, format: Format, args: DeleteArgs) -> Result<()> {
+    let resources: Vec<_> = match args.subject {
+        Some(Subject { kind, name }) => {
+            name.into_iter().chain(args.names).map(|name| ResourceKey { kind, name }).collect()
+        }
+        None => manifests::read(&args.files)?.resources.iter().map(Resource::key).collect(),
+    };
+    if resources.is_empty() {
+        bail!(Misuse("name what to delete, as in `delete route pasadena`".to_owned()));
+    }
+    write(client, format, Request::post("/v1/resources/delete", &Deletion { resources })?, &args.write, &[]).await
+}
+
+async fn write(
+    mut client: Client,
+    format: Format,
+    request: Request,
+    &WriteArgs { dry_run, if_generation }: &WriteArgs,
+    shown: &[Diagnostic],
+) -> Result<()> {
+    let answer = client.call(&request.query(&WriteOptions { dry_run, if_generation })?).await?;
+    format.show(&answer, |applied: Applied| {
+        let is_new = |warning: &&String| !shown.iter().any(|shown| warning.contains(&shown.message));
+        applied.warnings.iter().filter(is_new).for_each(output::warn);
+        for router in &applied.lagging_routers {
+            output::warn(format_args!("router {router} does not serve generation {} yet", applied.generation));
+        }
+        let suffix = if dry_run { " (dry run)" } else { "" };
+        let changes = applied.changes.iter();
+        changes.map(|change| format!("{}/{} {}{suffix}\n", change.kind, change.name, word(change.change))).collect()
+    })
+}
+
+pub(super) async fn get(mut client: Client, format: Format, args: GetArgs) -> Result<()> {
+    let (kind, name) = match (args.subject, args.name) {
+        (Some(Subject { name: Some(_), .. }), Some(_)) => bail!(Misuse("get takes one name".to_owned())),
+        (Some(Subject { kind, name }), other) => (Some(kind), name.or(other)),
+        (None, _) => (None, None),
+    };
+    if let (Some(kind), Some(name)) = (kind, name) {
+        if args.owner.is_some() {
+            bail!(Misuse("--owner filters a list; leave it out with a name".to_owned()));
+        }
+        let item = client.call(&Request::get(format!("/v1/resources/{kind}/{}", segment(&name)))).await?.parse()?;
+        return show(format, &item, std::slice::from_ref(&item));
+    }
+    let mut all: ResourceList = client.call(&Request::get("/v1/resources")).await?.parse()?;
+    all.items.retain(|item| {
+        kind.is_none_or(|kind| item.resource.kind() == kind) && args.owner.is_none_or(|owner| item.owner == owner)
+    });
+    show(format, &all, &all.items)
+}
+
+fn show(format: Format, answer: &impl serde::Serialize, items: &[OwnedResource]) -> Result<()> {
+    output::print(&match format {
+        Format::Yaml => items.iter().map(manifest).collect::<Result<String>>()?,
+        _ => format.document(answer, |_| table(items))?,
+    })
+}
+
+fn manifest(item: &OwnedResource) -> Result<String> {
+    let remark = if item.owner == Owner::File { "# From the node's own file, and changed only there.\n" } else { "" };
+    Ok(format!("---\n{remark}{}", Format::Yaml.document(&item.resource, |_| String::new())?))
+}
+
+fn table(items: &[OwnedResource]) -> String {
+    let mut table = Table::new(["KIND", "NAME", "OWNER", "SUMMARY"]);
+    for OwnedResource { owner, resource, warnings } in items {
+        let summary = match resource {
+            Resource::Route(route) => format!("{} -> {}", list(&route.spec.sources), list(&route.spec.destinations)),
+            Resource::Adapter(adapter) => match (&adapter.spec.plugin, &adapter.spec.command) {
+                _ if !adapter.spec.enabled => "disabled".to_owned(),
+                (Some(plugin), _) => format!("runs relayfabric-{plugin}"),
+                (None, Some(_)) => "runs a command".to_owned(),
+                (None, None) => "attaches by itself".to_owned(),
+            },
+        };
+        table.row([&resource.kind(), &resource.name(), owner, &summary]);
+        warnings.iter().for_each(output::warn);
+    }
+    table.to_string()
+}

@@ -1,0 +1,285 @@
+//! Sending one message, or one for each line of standard input.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Read},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::Serialize;
+use switchyard_api::{Attachment, MAX_BATCH, NewMessage, Receipt, Receipts};
+use switchyard_model::{
+    Endpoint, MessageId, NativeMetadata, Period, Priority, Refusal,
+    limits::{MAX_BODY_BYTES, MAX_MESSAGE_BYTES},
+};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use uuid::Uuid;
+
+use crate::{
+    args::{api_endpoint, one_of, seconds},
+    client::{Answer, Client, Request},
+    output::{self, Format},
+};
+
+/// The longest text, with a byte order mark before it and a line ending after it, and a byte to show an excess.
+const READ_LIMIT: u64 = MAX_BODY_BYTES as u64 + 6;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The api: endpoint that it enters at; routes decide where it goes
+    #[arg(value_parser = api_endpoint)]
+    source: Endpoint,
+    /// The text; without it, or with -, standard input
+    #[arg(allow_negative_numbers = true)]
+    text: Option<String>,
+    /// Send each line of standard input as a message
+    #[arg(short, long, conflicts_with_all = ["text", "attach"])]
+    lines: bool,
+    /// Who wrote it; destinations see an alias of this
+    #[arg(long, value_name = "NAME")]
+    sender: Option<String>,
+    /// How urgent it is [default: normal]
+    #[arg(short, long, ignore_case = true, value_parser = one_of(Priority::ALL, Priority::as_str))]
+    priority: Option<Priority>,
+    /// The message's type [default: text]
+    #[arg(long, alias = "type")]
+    kind: Option<String>,
+    /// Give up on it after this long, such as 10m
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    ttl: Option<u32>,
+    /// The message that it answers
+    #[arg(long, value_name = "MESSAGE_ID")]
+    reply_to: Option<MessageId>,
+    /// Attach a file; may be repeated
+    #[arg(short, long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
+    /// Running the command again with the same key sends nothing twice
+    #[arg(long, value_name = "KEY", value_parser = idempotency_key)]
+    idempotency_key: Option<String>,
+    /// Keep trying for this long while the node is full, restarting or without its store
+    #[arg(long, value_name = "TIME", default_value = "30s")]
+    retry_for: Period,
+}
+
+fn idempotency_key(text: &str) -> Result<String, &'static str> {
+    let is_valid = (1..=255).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic());
+    if is_valid { Ok(text.to_owned()) } else { Err("use 1 to 255 ASCII characters, with no spaces") }
+}
+
+impl Args {
+    fn message(&self, body: String) -> NewMessage {
+        NewMessage {
+            source: self.source.clone(),
+            body,
+            sender: self.sender.clone(),
+            kind: self.kind.clone(),
+            priority: self.priority,
+            id: None,
+            created_at: None,
+            ttl_secs: self.ttl,
+            reply_to: self.reply_to,
+            attachments: Vec::new(),
+            native: NativeMetadata::new(),
+            trail: None,
+        }
+    }
+
+    async fn post(&self, client: &mut Client, body: &impl Serialize, key: Option<&str>) -> Result<Answer> {
+        let mut request = Request::post("/v1/messages", body)?;
+        if let Some(key) = key {
+            request = request.idempotency_key(key)?;
+        }
+        Ok(client.persist(&request, self.retry_for.get()).await?)
+    }
+}
+
+pub(super) async fn run(client: Client, format: Format, args: Args) -> Result<()> {
+    if args.lines { send_lines(client, format, args).await } else { send_one(client, format, args).await }
+}
+
+async fn send_one(mut client: Client, format: Format, args: Args) -> Result<()> {
+    let mut room = MAX_MESSAGE_BYTES;
+    let attachments = args.attach.iter().map(|path| attachment(path, &mut room)).collect::<Result<_>>()?;
+    let body = match args.text.as_deref() {
+        None | Some("-") => read_stdin()?,
+        Some(text) => text.to_owned(),
+    };
+    // More likely a command before the pipe that failed than something to pass on.
+    let is_deliberate = args.text.as_deref() == Some("") || !args.attach.is_empty();
+    ensure!(is_deliberate || !body.is_empty(), "standard input is empty, so nothing was sent");
+
+    let key = args.idempotency_key.clone().unwrap_or_else(|| Uuid::now_v7().to_string());
+    let answer = args.post(&mut client, &NewMessage { attachments, ..args.message(body) }, Some(&key)).await?;
+    format.show(&answer, |receipt| match receipt {
+        Receipt::Accepted { id } => format!("accepted {id}\n"),
+        Receipt::Duplicate { id } => format!("duplicate {id}\n"),
+        Receipt::Refused { reason, detail } => format!("refused: {detail} ({reason})\n"),
+    })
+}
+
+fn read_stdin() -> Result<String> {
+    if io::stdin().is_terminal() {
+        output::note("Type the message, and end it with Ctrl-D.");
+    }
+    let mut bytes = Vec::new();
+    io::stdin().take(READ_LIMIT).read_to_end(&mut bytes).context("cannot read standard input")?;
+    text(&bytes).map_err(|(_, detail)| anyhow!("{detail}; send it as a file with --attach"))
+}
+
+/// Input as a message's text, without a byte order mark or the last line ending.
+fn text(bytes: &[u8]) -> Result<String, (Refusal, String)> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let bytes = bytes.strip_suffix(b"\r\n").or_else(|| bytes.strip_suffix(b"\n")).unwrap_or(bytes);
+    if bytes.len() > MAX_BODY_BYTES {
+        return Err((Refusal::PayloadTooLarge, format!("the text is over the limit of {MAX_BODY_BYTES} bytes")));
+    }
+    String::from_utf8(bytes.to_vec()).map_err(|_| (Refusal::Malformed, "the text is not UTF-8".to_owned()))
+}
+
+fn attachment(path: &Path, room: &mut usize) -> Result<Attachment> {
+    let mut data = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(*room as u64 + 1).read_to_end(&mut data))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    *room = room
+        .checked_sub(data.len())
+        .with_context(|| format!("{} takes the message over its limit of {MAX_MESSAGE_BYTES} bytes", path.display()))?;
+    Ok(Attachment {
+        filename: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        mime: mime_guess::from_path(path).first_or_octet_stream().to_string(),
+        data: STANDARD.encode(data),
+    })
+}
+
+#[derive(Serialize)]
+struct LineReceipt {
+    line: u64,
+    #[serde(flatten)]
+    receipt: Receipt,
+}
+
+async fn send_lines(mut client: Client, format: Format, args: Args) -> Result<()> {
+    let mut lines = Lines::new(tokio::io::stdin());
+    let (mut accepted, mut duplicates, mut refused) = (0_u64, 0_u64, 0_u64);
+    while let Some(batch) = lines.batch().await.context("cannot read standard input")? {
+        let first = batch.first().map_or(0, |line| line.number);
+        let receipts = send_batch(&mut client, &args, batch)
+            .await
+            .with_context(|| format!("line {first} and those after it are not confirmed"))?;
+        let mut records = String::new();
+        for outcome in receipts {
+            match &outcome.receipt {
+                Receipt::Accepted { .. } => accepted += 1,
+                Receipt::Duplicate { .. } => duplicates += 1,
+                Receipt::Refused { reason, detail } => {
+                    refused += 1;
+                    output::note(format_args!("line {}: {detail} ({reason})", outcome.line));
+                }
+            }
+            records += &format.record(&outcome, |_| String::new())?;
+        }
+        output::print(&records)?;
+    }
+    if format == Format::Table {
+        output::print(&format!("{accepted} accepted, {duplicates} duplicate, {refused} refused\n"))?;
+    }
+    ensure!(refused == 0, "{refused} line(s) were refused");
+    Ok(())
+}
+
+async fn send_batch(client: &mut Client, args: &Args, batch: Vec<Line>) -> Result<Vec<LineReceipt>> {
+    let (mut numbers, mut messages, mut receipts) = (Vec::new(), Vec::new(), Vec::new());
+    for Line { number, text } in batch {
+        match text {
+            Ok(body) => {
+                // Where batches end depends on timing, so the user's key must name each line and not each batch.
+                let id = args.idempotency_key.as_ref().map(|key| format!("{key}:{number}"));
+                numbers.push(number);
+                messages.push(NewMessage { id, ..args.message(body) });
+            }
+            Err((reason, detail)) => {
+                receipts.push(LineReceipt { line: number, receipt: Receipt::Refused { reason, detail } });
+            }
+        }
+    }
+    if !messages.is_empty() {
+        let key = args.idempotency_key.is_none().then(|| Uuid::now_v7().to_string());
+        let Receipts { results } = args.post(client, &messages, key.as_deref()).await?.parse()?;
+        ensure!(results.len() == numbers.len(), "the answer does not have a receipt for each message");
+        receipts.extend(numbers.into_iter().zip(results).map(|(line, receipt)| LineReceipt { line, receipt }));
+        receipts.sort_by_key(|receipt| receipt.line);
+    }
+    Ok(receipts)
+}
+
+struct Line {
+    number: u64,
+    text: Result<String, (Refusal, String)>,
+}
+
+struct Lines<R> {
+    reader: BufReader<R>,
+    number: u64,
+}
+
+impl<R: AsyncRead + Unpin> Lines<R> {
+    fn new(input: R) -> Self {
+        Self { reader: BufReader::with_capacity(256 << 10, input), number: 0 }
+    }
+
+    /// Waits for one line that is not empty, and adds those that have arrived with it. A lone line never waits.
+    async fn batch(&mut self) -> io::Result<Option<Vec<Line>>> {
+        let mut batch = Vec::new();
+        while batch.is_empty() || (batch.len() < MAX_BATCH && self.reader.buffer().contains(&b'\n')) {
+            let bytes = self.up_to_newline().await?;
+            if bytes.is_empty() {
+                return Ok(None);
+            }
+            self.number += 1;
+            let mut is_cut = is_cut_short(&bytes);
+            while is_cut {
+                is_cut = is_cut_short(&self.up_to_newline().await?);
+            }
+            match text(&bytes) {
+                Ok(text) if text.is_empty() => {}
+                text => batch.push(Line { number: self.number, text }),
+            }
+        }
+        Ok(Some(batch))
+    }
+
+    async fn up_to_newline(&mut self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        (&mut self.reader).take(READ_LIMIT).read_until(b'\n', &mut bytes).await?;
+        Ok(bytes)
+    }
+}
+
+fn is_cut_short(bytes: &[u8]) -> bool {
+    bytes.len() as u64 == READ_LIMIT && !bytes.ends_with(b"\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_bad_line_is_refused_by_its_number_and_the_rest_go_on() {
+        let endless = vec![b'x'; 3 * MAX_BODY_BYTES];
+        let input = [b"\xef\xbb\xbfone\r\n\n\xff\n", endless.as_slice(), b"\nlast"].concat();
+        let mut lines = Lines::new(input.as_slice());
+        let mut found = Vec::new();
+        while let Some(batch) = lines.batch().await.unwrap() {
+            found.extend(batch.into_iter().map(|line| (line.number, line.text.map_err(|(reason, _)| reason))));
+        }
+        let expected = [
+            (1, Ok("one".to_owned())),
+            (3, Err(Refusal::Malformed)),
+            (4, Err(Refusal::PayloadTooLarge)),
+            (5, Ok("last".to_owned())),
+        ];
+        assert_eq!(found, expected);
+    }
+}
