@@ -96,7 +96,8 @@ fn is_inherited(name: &OsStr) -> bool {
     INHERITED.iter().any(is_listed) || INHERITED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
-fn find_installed(plugin: &str) -> Result<PathBuf, String> {
+/// The program behind `plugin: NAME`. The error says where it was looked for.
+pub fn find_installed(plugin: &str) -> Result<PathBuf, String> {
     let beside_the_node = env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
     let folders: Vec<_> = beside_the_node.into_iter().chain(PLUGIN_FOLDERS.map(PathBuf::from)).collect();
     let file = format!("relayfabric-{plugin}");

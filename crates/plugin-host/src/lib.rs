@@ -35,6 +35,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+pub use crate::launch::find_installed;
 use crate::{connection::Peer, launch::Launch};
 
 /// One adapter's connections to one router: the holder, its standbys, and those that have not yet said hello.

@@ -188,7 +188,8 @@ impl<'a> Reader<'a> {
         let source = source.map_err(|error| engine.refuse(Refusal::Malformed, error.to_string()))?;
         let (answered, its_sender) = (inbound.reply_to_native.take(), inbound.reply_to_sender.take());
         let mut incoming = translate::incoming(source, inbound);
-        let echo = lock(echoes).returned(&incoming.source, &incoming.body, std::time::Instant::now());
+        let echo =
+            lock(echoes).returned(&incoming.source, &incoming.body, &incoming.attachments, std::time::Instant::now());
         if let Some(trail) = echo.filter(|_| incoming.trail.hops == 0) {
             incoming.trail = trail;
         }

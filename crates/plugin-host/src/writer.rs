@@ -144,7 +144,8 @@ async fn relay(
 fn sends(session: &Session, dispatches: Vec<Dispatch>) -> Vec<NodeFrame> {
     let (mut echoes, now) = (lock(&session.echoes), std::time::Instant::now());
     let send = |dispatch: Dispatch| {
-        echoes.sent(&dispatch.destination, &dispatch.content.text, dispatch.trail.clone(), now);
+        let Dispatch { destination, content, trail, .. } = &dispatch;
+        echoes.sent(destination, &content.text, &content.attachments, trail.clone(), now);
         NodeFrame::Send(Box::new(translate::outbound(dispatch, session.agreed.envelope)))
     };
     dispatches.into_iter().map(send).collect()

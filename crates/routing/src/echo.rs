@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use switchyard_model::{Endpoint, Trail};
+use switchyard_model::{Attachment, Endpoint, Trail};
 
 use crate::render::ANONYMOUS_SUFFIX;
 
@@ -48,9 +48,9 @@ impl EchoMemory {
         Self { hasher: RandomState::new(), newer: HashMap::new(), older: HashMap::new(), newer_since: now }
     }
 
-    pub fn sent(&mut self, endpoint: &Endpoint, text: &str, trail: Trail, now: Instant) {
+    pub fn sent(&mut self, endpoint: &Endpoint, text: &str, files: &[Attachment], trail: Trail, now: Instant) {
         self.age(now);
-        let key = self.hasher.hash_one((endpoint, text));
+        let key = self.key(endpoint, text, files);
         let copies = self.newer.get(&key).map_or(1, |earlier| earlier.copies.saturating_add(1));
         self.newer.insert(key, Sent { trail, copies });
     }
@@ -59,12 +59,12 @@ impl EchoMemory {
     ///
     /// Text without a tag may just as well be a person saying the same thing, so it keeps only the hop count: that
     /// ends a loop, a little later, and does not silence an answer of "ok" to "ok".
-    pub fn returned(&mut self, endpoint: &Endpoint, text: &str, now: Instant) -> Option<Trail> {
+    pub fn returned(&mut self, endpoint: &Endpoint, text: &str, files: &[Attachment], now: Instant) -> Option<Trail> {
         self.age(now);
         if self.newer.is_empty() && self.older.is_empty() {
             return None;
         }
-        let key = self.hasher.hash_one((endpoint, text));
+        let key = self.key(endpoint, text, files);
         let generations = [&mut self.older, &mut self.newer];
         let sent = generations.into_iter().find_map(|sent| sent.get_mut(&key).filter(|sent| sent.copies > 0))?;
         sent.copies -= 1;
@@ -73,6 +73,11 @@ impl EchoMemory {
         } else {
             Trail { hops: sent.trail.hops, marks: Vec::new() }
         })
+    }
+
+    /// Some networks carry an attachment and drop the text beside it.
+    fn key(&self, endpoint: &Endpoint, text: &str, files: &[Attachment]) -> u64 {
+        self.hasher.hash_one((endpoint, files.first().map_or(text.as_bytes(), |file| &file.data)))
     }
 
     fn age(&mut self, now: Instant) {
@@ -106,12 +111,22 @@ mod tests {
         let (now, trail) = (Instant::now(), Trail { hops: 1, marks: vec![Mark(7)] });
         let mut memory = EchoMemory::new(now);
         for text in ["[SRC-17FA]\nok", "ok", "late"] {
-            memory.sent(&here, text, trail.clone(), now);
+            memory.sent(&here, text, &[], trail.clone(), now);
         }
-        assert_eq!(memory.returned(&there, "[SRC-17FA]\nok", now), None);
-        assert_eq!(memory.returned(&here, "[SRC-17FA]\nok", now), Some(trail));
-        assert_eq!(memory.returned(&here, "[SRC-17FA]\nok", now), None);
-        assert_eq!(memory.returned(&here, "ok", now), Some(Trail { hops: 1, marks: Vec::new() }));
-        assert_eq!(memory.returned(&here, "late", now + Duration::from_secs(120)), None);
+        assert_eq!(memory.returned(&there, "[SRC-17FA]\nok", &[], now), None);
+        assert_eq!(memory.returned(&here, "[SRC-17FA]\nok", &[], now), Some(trail));
+        assert_eq!(memory.returned(&here, "[SRC-17FA]\nok", &[], now), None);
+        assert_eq!(memory.returned(&here, "ok", &[], now), Some(Trail { hops: 1, marks: Vec::new() }));
+        assert_eq!(memory.returned(&here, "late", &[], now + Duration::from_secs(120)), None);
+    }
+
+    #[test]
+    fn an_attachment_is_known_by_its_data_whatever_became_of_the_text() {
+        let (endpoint, now) = ("a:x".parse().unwrap(), Instant::now());
+        let file = |data: &[u8]| [Attachment { filename: "f".into(), mime: "a/b".into(), data: data.into() }];
+        let mut memory = EchoMemory::new(now);
+        memory.sent(&endpoint, "[MQTT-0001]\n", &file(b"one"), Trail { hops: 3, marks: Vec::new() }, now);
+        assert_eq!(memory.returned(&endpoint, "", &file(b"two"), now), None);
+        assert_eq!(memory.returned(&endpoint, "", &file(b"one"), now).map(|trail| trail.hops), Some(3));
     }
 }

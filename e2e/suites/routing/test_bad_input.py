@@ -103,9 +103,9 @@ def test_a_message_over_a_limit_is_refused_and_the_connection_goes_on(node):
         ({"endpoint": ""}, "MALFORMED"),
         ({"endpoint": "in\0"}, "MALFORMED"),
         ({"endpoint": "x" * 1025}, "MALFORMED"),
-        ({"sender": "x" * 1025}, "MALFORMED"),
-        ({"id": "x" * 1025}, "MALFORMED"),
-        ({"kind": "x" * 65}, "MALFORMED"),
+        ({"sender": "x" * 1025}, "PAYLOAD_TOO_LARGE"),
+        ({"id": "x" * 1025}, "PAYLOAD_TOO_LARGE"),
+        ({"kind": "x" * 65}, "PAYLOAD_TOO_LARGE"),
     ]:
         ack = bad.submit(**{"endpoint": "in", "body": "hello"} | fields)
         assert (ack["outcome"], ack.get("reason")) == ("refused", reason), list(fields)

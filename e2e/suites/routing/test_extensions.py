@@ -141,7 +141,7 @@ def test_replies_are_matched_by_canonical_and_by_native_id(lab, store):
     b.submit("room", "by canonical id", reply_to=question)
     b.submit("room", "by the id that our copy got", reply_to_native="b-7")
     b.submit("room", "to something else", reply_to_native="a-1")
-    a.submit("room", "by the id that it came with", reply_to_native="a-1", sender="carol")
+    a.submit("room", "by the id that it came with", reply_to_native="a-1", reply_to_sender="alice")
 
     assert [a.next().get("reply_to") for _ in range(3)] == [question, question, None]
     assert b.next()["reply_to"] == question

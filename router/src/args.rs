@@ -1,0 +1,132 @@
+//! The command line. Every flag that configures a node also has a variable.
+
+use std::{
+    env, fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use switchyard_http::{Listeners, TlsFiles};
+use switchyard_model::Period;
+
+const DEFAULT_CONFIG: &str = "/etc/relayfabric/relayfabric.yaml";
+const MIN_TOKEN_CHARS: usize = 16;
+
+/// Routes messages between networks: alone on SQLite, or as one router of a cluster
+#[derive(clap::Parser)]
+#[command(name = "switchyardd", version)]
+pub(crate) struct Args {
+    /// A relayfabric.yaml, a file of manifests, or a folder of them; may be repeated [default:
+    /// /etc/relayfabric/relayfabric.yaml if it exists]
+    #[arg(long, short, env = "SWITCHYARD_CONFIG", value_name = "PATH")]
+    pub(crate) config: Vec<PathBuf>,
+    /// Check the configuration and exit
+    #[arg(long)]
+    pub(crate) check_config: bool,
+    /// Run a node in ./.switchyard, on loopback, with a starter route
+    #[arg(long)]
+    pub(crate) dev: bool,
+    /// Stay in the foreground, as the node always does
+    #[arg(long = "foreground")]
+    _foreground: bool,
+    /// Holds the sockets, and a lone node's store [default: node.data_dir, or /var/lib/relayfabric]
+    #[arg(long, env = "SWITCHYARD_DATA_DIR", value_name = "DIR")]
+    pub(crate) data_dir: Option<PathBuf>,
+    /// Holds the keys, which every router of a cluster must share [default: the data directory]
+    #[arg(long, env = "SWITCHYARD_KEYS_DIR", value_name = "DIR")]
+    pub(crate) keys_dir: Option<PathBuf>,
+
+    /// The Postgres database that the routers share
+    #[arg(long, env = "SWITCHYARD_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    #[arg(help_heading = "Cluster")]
+    pub(crate) database_url: Option<String>,
+    /// The NATS servers that carry hand-offs; without them, routers poll the database
+    #[arg(long, env = "SWITCHYARD_NATS_URL", hide_env_values = true, value_name = "URL")]
+    #[arg(help_heading = "Cluster", requires = "database_url")]
+    pub(crate) nats_url: Option<String>,
+    /// How long a lane stays with a router that has gone silent
+    #[arg(long, env = "SWITCHYARD_LEASE", default_value = "5s", value_parser = lease, value_name = "TIME")]
+    #[arg(help_heading = "Cluster")]
+    pub(crate) lease: Duration,
+    /// What this router is called in status and logs [default: the host's name]
+    #[arg(long, env = "SWITCHYARD_ROUTER_NAME", value_parser = name, value_name = "NAME", help_heading = "Cluster")]
+    router_name: Option<String>,
+
+    /// Serves the admin API and remote adapters; off loopback it needs TLS
+    #[arg(long, env = "SWITCHYARD_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
+    pub(crate) listen: Option<SocketAddr>,
+    /// Serves health, readiness and metrics, with no token
+    #[arg(long, env = "SWITCHYARD_METRICS_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
+    metrics_listen: Option<SocketAddr>,
+    #[arg(long, env = "SWITCHYARD_PUBLIC_LISTEN", hide = true)]
+    public_listen: Option<SocketAddr>,
+    /// The admin listener's certificate chain, as PEM
+    #[arg(long, env = "SWITCHYARD_TLS_CERT", requires_all = ["tls_key", "listen"], value_name = "FILE")]
+    #[arg(help_heading = "Listeners")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, as PEM
+    #[arg(long, env = "SWITCHYARD_TLS_KEY", requires = "tls_cert", value_name = "FILE", help_heading = "Listeners")]
+    tls_key: Option<PathBuf>,
+    /// A file with a token that may administer this router; SWITCHYARD_ADMIN_TOKEN may hold the token itself
+    #[arg(long, env = "SWITCHYARD_ADMIN_TOKEN_FILE", value_name = "FILE", help_heading = "Listeners")]
+    pub(crate) admin_token_file: Option<PathBuf>,
+}
+
+fn lease(text: &str) -> Result<Duration> {
+    let lease = text.parse::<Period>()?.get();
+    ensure!((1..=600).contains(&lease.as_secs()), "a lease must be from 1s to 10m");
+    Ok(lease)
+}
+
+fn name(text: &str) -> Result<String, String> {
+    switchyard_model::check_name(text).map(|()| text.to_owned())
+}
+
+impl Args {
+    pub(crate) fn config_paths(&self) -> Result<Vec<PathBuf>> {
+        if !self.config.is_empty() {
+            return Ok(self.config.clone());
+        }
+        if Path::new(DEFAULT_CONFIG).exists() {
+            return Ok(vec![DEFAULT_CONFIG.into()]);
+        }
+        // A node with a place to keep them can get all of its resources through the API.
+        let has_a_store = self.data_dir.is_some() || self.database_url.is_some();
+        ensure!(
+            has_a_store && !self.check_config,
+            "there is no {DEFAULT_CONFIG}; name a file with --config, or try a node out with --dev"
+        );
+        Ok(Vec::new())
+    }
+
+    pub(crate) fn router_name(&self) -> String {
+        self.router_name.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
+    }
+
+    pub(crate) fn listeners(&self, data_dir: &Path) -> Result<Listeners> {
+        if self.public_listen.is_some() {
+            bail!(
+                "--public-listen (SWITCHYARD_PUBLIC_LISTEN) is set, but this version has no public service; unset it"
+            );
+        }
+        let tls = self.tls_cert.clone().zip(self.tls_key.clone()).map(|(cert, key)| TlsFiles { cert, key });
+        Ok(Listeners { socket: data_dir.join("admin.sock"), admin: self.listen, tls, metrics: self.metrics_listen })
+    }
+
+    pub(crate) fn admin_token(&self) -> Result<Option<String>> {
+        let token = match (&self.admin_token_file, env::var("SWITCHYARD_ADMIN_TOKEN")) {
+            (Some(path), _) => fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?,
+            (None, Ok(token)) => token,
+            (None, Err(env::VarError::NotPresent)) => return Ok(None),
+            (None, Err(_)) => bail!("SWITCHYARD_ADMIN_TOKEN is not UTF-8"),
+        };
+        let token = token.trim_start_matches('\u{feff}').trim();
+        ensure!(
+            token.len() >= MIN_TOKEN_CHARS && token.bytes().all(|byte| byte.is_ascii_graphic()),
+            "the admin token must be {MIN_TOKEN_CHARS} or more visible ASCII characters; `openssl rand -hex 32` makes one"
+        );
+        Ok(Some(token.to_owned()))
+    }
+}

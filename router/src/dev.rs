@@ -1,0 +1,80 @@
+//! `--dev`: an ordinary lone node with everything chosen for you.
+
+use std::{
+    env,
+    fs::OpenOptions,
+    io::{ErrorKind, Write},
+    net::{Ipv4Addr, SocketAddr},
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{args::Args, node::create_private_dir};
+
+/// Where `switchyardctl` looks first.
+const DATA_DIR: &str = ".switchyard";
+const STARTER: &str = "\
+# The starter route of `switchyardd --dev`. Edit this file, then run `switchyardctl reload`.
+apiVersion: switchyard.dev/v1alpha1
+kind: Route
+metadata: {name: hello}
+spec:
+  sources: [\"api:hello\"]
+  destinations: [\"api:inbox\"]
+";
+
+/// Fills in what `args` leaves open, and writes the files that it then names. Files that exist are kept.
+pub(crate) fn prepare(args: &mut Args) -> Result<()> {
+    let listen = *args.listen.get_or_insert((Ipv4Addr::LOCALHOST, 0).into());
+    ensure!(listen.ip().is_loopback(), "--dev listens only on loopback, and --listen is {listen}");
+    let dir = args.data_dir.get_or_insert(DATA_DIR.into()).clone();
+    create_private_dir(&dir)?;
+    args.config.insert(0, write_once(dir.join("starter.yaml"), STARTER)?);
+    if args.admin_token_file.is_none() && env::var_os("SWITCHYARD_ADMIN_TOKEN").is_none() {
+        let token = format!("{:032x}\n", rand::random::<u128>());
+        args.admin_token_file = Some(write_once(dir.join("admin.token"), &token)?);
+    }
+    Ok(())
+}
+
+fn write_once(path: PathBuf, text: &str) -> Result<PathBuf> {
+    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
+    match file.and_then(|mut file| file.write_all(text.as_bytes())) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+            Err(error).with_context(|| format!("cannot write {}", path.display()))
+        }
+        _ => Ok(path),
+    }
+}
+
+pub(crate) fn welcome(args: &Args, admin: SocketAddr) -> String {
+    let socket = args.data_dir.as_deref().filter(|dir| *dir != Path::new(DATA_DIR)).map(|dir| dir.join("admin.sock"));
+    let ctl = ctl() + &socket.map(|socket| format!(" --socket {}", quoted(&socket))).unwrap_or_default();
+    let token = args.admin_token_file.as_deref().map_or("SWITCHYARD_ADMIN_TOKEN".to_owned(), quoted);
+    format!(
+        "
+Switchyard is running. In another terminal, in this folder, send a message and watch it arrive:
+
+  {ctl} send api:hello 'Hello, Switchyard'
+  {ctl} tail api:inbox
+
+The admin API is at http://{admin}, and its token is in {token}. Ctrl-C stops the node.
+"
+    )
+}
+
+/// `cargo run` builds only the node, so a developer may have no `switchyardctl` yet.
+fn ctl() -> String {
+    if env::var_os("CARGO_MANIFEST_DIR").is_some() {
+        return "cargo run -q --bin switchyardctl --".to_owned();
+    }
+    let beside = env::current_exe().map(|node| node.with_file_name("switchyardctl")).ok();
+    beside.filter(|ctl| ctl.is_file()).map_or("switchyardctl".to_owned(), |ctl| quoted(&ctl))
+}
+
+fn quoted(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    shlex::try_quote(&path).map_or_else(|_| path.to_string(), String::from)
+}
