@@ -5,7 +5,7 @@ use std::{
     slice,
 };
 
-use switchyard_model::{Kind, Owner, Problem, Resource, Severity, unresolved_refs, validate};
+use switchyard_model::{Adapter, Kind, Owner, Problem, Resource, Severity, unresolved_refs, validate};
 
 use crate::{
     diagnostic::Report,
@@ -52,14 +52,25 @@ pub(crate) fn each(all: &[Found], owner: Owner, report: &Report) {
     }
 }
 
-/// Checks that each endpoint's adapter is among `all`.
-pub(crate) fn references(all: &[Found]) {
+/// Checks what holds only of a whole configuration, such as that each endpoint's adapter is in it.
+pub(crate) fn whole(all: &[Found]) {
     let resources = all.iter().map(|found| &found.resource);
     let adapters = resources.filter(|resource| resource.kind() == Kind::Adapter).map(Resource::name).collect();
     for found in all {
         found.report(unresolved_refs(slice::from_ref(&found.resource), &adapters, Severity::Error));
     }
     warn_of_disabled_destinations(all);
+    all.iter().for_each(warn_of_unused_config);
+}
+
+/// Configuration never crosses the socket, so only an adapter that the node starts can be given any.
+fn warn_of_unused_config(found: &Found) {
+    let Resource::Adapter(Adapter { spec, .. }) = &found.resource else { return };
+    let has_settings = spec.config.as_object().map_or(!spec.config.is_null(), |settings| !settings.is_empty());
+    if spec.enabled && has_settings && spec.plugin.is_none() && spec.command.is_none() {
+        let remedy = "set plugin or command; or whatever starts it must set RELAYFABRIC_PLUGIN_CONFIG";
+        found.spec.warn("the node does not start this adapter, so it cannot hand it these settings", remedy);
+    }
 }
 
 fn warn_of_disabled_destinations(all: &[Found]) {

@@ -63,7 +63,7 @@ pub fn load(paths: &[PathBuf]) -> Result<Loaded, Diagnostics> {
     check::each(&found, Owner::File, &report);
     // The missing adapter may be in a file that could not be read.
     if read_everything {
-        check::references(&found);
+        check::whole(&found);
     }
     let resolved = secrets::resolve(&found);
     let resources = found.into_iter().map(|found| found.resource).collect();

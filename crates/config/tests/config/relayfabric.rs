@@ -88,7 +88,9 @@ limits:
 
 #[test]
 fn settings_beside_enabled_reach_the_plugin_as_the_specification_writes_them() {
-    let config = clean("plugins:\n  signal:\n    enabled: true\n    backend: signal-cli\n  bare:\n");
+    let text = "plugins:\n  bare:\n  signal:\n    enabled: true\n    backend: signal-cli\n";
+    assert_starts(&warning(text), "3: plugins.signal: the node does not start this adapter");
+    let config = clean(format!("{text}    plugin: signal\n"));
     assert_eq!(config.resolved["signal"].0, json!({"backend": "signal-cli"}));
     assert_eq!(config.resolved["bare"].0, json!({}));
 }
@@ -219,7 +221,7 @@ fn an_unknown_key_is_a_warning_that_suggests_the_nearest() {
         ("limits: {global: {queue: 1}}", "1: limits.global.queue: unknown key, which is ignored; remove it, or use"),
         ("ttl: {emergancy: 1h}", "1: ttl.emergancy: this key is taken for a message type; did you mean \"emergency\""),
         (
-            "plugins: {a: {comand: x}}",
+            "plugins: {a: {comand: x, plugin: a}}",
             "1: plugins.a.comand: unknown key, which is handed to the plugin as part of its config; did you mean \"command\"?",
         ),
         (

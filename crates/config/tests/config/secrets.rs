@@ -55,7 +55,7 @@ fn a_secret_that_cannot_be_had_is_an_error() {
 
 #[test]
 fn a_reference_beside_enabled_is_found_there() {
-    let text = "plugins:\n  radio:\n    enabled: true\n    token: ${env:SWITCHYARD_NOT_SET}\n";
+    let text = "plugins:\n  radio:\n    enabled: true\n    token: ${env:SWITCHYARD_NOT_SET}\n    plugin: a\n";
     assert_starts(&error(text), "4: plugins.radio.token: the environment variable");
     assert!(clean(text.replace("true", "false")).resolved.is_empty());
 }

@@ -83,7 +83,7 @@ pub(crate) fn adapter<'a>(config: &'a LocalConfig, name: &str) -> &'a AdapterSpe
 
 /// A relayfabric.yaml whose fourth line is `radio`'s setting `value`.
 pub(crate) fn with_setting(value: &str) -> String {
-    format!("plugins:\n  radio:\n    config:\n      value: {value}\n")
+    format!("plugins:\n  radio:\n    config:\n      value: {value}\n    plugin: radio\n")
 }
 
 pub(crate) fn setting(config: &LocalConfig) -> &Value {

@@ -1,0 +1,50 @@
+"""The examples do what their comments say. The routing suite runs mqtt-bridge.yaml, with the README."""
+
+from harness import REPOSITORY
+from suites.support import wait_health
+
+
+def example(name, replacements):
+    text = (REPOSITORY / "examples" / name).read_text()
+    for old, new in replacements.items():
+        assert old in text
+        text = text.replace(old, new)
+    return text
+
+
+def test_manifests_carry_alarms_in_and_commands_out(lab, broker):
+    node = lab.node()
+    devices = lab.subscriber(broker, "sensors/commands")
+    node.ctl("apply", "-f", "-", input=example("manifests.yaml", {"mqtt://127.0.0.1:1883": broker.url}))
+    broker.wait_subscribed("sensors/+/alarm")
+
+    broker.publish("sensors/ridge/alarm", "smoke")
+    node.ctl("send", "api:commands", "reset")
+
+    (alarm,) = node.api.receive("alarms", 1)
+    assert alarm["body"].endswith("smoke") and alarm["priority"] == "emergency"
+    assert devices.wait_count(1) == ["reset"]
+
+
+def test_two_brokers_share_one_chat(lab):
+    local, regional = lab.mosquitto(), lab.mosquitto()
+    urls = {"mqtt://127.0.0.1:1883": local.url, "mqtts://broker.example:8883": regional.url}
+    node = lab.node(example("two-brokers.yaml", urls), env={"REGIONAL_PASSWORD": "hunter2"})
+    here, there = lab.subscriber(local, "chat"), lab.subscriber(regional, "chat/pasadena")
+    wait_health(node, "local")
+    wait_health(node, "regional")
+
+    local.publish("chat", "anyone?")
+    assert there.wait_count(1)[0].endswith("]\nanyone?")
+    regional.publish("chat/pasadena", "here")
+
+    assert here.wait_count(2)[1].endswith("]\nhere")
+
+
+def test_own_plugin_carries_short_messages_both_ways(lab):
+    plugin = f"{REPOSITORY}/e2e/.venv/bin/python {REPOSITORY}/e2e/suites/conformance/python_sdk_plugin.py"
+    node = lab.node(example("own-plugin.yaml", {"python3 radio.py": plugin}))
+
+    node.ctl("send", "api:operator", "x" * 500)
+
+    assert node.api.receive("log", 1)[0]["body"].endswith("x" * 100 + "…")
