@@ -86,23 +86,35 @@ impl Engine {
     pub async fn trace(&self, id: MessageId) -> Result<Trace> {
         let unknown = || Error::NotFound(format!("there is no message {id}; it may be past its retention"));
         let sealed = self.store.sealed_message(id).await?.ok_or_else(unknown)?;
-        let envelope = self.keys.open_envelope(id, &sealed).map_err(|error| Error::Internal(error.to_string()))?;
         let records =
             self.store.deliveries(&Filter { message_id: Some(id), ..Filter::default() }, MAX_TRACED_DELIVERIES).await?;
+        let last_to_expire = records.iter().max_by_key(|record| record.expires_at).ok_or_else(unknown)?;
+        let ledger = Trace {
+            id,
+            security_mode: "gateway".to_owned(),
+            created_at: last_to_expire.created_at,
+            received_at: last_to_expire.created_at,
+            expires_at: last_to_expire.expires_at,
+            deliveries: records.into_iter().rev().map(status).collect(),
+            source: String::new(),
+            kind: String::new(),
+            body_bytes: 0,
+            attachments: 0,
+            hops: 0,
+            reply_to: None,
+        };
+        // A damaged envelope is just when an operator asks, and its deliveries say what is wrong.
+        let Ok(envelope) = self.keys.open_envelope(id, &sealed) else { return Ok(ledger) };
         let pattern = self.served().routes.routes_from(&envelope.source).next().map(|(_, pattern)| pattern.to_string());
         Ok(Trace {
-            id,
             source: pattern.unwrap_or_else(|| format!("{}:#", envelope.source.adapter())),
             kind: envelope.kind,
             body_bytes: envelope.body.len() as u64,
             attachments: envelope.attachments.len() as u32,
             hops: envelope.trail.hops,
             reply_to: envelope.reply_to,
-            security_mode: "gateway".to_owned(),
             created_at: envelope.created_at,
-            received_at: envelope.received_at,
-            expires_at: records.iter().map(|record| record.expires_at).max().ok_or_else(unknown)?,
-            deliveries: records.into_iter().rev().map(status).collect(),
+            ..ledger
         })
     }
 
