@@ -233,3 +233,30 @@ def test_only_the_configured_user_may_attach(lab):
     assert stranger.frames("hello_ack") == []
     modes = {name: stat.S_IMODE(node.plugin_socket(name).stat().st_mode) for name in ("theirs", "default")}
     assert modes == {"theirs": 0o666, "default": 0o600}
+
+
+def test_connections_beyond_the_limit_are_refused_until_one_leaves(node, good):
+    crowd = [node.connect("bad") for _ in range(32)]
+    for plugin in crowd:
+        plugin.hello(EXTENSIONS)
+        plugin.wait_accepted()
+
+    def refusal():
+        late = node.connect("bad")
+        late.hello(EXTENSIONS)
+        return late.next("hello_ack")["error"]
+
+    assert "too many connections" in refusal()
+    assert_undisturbed(good)
+    crowd[-1].close()
+    wait_for(lambda: refusal() is None)
+
+
+def test_revoking_a_token_ends_its_connection(node):
+    token = node.api.post("/v1/tokens", {"name": "pod", "adapter": "bad"})["token"]
+    bad = node.plugin("bad", EXTENSIONS, token=token)
+
+    node.api.request("DELETE", "/v1/tokens/pod")
+
+    assert "revoked" in bad.next("error")["message"]
+    bad.wait_closed()

@@ -314,7 +314,7 @@ def test_a_damaged_envelope_is_dead_lettered_and_holds_up_no_other(lab, store):
     node = lab.node(config(OUT), store=store)
     damaged = node.api.send("api:in", "damaged")["id"]
     node.stop()
-    node.sql("UPDATE messages SET envelope = substr(envelope, 1, 50)", write=True)
+    node.sql("UPDATE messages SET sealed = substr(sealed, 1, 50)", write=True)
     node.start()
     node.api.send("api:in", "sound")
 

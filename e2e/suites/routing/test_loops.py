@@ -44,8 +44,8 @@ def test_two_topics_bridged_both_ways_get_one_copy_each(lab, broker, route, vers
     assert seen == [("t/a", "m1"), ("t/b", "m1"), ("t/b", "m2"), ("t/a", "m2"), ("t/a", "m3"), ("t/b", "m3")]
 
 
-@ROUTE_KINDS
-@pytest.mark.parametrize("version", ["5", "3.1.1"])
+# With neither a tag nor a trail, each lap would be exactly a sensor repeating its reading.
+@pytest.mark.parametrize(("route", "version"), [(tagged, "5"), (plain, "5"), (tagged, "3.1.1")])
 def test_a_loop_through_two_adapters_on_one_broker_ends(lab, broker, route, version):
     plugins = {
         "east": mqtt(broker, "t/a", client_id="east", protocol=version),

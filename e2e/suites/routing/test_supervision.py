@@ -115,3 +115,26 @@ def test_a_second_node_on_the_same_data_refuses_to_start_and_harms_nothing(lab):
     assert str(first.data_dir) in second.log
     first.socket_api.send("api:in", "hello")
     assert first.plugin("b").next()["body"] == "hello"
+
+
+def test_a_supervised_plugin_cannot_attach_under_anothers_name(lab):
+    settings = shouter(lab.folder() / "farewell")
+    theft = 'export RELAYFABRIC_PLUGIN_NAME=victim RELAYFABRIC_SOCKET="${RELAYFABRIC_SOCKET%/*}/victim.sock"; '
+    settings["plugins"]["py"]["command"] = theft + settings["plugins"]["py"]["command"]
+    settings["plugins"]["victim"] = {"enabled": True}
+
+    node = lab.node(settings)
+
+    node.wait_log("this process was started as another plugin")
+    assert not node.api.plugin("victim")["connected"]
+    node.plugin("victim")
+
+
+def test_a_plugin_that_is_not_installed_says_so_and_harms_no_other(lab):
+    node = lab.node(config(plain("r", "api:in", "b:out"), plugins={"radio": {"plugin": "absent"}}))
+
+    wait_health(node, "radio", "unhealthy")
+
+    assert "relayfabric-absent is not installed" in node.api.plugin("radio")["detail"]
+    node.api.send("api:in", "hello")
+    assert node.plugin("b").next()["body"] == "hello"
