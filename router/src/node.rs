@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use switchyard_engine::{Bus, Engine, Founded, Options};
 use switchyard_http::{Api, Server};
 use switchyard_jetstream::JetStream;
@@ -29,6 +30,7 @@ pub(crate) async fn run(args: Args, config_paths: Vec<PathBuf>, config: LocalCon
     let data_dir = std::path::absolute(args.data_dir.as_ref().unwrap_or(&config.settings.data_dir))?;
     let (listeners, admin_token) = (args.listeners(&data_dir)?, args.admin_token()?);
     create_private_dir(&data_dir)?;
+    allow_many_connections();
     let engine = tokio::select! {
         engine = start_engine(&args, &data_dir, config) => engine?,
         () = stops.next() => return Ok(()),
@@ -42,7 +44,8 @@ pub(crate) async fn run(args: Args, config_paths: Vec<PathBuf>, config: LocalCon
     };
     let plugins = PluginHost::start(engine.clone(), data_dir.clone());
     let admin = server.admin_addr();
-    tracing::info!(router = engine.router_id(), data_dir = %data_dir.display(), listen = admin.map(tracing::field::display), "ready");
+    let [listen, metrics] = [admin, server.metrics_addr()].map(|address| address.map(tracing::field::display));
+    tracing::info!(router = engine.router_id(), data_dir = %data_dir.display(), listen, metrics, "ready");
     if let Some(admin) = admin.filter(|_| args.dev) {
         let _nobody_reads = writeln!(std::io::stdout(), "{}", dev::welcome(&args, admin));
     }
@@ -52,9 +55,7 @@ pub(crate) async fn run(args: Args, config_paths: Vec<PathBuf>, config: LocalCon
     let serving = tokio::spawn(server.run(api, stop_serving.clone()));
     let reloads = async {
         while hangups.recv().await.is_some() {
-            if let Err(error) = switchyard_http::reload(&engine, &config_paths).await {
-                tracing::error!("the configuration was not reloaded, and the last good one stays: {error}");
-            }
+            reload(&engine, &config_paths).await;
         }
     };
     tokio::select! {
@@ -75,6 +76,26 @@ pub(crate) async fn run(args: Args, config_paths: Vec<PathBuf>, config: LocalCon
         () = stops.next() => tracing::warn!("stopped without draining; what was in flight will be sent again"),
     }
     Ok(())
+}
+
+async fn reload(engine: &Engine, config_paths: &[PathBuf]) {
+    match switchyard_http::reload(engine, config_paths).await {
+        Ok(reloaded) => {
+            reloaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            reloaded.restart_required.iter().for_each(|setting| tracing::warn!("{setting} changes at the next start"));
+        }
+        Err(error) => tracing::error!("the configuration was not reloaded, and the last good one stays: {error}"),
+    }
+}
+
+/// The usual soft limit of 1,024 is below what the listeners admit.
+fn allow_many_connections() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // Plugins inherit it, and some close every possible descriptor when they start a program.
+    let current = Some(maximum.unwrap_or(u64::MAX).min(65_536));
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
 }
 
 async fn start_engine(args: &Args, data_dir: &Path, config: LocalConfig) -> Result<Engine> {
