@@ -36,6 +36,16 @@ pub struct Listeners {
     pub metrics: Option<SocketAddr>,
 }
 
+impl Listeners {
+    fn check(&self) -> Result<(), BindError> {
+        match (self.admin, &self.tls) {
+            (Some(address), None) if !address.ip().to_canonical().is_loopback() => Err(BindError::NeedsTls(address)),
+            (None, Some(_)) => Err(BindError::NothingToSecure),
+            _ => Ok(()),
+        }
+    }
+}
+
 /// PEM files. They are read again when they change.
 #[derive(Debug, Clone)]
 pub struct TlsFiles {
@@ -67,13 +77,10 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn bind(Listeners { socket, admin, tls, metrics }: Listeners) -> Result<Self, BindError> {
-        let tls = match (admin, tls) {
-            (Some(address), None) if !address.ip().to_canonical().is_loopback() => Err(BindError::NeedsTls(address))?,
-            (None, Some(_)) => Err(BindError::NothingToSecure)?,
-            (_, Some(files)) => Some(Tls::load(files).await?),
-            (_, None) => None,
-        };
+    pub async fn bind(listeners: Listeners) -> Result<Self, BindError> {
+        listeners.check()?;
+        let Listeners { socket, admin, tls, metrics } = listeners;
+        let tls = OptionFuture::from(tls.map(Tls::load)).await.transpose()?;
         let (admin, metrics) = (admin.map(listen).transpose()?, metrics.map(listen).transpose()?);
         let bound = AdminSocket::bind(&socket).await.map_err(|cause| BindError::Socket { path: socket, cause })?;
         Ok(Self { socket: bound, admin, tls, metrics })
@@ -179,5 +186,27 @@ async fn recover(slots: &Slots, error: io::Error) {
     if error.kind() != io::ErrorKind::ConnectionAborted && !slots.evict().await {
         tracing::warn!(%error, "cannot accept a connection");
         sleep(Duration::from_millis(500)).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_allowed(admin: &str, tls: bool) -> bool {
+        let tls = tls.then(|| TlsFiles { cert: "cert".into(), key: "key".into() });
+        Listeners { socket: "admin.sock".into(), admin: Some(admin.parse().unwrap()), tls, metrics: None }
+            .check()
+            .is_ok()
+    }
+
+    #[test]
+    fn the_admin_listener_needs_tls_unless_it_is_on_loopback() {
+        for address in ["127.0.0.1:1", "127.8.8.8:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
+            assert!(is_allowed(address, false) && is_allowed(address, true), "{address}");
+        }
+        for address in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1", "[::ffff:192.0.2.1]:1"] {
+            assert!(!is_allowed(address, false) && is_allowed(address, true), "{address}");
+        }
     }
 }

@@ -23,6 +23,8 @@ use crate::{
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(MAX_WAIT_SECS as u64 + 60);
 const MAX_ANSWER_BYTES: usize = 256 << 20;
+/// Well short of the time after which the node closes an idle connection.
+const MAX_IDLE: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -37,14 +39,26 @@ pub(crate) enum Failure {
     /// An error that is no problem document, as from a proxy.
     #[error("the server answered {0}")]
     Status(StatusCode),
+    /// The last attempt did nothing, which does not settle what an earlier one did.
+    #[error("an earlier attempt may have taken effect, and the last one failed: {0}")]
+    Unresolved(Box<Failure>),
 }
 
 impl Failure {
     fn may_pass(&self) -> bool {
         match self {
             Self::Unreachable { .. } | Self::Unanswered(_) => true,
-            Self::Refused(problem) => matches!(problem.status, 408 | 503),
-            Self::Status(status) => matches!(status.as_u16(), 502..=504),
+            Self::Refused(problem) => matches!(problem.status, 408 | 429 | 503),
+            Self::Status(status) => matches!(status.as_u16(), 429 | 502..=504),
+            Self::Unresolved(_) => false,
+        }
+    }
+
+    fn may_have_acted(&self) -> bool {
+        match self {
+            Self::Unreachable { .. } => false,
+            Self::Refused(problem) => problem.code == "UNKNOWN",
+            Self::Unanswered(_) | Self::Status(_) | Self::Unresolved(_) => true,
         }
     }
 }
@@ -101,6 +115,7 @@ pub(crate) struct Client {
 struct Connection {
     address: Address,
     sender: SendRequest<Full<Bytes>>,
+    last_used: Instant,
 }
 
 impl Client {
@@ -110,7 +125,7 @@ impl Client {
 
     pub(crate) async fn call(&mut self, request: &Request) -> Result<Answer, Failure> {
         // Taken out, so that an exchange that fails or is dropped halfway closes its connection.
-        let mut idle = self.connection.take();
+        let mut idle = self.connection.take().filter(|connection| connection.last_used.elapsed() < MAX_IDLE);
         if let Some(connection) = &mut idle
             && connection.sender.ready().await.is_err()
         {
@@ -123,7 +138,7 @@ impl Client {
         let exchange = timeout(ANSWER_TIMEOUT, connection.exchange(request, self.target.authorization.as_ref()));
         let outcome = match exchange.await {
             Ok(Ok((status, body))) if status.is_success() => {
-                self.connection = Some(connection);
+                self.connection = Some(Connection { last_used: Instant::now(), ..connection });
                 return Ok(Answer(body));
             }
             Ok(Ok((status, body))) => serde_json::from_slice(&body).map_or(Failure::Status(status), Failure::Refused),
@@ -140,7 +155,7 @@ impl Client {
     /// A node that was never reached is more likely a wrong address than a restart, so that fails at once.
     pub(crate) async fn persist(&mut self, request: &Request, patience: Duration) -> Result<Answer, Failure> {
         let started = Instant::now();
-        let mut pause = FIRST_PAUSE;
+        let (mut pause, mut is_in_doubt) = (FIRST_PAUSE, false);
         loop {
             let outcome = self.call(request).await;
             let left = patience.saturating_sub(started.elapsed());
@@ -149,8 +164,12 @@ impl Client {
                     if pause == FIRST_PAUSE {
                         output::warn(format_args!("{failure}; trying again"));
                     }
+                    is_in_doubt |= failure.may_have_acted();
                     sleep(pause.min(left)).await;
                     pause = LONGEST_PAUSE.min(pause * 2);
+                }
+                Err(failure) if is_in_doubt && failure.may_pass() && !failure.may_have_acted() => {
+                    return Err(Failure::Unresolved(Box::new(failure)));
                 }
                 outcome => return outcome,
             }
@@ -178,7 +197,7 @@ impl Connection {
             .map_err(|error| Failure::Unreachable { address: address.to_string(), cause: error.to_string() })?;
         // It ends when `sender` is dropped, and reports its errors there.
         tokio::spawn(driver);
-        Ok(Self { address, sender })
+        Ok(Self { address, sender, last_used: Instant::now() })
     }
 
     async fn exchange(

@@ -12,16 +12,16 @@ use tokio::net::UnixStream;
 
 use crate::{args::Misuse, client::Failure};
 
-/// Where `switchyardd --dev` listens.
-const DEV_SOCKET: &str = "./.switchyard/admin.sock";
-const SYSTEM_SOCKET: &str = "/var/lib/relayfabric/admin.sock";
+/// Where `switchyardd --dev` keeps its data.
+const DEV_DATA_DIR: &str = "./.switchyard";
+const SYSTEM_DATA_DIR: &str = "/var/lib/relayfabric";
 
 // The variables are read here and not by clap, so that a flag for one way overrides a variable for the other.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub(crate) struct TargetArgs {
-    /// The node's admin socket [env: SWITCHYARD_SOCKET] [default: ./.switchyard/admin.sock if it exists, else
-    /// /var/lib/relayfabric/admin.sock]
+    /// The node's admin socket [env: SWITCHYARD_SOCKET] [default: admin.sock in SWITCHYARD_DATA_DIR, else in
+    /// ./.switchyard if there is such a folder, else in /var/lib/relayfabric]
     #[arg(long, global = true, value_name = "PATH")]
     socket: Option<PathBuf>,
     /// A router's admin listener; of several with commas between, the first that answers [env: SWITCHYARD_URL]
@@ -57,9 +57,8 @@ impl TargetArgs {
             if self.token_file.is_some() || self.ca_file.is_some() {
                 return Err(misuse("--token-file and --ca-file go with --url; the socket needs neither"));
             }
-            let default = || if Path::new(DEV_SOCKET).exists() { DEV_SOCKET } else { SYSTEM_SOCKET }.into();
             return Ok(Target {
-                addresses: vec![Address::Socket(socket.unwrap_or_else(default))],
+                addresses: vec![Address::Socket(socket.unwrap_or_else(default_socket))],
                 authorization: None,
             });
         };
@@ -75,6 +74,12 @@ impl TargetArgs {
         let addresses = urls.split(',').map(remote).collect::<Result<_>>()?;
         Ok(Target { addresses, authorization: authorization(self.token_file)? })
     }
+}
+
+/// The folder decides, and not the socket in it: a command for a stopped `--dev` node must not reach the real one.
+fn default_socket() -> PathBuf {
+    let usual = if Path::new(DEV_DATA_DIR).is_dir() { DEV_DATA_DIR } else { SYSTEM_DATA_DIR };
+    Path::new(variable("SWITCHYARD_DATA_DIR").as_deref().unwrap_or(usual)).join("admin.sock")
 }
 
 fn authorization(token_file: Option<PathBuf>) -> Result<Option<HeaderValue>> {

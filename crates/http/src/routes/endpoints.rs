@@ -43,7 +43,13 @@ pub(super) async fn pull(
     Object(pull, _): Object<Pull>,
 ) -> Result<Response> {
     require_room(&context)?;
-    let answer = serde_json::to_vec(&context.engine.pull(&name, &pull).await?).map_err(Problem::internal)?;
+    let was_running = context.engine.require_running();
+    let pulled = context.engine.pull(&name, &pull).await?;
+    // A router that is stopping does not wait, so a reader that asked again at once would spin until it has gone.
+    if pulled.deliveries.is_empty() && pull.wait_secs > 0 {
+        was_running?;
+    }
+    let answer = serde_json::to_vec(&pulled).map_err(Problem::internal)?;
     Ok(([(header::CONTENT_TYPE, "application/json")], context.deliveries.hold(answer)).into_response())
 }
 

@@ -1,5 +1,7 @@
 //! Applying, reading and deleting resources.
 
+use std::collections::HashSet;
+
 use axum::{Json, extract::State};
 use switchyard_api::{Applied, Change, Deletion, OwnedResource, ResourceList, WriteOptions, parse_kind};
 use switchyard_config::{limits::MAX_FILE_BYTES, parse_manifests};
@@ -68,7 +70,7 @@ pub(super) async fn delete_resources(
     Query(options): Query<WriteOptions>,
     Object(Deletion { resources: mut keys }, _charge): Object<Deletion>,
 ) -> Result<Json<Applied>> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     keys.retain(|key| seen.insert(key.clone()));
     Ok(recorded(context.engine.delete(keys, options).await?, options))
 }

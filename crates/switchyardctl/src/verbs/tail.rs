@@ -1,6 +1,10 @@
 //! Following an `api:` endpoint. A delivery is acknowledged only after it has been printed.
 
-use std::{collections::VecDeque, io, time::Duration};
+use std::{
+    collections::VecDeque,
+    io::{self, IsTerminal},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use switchyard_api::{LeasedDelivery, Leases, Pull, Pulled, Settled};
@@ -15,7 +19,7 @@ use super::leases::{request, summary};
 use crate::{
     args::{api_endpoint, seconds},
     client::Client,
-    output::Format,
+    output::{self, Format},
 };
 
 const BATCH: u32 = 250;
@@ -40,6 +44,9 @@ pub(crate) struct Args {
 
 pub(super) async fn run(client: Client, format: Format, args: Args) -> Result<()> {
     let mut interrupts = Interrupts::new()?;
+    if args.count.is_none() && io::stderr().is_terminal() {
+        output::note(format_args!("Reading {}. Ctrl-C stops.", args.endpoint));
+    }
     let mut tail = Tail {
         client,
         format,
