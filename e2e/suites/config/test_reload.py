@@ -118,7 +118,6 @@ def test_an_adapter_can_be_added_and_disabled(lab):
     (warning,) = node.api.post("/v1/reload")["warnings"]
 
     assert "is disabled" in warning
-    radio.handlers["shutdown"] = lambda _: radio.close()
     wait_for(lambda: radio.closed or radio.frames("shutdown"))
     assert fate(node, node.api.send("api:in", "waits")["id"]) == ("pending", None)
 

@@ -121,6 +121,11 @@ impl<'a> Builder<'a> {
                 if anchor.is_some() && matches!(style, ScalarStyle::Plain { implicit: true, .. }) {
                     self.report.add(self.fault(at, "YAML reads an unquoted '&' as an anchor of nothing", USE_QUOTES));
                 }
+                // Otherwise a mapping of one key would pass for text.
+                if matches!(style, ScalarStyle::Plain { .. }) && syntax::has_false_space(&value) {
+                    let (message, remedy) = syntax::FALSE_SPACE;
+                    return Err(self.fault(at, message, remedy).into());
+                }
                 let size = Size { values: 1, bytes: value.len(), ..Size::default() };
                 self.spend(at, size)?;
                 (Rc::new(self.scalar(value.into_owned(), style, tag.as_deref())), size)
@@ -206,12 +211,17 @@ impl<'a> Builder<'a> {
 
     fn key(&mut self, event: Event<'a>, span: Span) -> Result<Rc<str>, Fatal> {
         let at = position(&span.start);
-        let Event::Scalar { value, .. } = event else {
+        let Event::Scalar { value, style, .. } = event else {
             return Err(self.fault(at, "a key must be plain text", "quote a value that starts with '{' or '['").into());
         };
         if value.starts_with(|c: char| c.is_whitespace() && !c.is_ascii()) {
             let message = "the line is indented with a character that only looks like a space";
             return Err(self.fault(at, message, "type the indentation again").into());
+        }
+        // Inside braces, the would-be comment swallows the key on the next line.
+        if value.starts_with("//") && matches!(style, ScalarStyle::Plain { .. }) {
+            let (message, remedy) = syntax::SLASHES;
+            return Err(self.fault(at, message, remedy).into());
         }
         self.spend(at, Size { bytes: value.len(), path_bytes: value.len(), ..Size::default() })?;
         Ok(value.into())

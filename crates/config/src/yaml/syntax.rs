@@ -4,13 +4,28 @@ use crate::limits::MAX_DEPTH;
 
 pub(super) const USE_QUOTES: &str = "put the value in single quotes";
 
+pub(super) const SLASHES: (&str, &str) = ("'//' does not start a comment", "start it with '#'");
+pub(super) const FALSE_SPACE: (&str, &str) = (
+    "a colon here or on the line before is followed by a character that only looks like a space",
+    "type the space again, or quote a value that really holds it",
+);
+
+/// Text that is copied from a web page often has a no-break space after its keys.
+pub(super) fn has_false_space(text: &str) -> bool {
+    text.split_once(':').is_some_and(|(_, rest)| rest.starts_with(|c: char| c.is_whitespace() && !c.is_ascii()))
+}
+
 pub(super) fn too_deep() -> (String, &'static str) {
     (format!("values are nested more than {MAX_DEPTH} deep"), "flatten them")
 }
 
 /// A message and a remedy. Neither quotes the line, which may hold a secret.
 pub(super) fn explain(error: &ScanError, text: &str) -> (String, &'static str) {
-    let line = text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
+    // A line that is no `key: value` runs on into the next, and the parser stumbles only there.
+    let mut lines = text.lines().skip(error.marker().line().saturating_sub(2));
+    let before = if error.marker().line() > 1 { lines.next().unwrap_or_default() } else { "" };
+    let line = lines.next().unwrap_or_default();
+    let nearby = |is_odd: fn(&str) -> bool| [before, line].into_iter().map(str::trim_start).any(is_odd);
     let (message, remedy) = match error.kind() {
         ErrorKind::RecursionLimitExceeded => return too_deep(),
         ErrorKind::TabNotAllowed
@@ -21,6 +36,11 @@ pub(super) fn explain(error: &ScanError, text: &str) -> (String, &'static str) {
         _ if line.chars().take_while(|c| c.is_whitespace()).any(|c| !" \t".contains(c)) => {
             ("the line is indented with a character that only looks like a space", "type the indentation again")
         }
+        _ if nearby(|line| line.starts_with("```")) => {
+            ("a Markdown fence is no part of the file", "remove the ``` lines")
+        }
+        _ if nearby(|line| line.starts_with("//")) => SLASHES,
+        _ if nearby(has_false_space) => FALSE_SPACE,
         ErrorKind::UnknownAnchor => {
             ("no anchor has this name", "define it earlier in the same document, or quote a value that starts with '*'")
         }

@@ -86,6 +86,11 @@ fn a_syntax_error_names_its_line_and_cause() {
     for (text, line, cause) in [
         (&b"node:\n\tname: a\n"[..], 2, "does not allow a tab"),
         ("node:\n\u{a0}\u{a0}name: a\n".as_bytes(), 2, "only looks like a space"),
+        ("node:\n  name:\u{a0}a\n  data_dir: b\n".as_bytes(), 2, "only looks like a space"),
+        ("node:\n  name: a\n  data_dir:\u{a0}b\n  public: false\n".as_bytes(), 3, "only looks like a space"),
+        ("plugins:\n  a:\n    config:\n      port:\u{a0}1\n".as_bytes(), 4, "only looks like a space"),
+        (b"```yaml\nroutes: []\n```\n", 1, "Markdown fence"),
+        (b"{\n  // why\n  \"routes\": []\n}", 2, "'//' does not start a comment"),
         (b"node:\n  name: a: b\n", 2, "a key cannot start here"),
         (b"node:\n  name: *other\n", 2, "no anchor has this name"),
         (b"node:\n  name: \"a\\q\"\n", 2, "a backslash"),
