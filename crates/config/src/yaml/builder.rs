@@ -8,7 +8,9 @@ use std::{
 use granit_parser::{Event, Marker, Options, Parser, ScalarStyle, Span, StrInput, Tag};
 
 use super::{
-    Document, Fatal, Node, Scalar, Value, join_key,
+    Document, Fatal, Node, Scalar, Value,
+    encoding::escape_for_yaml,
+    join_key,
     scalar::Style,
     syntax::{self, USE_QUOTES},
 };
@@ -24,6 +26,7 @@ pub(super) fn build(file: &str, text: &str, report: &Report, documents: &mut Vec
     let mut options = Options::default();
     options.set_emit_comments(false);
     let is_json = serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    let text = &if is_json { escape_for_yaml(text) } else { text.to_owned() };
     let mut builder = Builder {
         file: file.into(),
         text,

@@ -24,6 +24,20 @@ pub(super) fn decode(file: &str, bytes: &[u8]) -> Result<String, Fatal> {
     Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
 }
 
+/// JSON lets some characters stand in a string that the parser takes only as escapes.
+pub(super) fn escape_for_yaml(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                escaped += &format!("\\u{:04x}", u32::from(c))
+            }
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
 /// The text up to its first fault, and whether that is all of it.
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
     let (pairs, odd) = bytes.as_chunks();

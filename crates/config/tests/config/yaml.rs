@@ -30,6 +30,16 @@ fn a_file_loads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn json_may_hold_any_character_raw_or_escaped() {
+    let text: String = ('\0'..='\u{2fff}').chain('\u{fe00}'..='\u{10100}').collect();
+    let escaped: String = text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect();
+    for string in [json!(text).to_string(), format!("\"{escaped}\"")] {
+        let file = format!("{{\n\t\"plugins\":{{\"radio\":{{\"plugin\":\"a\",\"config\":{{\"value\":{string}}}}}}}}}");
+        assert!(setting(&clean(file)) == text.as_str());
+    }
+}
+
+#[test]
 fn lines_are_counted_alike_with_a_mark_and_crlf() {
     let text = format!("{ROUTE}  colour: red\n");
     assert_eq!(error(format!("\u{feff}{}", text.replace('\n', "\r\n"))), error(text));
