@@ -76,9 +76,9 @@ class Lab:
         folder = self.folder("postgres")
         return self._own(Postgres(folder.name, folder, self.port()))
 
-    def nats(self) -> Nats:
+    def nats(self, *options: str) -> Nats:
         folder = self.folder("nats")
-        return self._own(Nats(folder.name, folder, self.port(), self.port()))
+        return self._own(Nats(folder.name, folder, self.port(), self.port(), options))
 
     def mosquitto(self, *settings: str, persistence: bool = True, start: bool = True) -> Mosquitto:
         folder = self.folder("mosquitto")

@@ -10,18 +10,18 @@ from typing import Any
 
 from harness.api import Api
 from harness.ports import LOOPBACK
-from harness.process import Process
+from harness.process import Command, Process
 from harness.programs import installed
 from harness.waiting import TIMEOUT
 
 
 class Nats(Process):
-    def __init__(self, name: str, folder: Path, port: int, monitor_port: int) -> None:
+    def __init__(self, name: str, folder: Path, port: int, monitor_port: int, extra: Command = ()) -> None:
         self.port = port
         self.url = f"nats://{LOOPBACK}:{port}"
         self.store = folder / "store"
         self._monitor = Api(monitor_port)
-        options = ["--addr", LOOPBACK, "--port", str(port), "--http_port", str(monitor_port)]
+        options = ["--addr", LOOPBACK, "--port", str(port), "--http_port", str(monitor_port), *extra]
         super().__init__(name, folder, [installed("nats-server"), *options, "--jetstream", "--store_dir", self.store])
 
     def is_ready(self) -> bool:

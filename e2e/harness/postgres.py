@@ -5,13 +5,14 @@ import os
 import secrets
 import shutil
 import signal
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.ports import LOOPBACK
-from harness.process import Process, descendants, is_alive, run
+from harness.process import Process, descendants, environment, is_alive, run
 from harness.programs import installed
 from harness.waiting import wait_for
 
@@ -111,6 +112,21 @@ class Database:
             yield lambda: wait_for(lambda: self.sql(sleepers), what=f"a statement to {event}")
         finally:
             self.sql("DELETE FROM stall")
+
+    @contextmanager
+    def locked(self, table: str) -> Iterator[Callable[[int], object]]:
+        """Blocks every use of `table`. It yields a function that waits until so many statements are blocked."""
+        here = f"database = (SELECT oid FROM pg_database WHERE datname = '{self.name}')"
+        locks = f"SELECT pid FROM pg_locks WHERE {here} AND relation = '{table}'::regclass AND"
+        command = [installed("psql"), "--no-psqlrc", "--quiet", self.url]
+        # The lock lasts until psql's input ends.
+        with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment(), bufsize=0) as psql:
+            assert psql.stdin is not None
+            psql.stdin.write(f"BEGIN; LOCK {table};\n".encode())
+            wait_for(lambda: self.sql(f"{locks} granted AND mode = 'AccessExclusiveLock'"), what="the lock")
+            yield lambda count: wait_for(
+                lambda: len(self.sql(f"{locks} NOT granted")) >= count, what="statements to wait"
+            )
 
     def dump(self) -> str:
         return run([installed("pg_dump"), self.url]).stdout

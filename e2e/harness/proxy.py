@@ -20,6 +20,7 @@ class Proxy:
         self._refusing = False
         self._held: set[str] = set()
         self._links: set[tuple[socket.socket, socket.socket]] = set()
+        self._stranded: set[tuple[socket.socket, socket.socket]] = set()
         self._changed = threading.Condition()
         self._listener = socket.create_server((LOOPBACK, port))
         threading.Thread(target=self._accept, name=f"proxy {port}", daemon=True).start()
@@ -33,6 +34,11 @@ class Proxy:
         """Stops passing bytes `up`, `down` or both, without closing anything: a link that has silently died."""
         with self._changed:
             self._held = set(directions or self.seen)
+
+    def strand(self) -> None:
+        """Silences the open connections for good, and passes new ones: a server that has moved to another address."""
+        with self._changed:
+            self._stranded |= self._links
 
     def cut(self) -> None:
         """Closes every connection, discarding what is held, and turns new ones away."""
@@ -94,7 +100,9 @@ class Proxy:
 
     def _wait_released(self, link: tuple[socket.socket, socket.socket], direction: str) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: direction not in self._held or link not in self._links)
+            self._changed.wait_for(
+                lambda: (direction not in self._held and link not in self._stranded) or link not in self._links
+            )
 
     def _drop(self, link: tuple[socket.socket, socket.socket]) -> None:
         self._links.discard(link)

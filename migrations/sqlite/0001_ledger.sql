@@ -42,6 +42,7 @@ CREATE TABLE deliveries (
 CREATE INDEX deliveries_by_message ON deliveries (message_id);
 CREATE INDEX deliveries_ready ON deliveries (destination, priority, id) WHERE due_at = 0;
 CREATE INDEX deliveries_waiting ON deliveries (due_at) WHERE due_at > 0;
+CREATE INDEX deliveries_waiting_by_place ON deliveries (destination, priority, id) WHERE due_at > 0;
 CREATE INDEX deliveries_open ON deliveries (expires_at) WHERE finished_at IS NULL;
 CREATE INDEX deliveries_delivered ON deliveries (finished_at) WHERE progress IS NOT NULL;
 CREATE INDEX deliveries_abandoned ON deliveries (id) WHERE due_at IS NULL AND progress IS NULL;

@@ -12,6 +12,7 @@ use uuid::Uuid;
 
 use crate::{
     Error, Result, Store,
+    checkout::Checkout,
     sql::{Pool, Tx, sql},
 };
 
@@ -99,11 +100,13 @@ impl Store {
 
         let mut inserted = match &self.writer {
             // Alone, the statement is its own transaction, which saves two round trips.
-            Pool::Postgres(pool) if batch.checkpoints.is_empty() => postgres::insert(pool, &candidates, batch).await?,
+            Pool::Postgres(pool) if batch.checkpoints.is_empty() => {
+                postgres::insert(Checkout::take(pool).await?.connection()?, &candidates, batch).await?
+            }
             writer => {
                 let mut tx = writer.begin().await?;
                 let inserted = match &mut tx {
-                    Tx::Postgres(tx) => postgres::insert(&mut **tx, &candidates, batch).await?,
+                    Tx::Postgres(tx) => postgres::insert(tx.connection()?, &candidates, batch).await?,
                     Tx::Sqlite(_) => sqlite::insert(&mut tx, candidates, batch).await?,
                 };
                 write_checkpoints(&mut tx, &batch.checkpoints).await?;

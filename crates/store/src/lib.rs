@@ -12,6 +12,7 @@
 //! ```
 
 mod catalog;
+mod checkout;
 mod claim;
 mod cluster;
 mod commit;

@@ -102,7 +102,8 @@ impl Store {
                 .before_acquire(|connection, seen| {
                     Box::pin(async move {
                         if seen.idle_for > Duration::from_millis(250) {
-                            connection.ping().await?;
+                            let ping = tokio::time::timeout(POSTGRES_CONNECT_TIMEOUT / 3, connection.ping()).await;
+                            ping.map_err(|late| sqlx::Error::Io(late.into()))??;
                         }
                         Ok(true)
                     })

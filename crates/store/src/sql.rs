@@ -8,14 +8,14 @@ use std::{borrow::Cow, fmt::Write, time::Duration};
 
 use jiff::Timestamp;
 use sqlx::{
-    Arguments, AssertSqlSafe, FromRow, PgPool, Postgres, Sqlite, SqlitePool, Transaction,
+    Arguments, AssertSqlSafe, FromRow, PgPool, Sqlite, SqlitePool, Transaction,
     postgres::{PgArguments, PgRow},
     sqlite::{SqliteArguments, SqliteRow},
 };
 use switchyard_model::{DeliveryId, MessageId};
 use uuid::Uuid;
 
-use crate::{Error, Result};
+use crate::{Error, Result, checkout::Checkout};
 
 /// Above Postgres's own statement timeout, so that it fires only when the server or the link is dead.
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -174,23 +174,23 @@ pub(crate) enum Pool {
 /// Rolls back when dropped.
 pub(crate) enum Tx {
     Sqlite(Transaction<'static, Sqlite>),
-    Postgres(Transaction<'static, Postgres>),
+    Postgres(Checkout),
 }
 
 /// Gives a [`Pool`] and a [`Tx`] the same two methods.
 macro_rules! runs_sql {
-    ($type:ident, $receiver:ty, |$inner:ident| $executor:expr) => {
+    ($type:ident, $receiver:ty, |$inner:ident| $sqlite:expr, $postgres:expr) => {
         impl $type {
             /// Returns the number of rows that changed.
             pub(crate) async fn execute(self: $receiver, sql: Sql<'_>) -> Result<u64> {
                 Ok(match self {
                     Self::Sqlite($inner) => {
                         let (text, args) = sql.for_sqlite()?;
-                        in_time(sqlx::query_with(text, args).execute($executor)).await?.rows_affected()
+                        in_time(sqlx::query_with(text, args).execute($sqlite)).await?.rows_affected()
                     }
                     Self::Postgres($inner) => {
                         let (text, args) = sql.for_postgres()?;
-                        in_time(sqlx::query_with(text, args).execute($executor)).await?.rows_affected()
+                        in_time(sqlx::query_with(text, args).execute($postgres.connection()?)).await?.rows_affected()
                     }
                 })
             }
@@ -199,11 +199,11 @@ macro_rules! runs_sql {
                 match self {
                     Self::Sqlite($inner) => {
                         let (text, args) = sql.for_sqlite()?;
-                        in_time(sqlx::query_as_with(text, args).fetch_all($executor)).await
+                        in_time(sqlx::query_as_with(text, args).fetch_all($sqlite)).await
                     }
                     Self::Postgres($inner) => {
                         let (text, args) = sql.for_postgres()?;
-                        in_time(sqlx::query_as_with(text, args).fetch_all($executor)).await
+                        in_time(sqlx::query_as_with(text, args).fetch_all($postgres.connection()?)).await
                     }
                 }
             }
@@ -218,14 +218,14 @@ macro_rules! runs_sql {
         }
     };
 }
-runs_sql!(Pool, &Self, |pool| pool);
-runs_sql!(Tx, &mut Self, |tx| &mut **tx);
+runs_sql!(Pool, &Self, |pool| pool, Checkout::take(pool).await?);
+runs_sql!(Tx, &mut Self, |tx| &mut **tx, tx);
 
 impl Pool {
     pub(crate) async fn begin(&self) -> Result<Tx> {
         Ok(match self {
             Self::Sqlite(pool) => Tx::Sqlite(in_time(pool.begin_with("BEGIN IMMEDIATE")).await?),
-            Self::Postgres(pool) => Tx::Postgres(in_time(pool.begin()).await?),
+            Self::Postgres(pool) => Tx::Postgres(Checkout::take(pool).await?.begin().await?),
         })
     }
 
@@ -241,7 +241,7 @@ impl Tx {
     pub(crate) async fn commit(self) -> Result<()> {
         match self {
             Self::Sqlite(tx) => in_time(tx.commit()).await,
-            Self::Postgres(tx) => in_time(tx.commit()).await,
+            Self::Postgres(tx) => tx.commit().await,
         }
     }
 }

@@ -38,7 +38,7 @@ def test_a_burst_crosses_jetstream_from_one_router_to_two_others(lab):
     assert stream["name"] == f"SWITCHYARD_{cluster_id(cluster)}"
     assert stream["config"]["subjects"] == [f"switchyard.{cluster_id(cluster)}.lane.>"]
     assert 0 < stream["state"]["last_seq"] < len(bodies), "a NATS message carries many envelopes"
-    assert [consumer["delivered"]["consumer_seq"] > 0 for consumer in stream["consumer_detail"]] == [True, True]
+    assert sum(consumer["delivered"]["consumer_seq"] > 0 for consumer in stream["consumer_detail"]) == 2
     assert stream["config"]["max_bytes"] > 0 and stream["config"]["max_age"] > 0
 
 
@@ -131,6 +131,36 @@ def test_routers_start_without_nats_and_find_it_later(lab):
     cluster.nats.start()
 
     warm_up(*cluster)
+
+
+def test_a_cluster_with_no_nats_at_all_polls(lab):
+    source, sink = cluster = lab.cluster(2, BRIDGE, start=False)
+    for router in cluster:
+        del router.env["SWITCHYARD_NATS_URL"]
+        router.start()
+    b = sink.plugin("b", settle=True)
+
+    send_all(source.api, "api:in", numbered(20))
+
+    assert b.wait_bodies(20) == numbered(20)
+    cluster.wait_conveyor("polling")
+
+
+def test_nats_credentials_come_from_the_url_and_wrong_ones_cost_only_speed(lab):
+    nats = lab.nats("--user", "router", "--pass", "xyzzy p@ss")
+    cluster = Cluster(lab.cluster(0).database, nats, lab.keys())
+    source, sink, stranger = (
+        lab.router(cluster, BRIDGE, env={"SWITCHYARD_NATS_URL": f"nats://router:{password}@127.0.0.1:{nats.port}"})
+        for password in ("xyzzy%20p%40ss", "xyzzy%20p%40ss", "xyzzy-wrong")
+    )
+    b = sink.plugin("b", settle=True)
+    early = warm_up(source, sink)
+
+    stranger.api.send("api:in", "by polling")
+
+    assert b.wait_bodies(early + 1)[early:] == ["by polling"]
+    stranger.wait_log("cannot use NATS")
+    assert not any("xyzzy" in router.log for router in cluster)
 
 
 def test_a_router_that_alone_loses_nats_keeps_its_order(lab):

@@ -19,6 +19,7 @@ from suites.support import (
 
 #: An outage, however long the machine makes it, then costs no lane its holder.
 LONG_LEASE = {"SWITCHYARD_LEASE": "120s"}
+READING_CONNECTIONS = 4
 
 
 def wait_all_ready(cluster):
@@ -173,6 +174,24 @@ def test_a_claim_whose_answer_is_lost_is_sent_once_and_costs_one_attempt(linked)
     assert wait_drained(cluster[0]) == {"delivered": 1}
     assert b.bodies == ["once"]
     assert cluster[0].api.trace(message)["deliveries"][0]["attempts"] == 1
+
+
+def test_a_router_recovers_when_all_its_connections_to_postgres_go_silent_for_good(linked):
+    (_, router), link = linked
+    message = router.api.send("api:in", "before")["id"]
+
+    def trace():
+        return router.api.request("GET", f"/v1/messages/{message}").status
+
+    # The lock keeps every connection of the reading pool in the middle of a query.
+    with ThreadPoolExecutor(READING_CONNECTIONS) as pool, router.database.locked("messages") as wait_blocked:
+        answers = [pool.submit(trace) for _ in range(READING_CONNECTIONS)]
+        wait_blocked(READING_CONNECTIONS)
+        link.strand()
+
+    assert [answer.result() for answer in answers] == [503] * READING_CONNECTIONS
+    wait_equal(trace, 200)
+    wait_equal(lambda: offer(router, "api:in", "after").status, 202)
 
 
 def test_a_router_that_starts_before_postgres_waits_for_it(lab):

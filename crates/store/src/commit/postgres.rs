@@ -1,4 +1,4 @@
-use sqlx::PgExecutor;
+use sqlx::PgConnection;
 use switchyard_model::{DeliveryId, MessageId, Reason};
 use uuid::Uuid;
 
@@ -37,7 +37,7 @@ const INSERT: &str = "
     )
     SELECT array_agg(id), array_agg(message_id) FROM queued";
 
-pub(super) async fn insert(db: impl PgExecutor<'_>, messages: &[&NewMessage], batch: &Batch<'_>) -> Result<Inserted> {
+pub(super) async fn insert(db: &mut PgConnection, messages: &[&NewMessage], batch: &Batch<'_>) -> Result<Inserted> {
     fn each<'a, R: Copy + 'a, T>(rows: &'a [R], column: impl Fn(R) -> T) -> Vec<T> {
         rows.iter().copied().map(column).collect()
     }

@@ -1,6 +1,6 @@
 //! Opening and migrating a store, and what a caller is told when it is out of reach.
 
-use std::os::unix::fs::PermissionsExt;
+use std::{os::unix::fs::PermissionsExt, task::Poll};
 
 use switchyard_model::QueueState::{Delivered, Pending};
 use switchyard_store::{Batch, Checkpoint, OpenError, Store, StoredResource, TokenRecord, Turn};
@@ -109,6 +109,30 @@ async fn a_store_outlasts_an_outage_of_postgres() {
     on_the_server(format!("ALTER DATABASE {name} ALLOW_CONNECTIONS true")).await;
     rig.put(&sent).await;
     assert_eq!(rig.states().await, [Pending, Pending]);
+}
+
+#[tokio::test]
+async fn operations_that_are_cancelled_leave_no_transaction_open() {
+    let rig = Rig::on(Place::postgres().await).await;
+    for polls in 0..60 {
+        let route = [StoredResource { kind: "Route".to_owned(), name: polls.to_string(), sealed: Vec::new() }];
+        let swap = async { rig.swap_resources(rig.generation().await?, &route, &[]).await };
+        // Each round drops the operation at a later one of its waits.
+        let mut left = polls % 15;
+        let cancel = std::future::poll_fn(|_| {
+            left -= 1;
+            if left < 0 { Poll::Ready(()) } else { Poll::Pending }
+        });
+        tokio::select! {
+            biased;
+            outcome = swap => drop(outcome.unwrap()),
+            () = cancel => {}
+        }
+        rig.put(&messages(1, "radio:a")).await;
+    }
+    assert_eq!(rig.place.rows_in("messages").await, 60);
+    let (generation, resources) = rig.resources().await.unwrap();
+    assert_eq!(resources.len() as u64, generation);
 }
 
 #[tokio::test]
