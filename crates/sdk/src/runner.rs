@@ -120,6 +120,11 @@ async fn hold(link: &mut Link<'_>, adapter: &mut impl Adapter) -> Result<(), Lin
         }
         log_once(&mut last_failure, format!("the backend is down: {failure}"));
         link.session.close_backend(failure);
+        link.session.take_commands(Instant::now());
+        // A service may hang up on each message that it refuses, and the messages behind those should not pay for it.
+        if link.session.has_answered() {
+            backoff = Backoff::up_to(LONGEST_BACKEND_DELAY);
+        }
         let pause = backoff.after(lasted.unwrap_or_default());
         timeout(pause, link.until(Session::is_draining)).await.unwrap_or(Ok(()))?;
     }

@@ -1,11 +1,13 @@
 """TLS, credentials, dead links and several copies of the adapter."""
 
+import json
+import re
 import shutil
 import time
 
 import pytest
 
-from harness import installed, run, stays, wait_equal, wait_for
+from harness import TIMEOUT, built, installed, run, stays, wait_equal, wait_for
 from suites.mqtt.rig import ROUTES, VERSIONS, connections, received, settings, start, wait_detail
 from suites.support import config, mqtt_traffic, plain, wait_health, wait_none_lost
 
@@ -163,7 +165,7 @@ def test_copies_of_the_adapter_take_turns_with_one_client_id(lab, broker, versio
 
 def test_an_adapter_whose_node_froze_lets_go_of_the_broker(lab, broker):
     link = lab.proxy(broker.port)
-    node = lab.node(settings(broker, through=link), env={"SWITCHYARD_LEASE": "2s"})
+    node = lab.node(settings(broker, through=link), store="postgres", env={"SWITCHYARD_LEASE": "3s"})
     wait_health(node, "mqtt")
 
     with node.frozen():
@@ -171,3 +173,14 @@ def test_an_adapter_whose_node_froze_lets_go_of_the_broker(lab, broker):
         broker.publish("in/a", "meanwhile")
 
     assert received(node, 1) == ["meanwhile"]
+
+
+@VERSIONS
+def test_it_passes_the_conformance_check(broker, version):
+    options = json.dumps({"broker": broker.url, "topics": ["in"], "protocol": version})
+    check = [built("switchyardctl"), "plugin", "test", "--timeout", 30, "--config", options, built("relayfabric-mqtt")]
+
+    with mqtt_traffic(broker, "in"):
+        report = run(check, timeout=4 * TIMEOUT).stdout
+
+    assert {"send", "inbound", "ack", "repeat", "lease-expiry", "drain"} <= set(re.findall(r"(\S+) +pass ", report))

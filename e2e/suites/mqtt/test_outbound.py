@@ -2,9 +2,21 @@
 
 import pytest
 
-from harness import stays, wait_equal
-from suites.mqtt.rig import PUBLISH, ROUTES, VERSIONS, Tap, connections, payload_of, received, start, wait_gauge
-from suites.support import DELIVERED, dead, fate, numbered, plain, send_all, wait_fate, wait_health
+from harness import stays, wait_equal, wait_for
+from suites.mqtt.rig import PUBLISH, ROUTES, VERSIONS, Tap, payload_of, received, start, wait_gauge
+from suites.support import (
+    DELIVERED,
+    config,
+    dead,
+    fate,
+    mqtt,
+    numbered,
+    plain,
+    send_all,
+    tagged,
+    wait_fate,
+    wait_health,
+)
 
 
 def progress(node, message_id):
@@ -40,7 +52,7 @@ def test_a_publish_without_its_puback_does_not_count_as_sent(lab, broker, versio
     tap.wait("up", PUBLISH, 1)
     stays(lambda: fate(node, message)[0], "attempting", seconds=0.3)
     link.cut()
-    wait_fate(node, message, ("pending", None))
+    wait_fate(node, message, ("pending", "PLUGIN_UNAVAILABLE"))
     link.restore()
 
     wait_fate(node, message, DELIVERED)
@@ -116,11 +128,12 @@ def test_a_publish_that_the_broker_denies_is_dead_lettered(lab):
     broker = lab.mosquitto(f"acl_file {acl}")
     node = start(lab, broker, routes=[*ROUTES, plain("denied", "api:secret", "mqtt:secret/x")])
 
-    wait_fate(node, send(node, "hello", "api:secret"), dead("POLICY_DENIED"))
+    # Mosquitto 2.0.11 also hangs up after each.
+    for message in send_all(node.api, "api:secret", numbered(20)):
+        wait_fate(node, message, dead("POLICY_DENIED"))
 
     # Nobody listens, which is no failure.
     wait_fate(node, send(node, "hello"), DELIVERED)
-    assert connections(broker) == 1
 
 
 @pytest.mark.parametrize(
@@ -181,3 +194,16 @@ def test_an_echo_that_arrives_after_a_restart_is_still_known(lab):
     broker.publish("in/a", "end")
 
     assert received(node, 1) == ["end"]
+
+
+def test_a_binary_loop_through_two_adapters_ends_without_a_trail(lab, broker):
+    plugins = {name: mqtt(broker, f"t/{name}", protocol="3.1.1") for name in ("east", "west")}
+    routes = tagged("there", "east:t/east", "east:t/west"), tagged("back", "west:t/west", "west:t/east")
+    node = lab.node(config(*routes, plugins=plugins))
+    for name in plugins:
+        wait_health(node, name)
+
+    broker.publish("t/east", b"\xff\x00")
+
+    (letter,) = wait_for(lambda: node.api.deliveries(state="dead_letter"), what="a dead letter")
+    assert letter["reason"] in ("ROUTE_LOOP", "HOP_LIMIT")

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use bytes::BytesMut;
 use switchyard_plugin_protocol::{
-    Credit, FrameError, HealthReport, HelloAck, Lease, NodeFrame, PluginCodec, PluginFrame, extension,
+    Credit, FrameError, HealthReport, HelloAck, Lease, NodeFrame, PluginCodec, PluginFrame, SendOutcome, extension,
 };
 use tokio::{sync::mpsc, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -46,6 +46,8 @@ pub(crate) struct Session<'a> {
     /// Still true while the backend drains.
     backend_is_open: bool,
     backend_up_since: Option<Instant>,
+    /// The backend has given some delivery a verdict since it was opened.
+    backend_has_answered: bool,
     drain_deadline: Option<Instant>,
     /// We asked to drain, and sends may still be on their way.
     awaits_drain: bool,
@@ -75,6 +77,7 @@ impl<'a> Session<'a> {
             backend: None,
             backend_is_open: false,
             backend_up_since: None,
+            backend_has_answered: false,
             drain_deadline: None,
             awaits_drain: false,
             health: None,
@@ -101,6 +104,7 @@ impl<'a> Session<'a> {
         self.backend = Some(Backend { deliveries, draining: draining.clone() });
         self.backend_is_open = true;
         self.backend_up_since = None;
+        self.backend_has_answered = false;
         let (commands, room) = (self.memory.sender.clone(), self.memory.room.clone());
         Lane {
             node: Node { commands, room, draining: draining.clone() },
@@ -112,6 +116,10 @@ impl<'a> Session<'a> {
     /// How long ago the backend first reported that it works.
     pub(crate) fn worked_for(&self, now: Instant) -> Option<Duration> {
         self.backend_up_since.map(|since| now.duration_since(since))
+    }
+
+    pub(crate) fn has_answered(&self) -> bool {
+        self.backend_has_answered
     }
 
     /// Called before the results of the dropped deliveries are taken, so that the node does not send them straight back.
@@ -204,7 +212,7 @@ impl<'a> Session<'a> {
         self.memory.commands.recv().await
     }
 
-    pub(super) fn take_commands(&mut self, now: Instant) {
+    pub(crate) fn take_commands(&mut self, now: Instant) {
         while let Ok(command) = self.memory.commands.try_recv() {
             self.handle_command(command, now);
         }
@@ -217,6 +225,7 @@ impl<'a> Session<'a> {
                 self.memory.outbox.push(submission);
             }
             Command::Answer(result) => {
+                self.backend_has_answered |= result.outcome != Some(SendOutcome::Unavailable);
                 self.memory.ledger.answer(&result, now);
                 self.replies.push(PluginFrame::DeliveryResult(result));
             }
