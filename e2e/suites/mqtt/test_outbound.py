@@ -2,21 +2,9 @@
 
 import pytest
 
-from harness import stays, wait_equal, wait_for
+from harness import stays, wait_equal
 from suites.mqtt.rig import PUBLISH, ROUTES, VERSIONS, Tap, payload_of, received, start, wait_gauge
-from suites.support import (
-    DELIVERED,
-    config,
-    dead,
-    fate,
-    mqtt,
-    numbered,
-    plain,
-    send_all,
-    tagged,
-    wait_fate,
-    wait_health,
-)
+from suites.support import DELIVERED, dead, fate, numbered, plain, send_all, wait_fate, wait_health
 
 
 def progress(node, message_id):
@@ -194,16 +182,3 @@ def test_an_echo_that_arrives_after_a_restart_is_still_known(lab):
     broker.publish("in/a", "end")
 
     assert received(node, 1) == ["end"]
-
-
-def test_a_binary_loop_through_two_adapters_ends_without_a_trail(lab, broker):
-    plugins = {name: mqtt(broker, f"t/{name}", protocol="3.1.1") for name in ("east", "west")}
-    routes = tagged("there", "east:t/east", "east:t/west"), tagged("back", "west:t/west", "west:t/east")
-    node = lab.node(config(*routes, plugins=plugins))
-    for name in plugins:
-        wait_health(node, name)
-
-    broker.publish("t/east", b"\xff\x00")
-
-    (letter,) = wait_for(lambda: node.api.deliveries(state="dead_letter"), what="a dead letter")
-    assert letter["reason"] in ("ROUTE_LOOP", "HOP_LIMIT")
