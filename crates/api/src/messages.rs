@@ -82,10 +82,13 @@ pub struct Receipts {
 #[serde(default, deny_unknown_fields)]
 pub struct Pull {
     /// At most this many deliveries: 1 to 1000.
+    #[schema(minimum = 1, maximum = 1000)]
     pub max: u32,
     /// How long to wait for the first: 0 to 60.
+    #[schema(maximum = 60)]
     pub wait_secs: u32,
     /// A delivery that is not acknowledged within this time is handed out again: 1 to 600.
+    #[schema(minimum = 1, maximum = 600)]
     pub lease_secs: u32,
 }
 

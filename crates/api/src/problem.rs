@@ -6,9 +6,9 @@ use utoipa::ToSchema;
 pub struct ProblemDetails {
     pub status: u16,
     pub title: String,
-    /// For programs: `BAD_REQUEST`, `UNAUTHORIZED`, `FORBIDDEN`, `NOT_FOUND`, `CONFLICT`, `INVALID`, `TOO_SLOW`, `BUSY`,
-    /// `NODE_FULL`, `UNAVAILABLE` (nothing was done), `UNKNOWN` (it may have been done), `INTERNAL`,
-    /// or a message's refusal.
+    /// For programs: `BAD_REQUEST`, `UNAUTHORIZED`, `FORBIDDEN`, `NOT_FOUND`, `CONFLICT`, `INVALID`, `TOO_SLOW`,
+    /// `BUSY`, `NODE_FULL`, `UNAVAILABLE` (nothing was done), `UNKNOWN` (it may have been done), `INTERNAL`, or a
+    /// message's refusal.
     pub code: String,
     pub detail: String,
     /// For `INVALID`: each fault, with its place and its remedy.

@@ -227,5 +227,5 @@ def test_tokens_and_a_url_over_tls(lab):
 def test_the_node_is_found_by_its_variables_and_misuse_exits_2(lone):
     for env in ({"SWITCHYARD_SOCKET": str(lone.admin_socket)}, {"SWITCHYARD_DATA_DIR": str(lone.data_dir)}):
         assert run([built(CTL), "health"], env=env, cwd=lone.folder).stdout == "ok\n"
-    for args in (["stats"], ["trace", "7"], ["delete", "route"], ["status", "--url", lone.url]):
+    for args in (["stats"], ["trace", "7"], ["delete", "route"], ["get", "route/"], ["status", "--url", lone.url]):
         assert_fails(lone.ctl(*args, check=False), "error", status=2)

@@ -3,7 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import stays, wait_equal, wait_for
+from harness import EXTENSIONS, stays, wait_equal, wait_for
 from suites.api.common import LOOP, assert_problem, begin, bodies, events, read_answer, take
 from suites.support import config, dead, fate, numbered, plain, send_all, wait_fate
 
@@ -198,8 +198,9 @@ def test_a_stop_ends_streams_and_long_polls_and_finishes_a_request_in_flight(lon
         begin(lone.api, "POST", "/v1/endpoints/out/pull", {"wait_secs": 60}) as polling,
         events(lone.api, "out") as stream,
         lone.socket_api.connect() as sending,
-        lone.api.connect() as idle,
+        begin(lone.api, "GET", "/healthz") as idle,
     ):
+        read_answer(idle).ok()
         sending.sendall(b"POST /v1/messages HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n" % len(body))
         assert sending.recv(100).startswith(b"HTTP/1.1 100")
 
@@ -214,3 +215,24 @@ def test_a_stop_ends_streams_and_long_polls_and_finishes_a_request_in_flight(lon
     assert lone.wait() == 0
     lone.start()
     wait_equal(lambda: bodies(lone.api.pull("out")), ["last"])
+
+
+def test_a_router_that_is_draining_sends_long_requests_elsewhere(lab):
+    node = lab.node(config(plain("loop", "api:in", "api:out"), plain("slow", "api:slow", "radio:out")))
+    radio = node.plugin("radio", EXTENSIONS)
+    node.api.send("api:slow", "holds the drain up")
+    unanswered = radio.next()
+
+    node.signal(node.stop_signal)
+
+    wait_equal(lambda: node.api.request("GET", "/readyz").status, 503)
+    upgrade = {"Connection": "upgrade", "Upgrade": "relayfabric-plugin/1"}
+    for answer in (
+        node.api.request("POST", "/v1/endpoints/out/pull", json={"wait_secs": 60}),
+        node.api.request("GET", "/v1/endpoints/out/stream"),
+        node.api.request("GET", "/v1/adapters/radio/attach", headers=upgrade),
+    ):
+        assert_problem(answer, 503, "UNAVAILABLE", "stopping")
+    radio.settle(unanswered)
+    radio.finish()
+    assert node.wait() == 0

@@ -115,7 +115,9 @@ impl Engine {
         if others.iter().flat_map(|router| &router.file_routes).any(|route| served.routes.get(route).is_none()) {
             return Ok(());
         }
-        Err(Error::NotFound(format!("no route leads to {endpoint}; add it to a route's destinations")))
+        let is_doubled = endpoint.name().parse().is_ok_and(|inner: Endpoint| inner.is_api());
+        let remedy = if is_doubled { "name it without api: in the path" } else { "add it to a route's destinations" };
+        Err(Error::NotFound(format!("no route leads to {endpoint}; {remedy}")))
     }
 
     fn doorbell(&self, endpoint: &Endpoint) -> Arc<Notify> {

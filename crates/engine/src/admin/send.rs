@@ -46,10 +46,7 @@ impl Engine {
 
     /// Stands for what a message says, so that a key that is used again for another can be told from a retry.
     fn fingerprint(&self, message: &NewMessage) -> i64 {
-        let optional = [&message.sender, &message.kind].map(|text| text.as_deref().unwrap_or_default());
-        let head = ["fingerprint", &message.body, message.priority.unwrap_or_default().as_str()];
-        let files = message.attachments.iter().map(|file| file.data.as_str());
-        self.keys.short_digest(head.into_iter().chain(optional).chain(files)) as i64
+        self.keys.short_digest([b"fingerprint".as_slice(), &serde_json::to_vec(message).unwrap_or_default()]) as i64
     }
 
     fn incoming(&self, message: NewMessage) -> std::result::Result<Incoming, Refused> {

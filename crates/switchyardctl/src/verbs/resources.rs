@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use clap::builder::NonEmptyStringValueParser;
 use switchyard_api::{Applied, Deletion, OwnedResource, ResourceList, WriteOptions};
 use switchyard_config::Diagnostic;
 use switchyard_model::{Kind, Owner, Resource, ResourceKey};
@@ -30,6 +31,7 @@ pub(crate) struct GetArgs {
     #[arg(value_parser = subject, value_name = "KIND")]
     subject: Option<Subject>,
     /// Only this one
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     name: Option<String>,
     /// Only what the node's own file defines, or only what was applied
     #[arg(long, value_parser = one_of(Owner::ALL, Owner::as_str))]
@@ -69,6 +71,9 @@ struct Subject {
 
 fn subject(text: &str) -> Result<Subject, String> {
     let (kind, name) = text.split_once('/').map_or((text, None), |(kind, name)| (kind, Some(name.to_owned())));
+    if name.as_deref() == Some("") {
+        return Err("the name after the slash is missing".to_owned());
+    }
     Ok(Subject { kind: switchyard_api::parse_kind(kind).map_err(|error| error.to_string())?, name })
 }
 

@@ -1,6 +1,7 @@
 //! Tokens for the TCP listener.
 
 use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
 use hyper::Method;
 use switchyard_api::{NewToken, Token, TokenList};
 
@@ -24,7 +25,10 @@ pub(crate) enum Verb {
     List,
     /// Revoke a token, and end the adapter connections that used it
     #[command(alias = "delete")]
-    Revoke { name: String },
+    Revoke {
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
+        name: String,
+    },
 }
 
 pub(super) async fn run(mut client: Client, format: Format, verb: Verb) -> Result<()> {
