@@ -6,7 +6,16 @@ import pytest
 
 from harness import EXTENSIONS, adapter, manifests, route, wait_equal, wait_for
 from suites.cluster.parts import BRIDGE, SHORT_LEASE, holder, router_id, standby
-from suites.support import first_copies, mqtt, mqtt_traffic, wait_drained, wait_health, wait_none_lost
+from suites.support import (
+    first_copies,
+    mqtt,
+    mqtt_traffic,
+    numbered,
+    repeated,
+    wait_drained,
+    wait_health,
+    wait_none_lost,
+)
 
 CLIENT_ID = "the-only-bridge"
 
@@ -51,7 +60,7 @@ def test_mqtt_reaches_mqtt_through_pods_on_different_routers(lab, broker, out):
         lab.remote_adapter("relayfabric-mqtt", name, mqtt(broker, *topics)["config"], [router], token)
         wait_health(cluster[2], name)
     broker.wait_subscribed("in")
-    bodies = [f"m{number}" for number in range(1000)]
+    bodies = numbered(1000)
 
     broker.publish_lines("in", bodies)
 
@@ -86,7 +95,7 @@ def test_a_second_copy_stays_off_the_broker_until_the_first_is_gone(cluster, sta
         assert first.stop() == 0
         assert holder(cluster, "mqtt") is cluster[1]
         flow(out)
-        assert out.texts == first_copies(out.texts)
+        assert repeated(out.texts) == []
         first.start()
         cluster[0].wait_log("stands by")
         second.kill()
