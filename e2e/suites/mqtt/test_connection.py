@@ -186,3 +186,22 @@ def test_it_passes_the_conformance_check(broker, version):
     assert {"send", "inbound", "credit", "checkpoints", "repeat", "lease-expiry", "drain"} <= set(
         re.findall(r"(\S+) +pass ", report)
     )
+
+
+def test_it_attaches_over_tls_with_a_token_file_and_only_to_a_router_that_it_trusts(lab, broker):
+    certificates = lab.certificates()
+    node = lab.node(config(*ROUTES), tls=certificates)
+    (token_file := lab.folder() / "token").write_text(node.api.adapter_token("mqtt") + "\n")
+
+    def copy(ca_file):
+        env = {"SWITCHYARD_TOKEN_FILE": str(token_file), "SWITCHYARD_CA_FILE": str(ca_file)}
+        options = {"broker": broker.url, "topics": ["in"]}
+        return lab.remote_adapter("relayfabric-mqtt", "mqtt", options, [node], token="", env=env)
+
+    copy(lab.certificates().ca).wait_log("TLS failed: invalid peer certificate")
+    assert connections(broker) == 0
+
+    copy(certificates.ca)
+    wait_health(node, "mqtt")
+    broker.publish("in", "hello")
+    assert received(node, 1) == ["hello"]
