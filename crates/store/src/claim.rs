@@ -280,9 +280,10 @@ impl Store {
         judge: impl Fn(&Leased) -> Verdict,
     ) -> Result<Vec<(Leased, Verdict)>> {
         let mut tx = self.writer.begin().await?;
+        // It waits for locks: another reader's search also locks rows that it then finds taken.
         let query = sql!(
             "SELECT id, claim, attempts, route, created_at FROM deliveries
-             WHERE id IN ? AND destination = ? AND state = 'attempting' {skip_locked}",
+             WHERE id IN ? AND destination = ? AND state = 'attempting' ORDER BY id {for_update}",
             leases.iter().map(|(id, _)| id.0).collect::<Vec<_>>(),
             destination.as_str(),
         );

@@ -1,8 +1,8 @@
 //! Runs one piece of SQL on either engine, with a deadline.
 //!
 //! Write `?` for each argument, `IN ?` for a list, `{now}` for the database's clock in milliseconds, and
-//! `{skip_locked}` after a `SELECT` whose rows the transaction is about to change. Name the columns of every
-//! `INSERT`, so that it still runs once a newer version has added one.
+//! `{for_update}` or `{skip_locked}` after a `SELECT` whose rows the transaction is about to change. Name the columns
+//! of every `INSERT`, so that it still runs once a newer version has added one.
 
 use std::{borrow::Cow, fmt::Write, time::Duration};
 
@@ -111,6 +111,7 @@ impl<'a> Sql<'a> {
         });
         let text = text
             .replace("{now}", "(extract(epoch FROM clock_timestamp()) * 1000)::bigint")
+            .replace("{for_update}", "FOR UPDATE")
             .replace("{skip_locked}", "FOR UPDATE SKIP LOCKED");
         let mut bound = PgArguments::default();
         for arg in self.args {
@@ -137,7 +138,10 @@ impl<'a> Sql<'a> {
                 _ => "?",
             });
         });
-        let text = text.replace("{now}", "CAST(unixepoch('subsec') * 1000 AS INTEGER)").replace("{skip_locked}", "");
+        let text = text
+            .replace("{now}", "CAST(unixepoch('subsec') * 1000 AS INTEGER)")
+            .replace("{for_update}", "")
+            .replace("{skip_locked}", "");
         let mut bound = SqliteArguments::default();
         for arg in self.args {
             match arg {

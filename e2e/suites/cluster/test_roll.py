@@ -56,8 +56,8 @@ def test_a_roll_with_a_full_window_hands_the_backlog_on_in_order(lab):
     b, arrived = cluster[0].plugin("b", EXTENSIONS, window=WINDOW), []
 
     for router, successor in itertools.pairwise([*cluster, cluster[0]]):
-        heir = standby(successor, "b")
         b.wait_bodies(WINDOW)
+        heir = standby(successor, "b")
         router.signal(router.stop_signal)
         b.next("drain")
         assert heir.sends == []

@@ -1,5 +1,6 @@
 //! Reading an `api:` endpoint, under a lease on each delivery.
 
+use sqlx::{Connection, Executor, PgConnection};
 use switchyard_model::{
     DeliveryId, Priority,
     QueueState::{Attempting, Delivered, Pending},
@@ -81,7 +82,13 @@ async fn concurrent_readers_share_nothing_and_miss_nothing(rig: Rig) {
             loop {
                 match lease(&store, 7, 1, 30).await {
                     none if none.is_empty() => return taken,
-                    more => taken.extend(more),
+                    more => {
+                        // Another reader's search may have these locked for a moment, which must not make them stale.
+                        let leases: Vec<_> = more.iter().map(|&id| (id, at(30))).collect();
+                        let settled = store.settle_leases(&endpoint("api:a"), &leases, at(2), |_| SENT).await;
+                        assert_eq!(settled.unwrap().len(), more.len());
+                        taken.extend(more);
+                    }
                 }
             }
         }
@@ -89,4 +96,26 @@ async fn concurrent_readers_share_nothing_and_miss_nothing(rig: Rig) {
     let mut taken = together(readers).await.concat();
     taken.sort();
     assert_eq!(taken, ids);
+}
+
+#[tokio::test]
+async fn settling_a_lease_waits_for_a_row_that_is_locked() {
+    let rig = Rig::on(Place::postgres().await).await;
+    let Place::Postgres { url, name } = &rig.place else { panic!("expected Postgres") };
+    let id = rig.put(&messages(1, "api:a")).await[0];
+    lease(&rig, 1, 1, 30).await;
+    let mut other = PgConnection::connect(url).await.unwrap();
+    other.execute("BEGIN; SELECT FROM deliveries FOR UPDATE").await.unwrap();
+
+    let unlock_once_awaited = async {
+        let waiting =
+            format!("SELECT query FROM pg_stat_activity WHERE datname = '{name}' AND wait_event_type = 'Lock'");
+        while rig.place.sql(&waiting).await.is_empty() {}
+        other.close().await.unwrap();
+        std::future::pending().await
+    };
+    tokio::select! {
+        settled = settle(&rig, "api:a", id, 30, SENT) => assert_eq!(settled.len(), 1),
+        () = unlock_once_awaited => {}
+    }
 }
