@@ -118,7 +118,7 @@ class Database:
         """Blocks every use of `table`. It yields a function that waits until so many statements are blocked."""
         here = f"database = (SELECT oid FROM pg_database WHERE datname = '{self.name}')"
         locks = f"SELECT pid FROM pg_locks WHERE {here} AND relation = '{table}'::regclass AND"
-        command = [installed("psql"), "--no-psqlrc", "--quiet", self.url]
+        command = [str(installed("psql")), "--no-psqlrc", "--quiet", self.url]
         # The lock lasts until psql's input ends.
         with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment(), bufsize=0) as psql:
             assert psql.stdin is not None
