@@ -14,6 +14,10 @@ use tracing_subscriber::EnvFilter;
 
 use crate::args::Args;
 
+/// Messages are allocated on one thread and freed on another, which glibc's allocator does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Libraries repeat what the node says once, and may quote addresses. `RUST_LOG` can still ask for them by name.
 const LOG_FILTER: &str = "info,async_nats=off,sqlx=warn";
 

@@ -15,7 +15,7 @@ use switchyard_api::Receipt;
 use switchyard_model::{Endpoint, Reason, Refusal};
 use switchyard_routing::after;
 use switchyard_store::{Batch, Checkpoint, Committed, NewMessage};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{MutexGuard, mpsc, oneshot};
 
 use crate::{Engine, Error, Prepared, Reservation, Result, handoff::Outbox};
 
@@ -136,13 +136,14 @@ impl Engine {
 pub(crate) async fn run(engine: Engine, mut submissions: mpsc::Receiver<Submission>) {
     let mut outbox = Outbox::new();
     while let Some(first) = submissions.recv().await {
+        let turn = engine.store.writer_turn().await;
         let (mut batch, mut weight, mut next) = (Vec::new(), Weight::default(), Some(first));
         while let Some(submission) = next {
             submission.items.iter().for_each(|item| weight.add(item));
             batch.push(submission);
             next = if weight.is_full() { None } else { submissions.try_recv().ok() };
         }
-        let outcomes = commit(&engine, &mut batch, &mut outbox).await;
+        let outcomes = commit(&engine, turn, &mut batch, &mut outbox).await;
         engine.committer.failing.store(false, Ordering::Relaxed);
 
         // A crash from here on loses only the hand-off, and a sweep makes up for that.
@@ -161,7 +162,12 @@ pub(crate) async fn run(engine: Engine, mut submissions: mpsc::Receiver<Submissi
 }
 
 /// Commits `batch`, from which it removes each submission that it answers with an error.
-async fn commit(engine: &Engine, batch: &mut Vec<Submission>, outbox: &mut Outbox) -> Vec<Committed> {
+async fn commit(
+    engine: &Engine,
+    mut turn: Option<MutexGuard<'_, ()>>,
+    batch: &mut Vec<Submission>,
+    outbox: &mut Outbox,
+) -> Vec<Committed> {
     while !batch.is_empty() {
         let now = Timestamp::now();
         let attempt = Batch {
@@ -174,6 +180,8 @@ async fn commit(engine: &Engine, batch: &mut Vec<Submission>, outbox: &mut Outbo
             Ok(outcomes) => return outcomes,
             Err(error) => error,
         };
+        // On a full disk the lanes may still get their smaller writes in.
+        turn.take();
         if !engine.committer.failing.swap(true, Ordering::Relaxed) {
             tracing::warn!(%error, "cannot commit; senders are held back");
         }

@@ -9,7 +9,14 @@ mod flights;
 mod lease;
 mod queue;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use switchyard_api::PluginStatus;
 use switchyard_model::{DeliveryId, Progress, Reason};
@@ -86,12 +93,18 @@ pub struct LaneHandle {
     answers: mpsc::Sender<Answer>,
     link: watch::Sender<Link>,
     report: watch::Sender<PluginStatus>,
+    owed_answers: Arc<AtomicBool>,
 }
 
 impl LaneHandle {
     /// An answer about anything that this lane did not send is ignored.
     pub async fn answer(&self, answer: Answer) {
         let _lane_closed = self.answers.send(answer).await;
+    }
+
+    /// Whether any send is unanswered.
+    pub fn awaits_answers(&self) -> bool {
+        self.owed_answers.load(Ordering::Relaxed)
     }
 
     /// Says what the adapter can take now, and what every router should report about it.
@@ -125,13 +138,19 @@ impl Engine {
         let (answers, answered) = mpsc::channel(WAITING_ANSWERS);
         let (emit, events) = mpsc::channel(WAITING_EVENTS);
         let (close, closed) = oneshot::channel::<()>();
-        let handle = LaneHandle { answers, link: watch::Sender::new(link), report: watch::Sender::new(report) };
+        let handle = LaneHandle {
+            answers,
+            link: watch::Sender::new(link),
+            report: watch::Sender::new(report),
+            owed_answers: Arc::default(),
+        };
         let (link, report) = (handle.link.subscribe(), handle.report.subscribe());
         lock(&self.adapters).attached.insert(adapter.to_owned(), report.clone());
         let valid_until = lease.watch();
 
         let (engine, listening) = (self.clone(), inbox.listen());
-        let mut driver = driver::Driver::new(self.clone(), name.clone(), &lease, link, answered);
+        let mut driver =
+            driver::Driver::new(self.clone(), name.clone(), &lease, link, answered, handle.owed_answers.clone());
         self.spawn(async move {
             let fence = lease.fence;
             // Each of these may be dropped at any await: the driver keeps its state consistent across them.

@@ -209,38 +209,46 @@ impl Store {
                 *until,
             )
         }));
-        if !turn.claim.is_empty() {
-            // A row that this fence has claimed already is from an attempt at this same turn whose answer was lost.
-            statements.push(sql!(
-                "UPDATE deliveries
-                 SET attempts = attempts + CASE WHEN state = 'attempting' AND claim = ? THEN 0 ELSE 1 END,
-                     state = 'attempting', claim = ?, updated_at = ?
-                 WHERE id IN ? AND state IN ('pending', 'attempting') AND claim <= ?
-                   AND EXISTS (SELECT 1 FROM leases WHERE lane = ? AND fence = ?)
-                 RETURNING id, attempts",
-                fence,
-                fence,
-                now,
-                turn.claim,
-                fence,
-                lane,
-                fence,
-            ));
-        }
-
-        let Some(last) = statements.pop() else { return Ok(Vec::new()) };
-        let claimed: Vec<(i64, i64)> = if statements.is_empty() {
-            self.writer.fetch(last).await?
-        } else {
-            let mut tx = self.writer.begin().await?;
-            for statement in statements {
-                tx.execute(statement).await?;
-            }
-            let claimed = tx.fetch(last).await?;
-            tx.commit().await?;
-            claimed
+        let claim = |attempts: Sql<'static>, free: &'static str| {
+            sql!("UPDATE deliveries SET").then(attempts).then(
+                sql!(", state = 'attempting', claim = ?, updated_at = ? WHERE id IN ? AND", fence, now, turn.claim)
+                    .then(sql!(free))
+                    .then(sql!(
+                        "AND claim <= ? AND EXISTS (SELECT 1 FROM leases WHERE lane = ? AND fence = ?)",
+                        fence,
+                        lane,
+                        fence
+                    )),
+            )
         };
+        // Nearly every claim is of first attempts, and then a count says all that rows would.
+        if !turn.claim.is_empty() {
+            statements.push(claim(sql!("attempts = 1"), "state = 'pending' AND attempts = 0"));
+        }
+        let changed = self.write_together(statements).await?;
+        if turn.claim.is_empty() || changed == turn.claim.len() as u64 {
+            return Ok(turn.claim.iter().map(|&id| Claimed { id, attempt: 1 }).collect());
+        }
+        // A row that this fence has claimed is from just now, or from a try at this turn whose answer was lost.
+        let once = sql!("attempts = attempts + CASE WHEN state = 'attempting' AND claim = ? THEN 0 ELSE 1 END", fence);
+        let rest = claim(once, "state IN ('pending', 'attempting')").then(sql!("RETURNING id, attempts"));
+        let claimed: Vec<(i64, i64)> = self.writer.fetch(rest).await?;
         Ok(claimed.into_iter().map(|(id, attempt)| Claimed { id: DeliveryId(id), attempt: attempt as u32 }).collect())
+    }
+
+    /// Runs `statements` in one transaction, and returns how many rows the last changed.
+    async fn write_together(&self, mut statements: Vec<Sql<'_>>) -> Result<u64> {
+        let Some(last) = statements.pop() else { return Ok(0) };
+        if statements.is_empty() {
+            return self.writer.execute(last).await;
+        }
+        let mut tx = self.writer.begin().await?;
+        for statement in statements {
+            tx.execute(statement).await?;
+        }
+        let changed = tx.execute(last).await?;
+        tx.commit().await?;
+        Ok(changed)
     }
 
     /// Leases the head of an API endpoint's queue to a reader. Readers on any router get different deliveries.

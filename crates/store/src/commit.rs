@@ -12,7 +12,6 @@ use uuid::Uuid;
 
 use crate::{
     Error, Result, Store,
-    checkout::Checkout,
     sql::{Pool, Tx, sql},
 };
 
@@ -99,20 +98,8 @@ impl Store {
         let candidates: Vec<_> = batch.messages.iter().copied().filter(first_with_key).collect();
 
         let mut inserted = match &self.writer {
-            // Alone, the statement is its own transaction, which saves two round trips.
-            Pool::Postgres(pool) if batch.checkpoints.is_empty() => {
-                postgres::insert(Checkout::take(pool).await?.connection()?, &candidates, batch).await?
-            }
-            writer => {
-                let mut tx = writer.begin().await?;
-                let inserted = match &mut tx {
-                    Tx::Postgres(tx) => postgres::insert(tx.connection()?, &candidates, batch).await?,
-                    Tx::Sqlite(_) => sqlite::insert(&mut tx, candidates, batch).await?,
-                };
-                write_checkpoints(&mut tx, &batch.checkpoints).await?;
-                tx.commit().await?;
-                inserted
-            }
+            Pool::Postgres(pool) => postgres::commit(pool, &candidates, batch).await?,
+            writer @ Pool::Sqlite(_) => sqlite::commit(writer, candidates, batch).await?,
         };
 
         let passed_over = batch.messages.iter().filter(|message| !inserted.contains_key(&message.id));

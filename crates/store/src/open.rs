@@ -14,6 +14,7 @@ use sqlx::{
     postgres::{PgConnectOptions, PgPoolOptions},
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
+use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
     Error, OpenError, Store,
@@ -41,6 +42,7 @@ pub(crate) struct LocalFiles {
     dir: PathBuf,
     /// Held for the life of the process. It is why a lone node's leases need no expiry.
     _lock: File,
+    turns: Mutex<()>,
 }
 
 impl Store {
@@ -68,11 +70,11 @@ impl Store {
             .disable_statement_logging();
         let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false).max_lifetime(None);
         // Fewer, larger checkpoints write each hot index page to the main file less often.
-        let writing = options.clone().pragma("cache_size", "-8192").pragma("wal_autocheckpoint", "4096");
+        let writing = options.clone().pragma("cache_size", "-8192").pragma("wal_autocheckpoint", "6144");
         let writer = in_time(pool(1).idle_timeout(None).connect_with(writing)).await?;
         tolerant(sqlx::migrate!("../../migrations/sqlite")).run(&writer).await.map_err(migration_failure)?;
         let reader = in_time(pool(2).connect_with(options.read_only(true))).await?;
-        let local = Some(Arc::new(LocalFiles { dir: dir.to_owned(), _lock: lock }));
+        let local = Some(Arc::new(LocalFiles { dir: dir.to_owned(), _lock: lock, turns: Mutex::default() }));
         Ok(Self { writer: Pool::Sqlite(writer), reader: Pool::Sqlite(reader), local })
     }
 
@@ -121,6 +123,12 @@ impl Store {
             reader: pool(POSTGRES_READERS, "SET plan_cache_mode = force_custom_plan"),
             local: None,
         })
+    }
+
+    /// Waits for SQLite's one writer, so that a batch gathered afterwards has all that arrived during the wait.
+    /// Writing without a turn is safe too.
+    pub async fn writer_turn(&self) -> Option<MutexGuard<'_, ()>> {
+        Some(self.local.as_ref()?.turns.lock().await)
     }
 
     /// Free bytes on the store's disk, where this process can see it.

@@ -130,7 +130,7 @@ impl<'a> Sql<'a> {
         Ok((AssertSqlSafe(text), bound))
     }
 
-    fn for_sqlite(self) -> Result<(AssertSqlSafe<String>, SqliteArguments)> {
+    pub(crate) fn for_sqlite(self) -> Result<(AssertSqlSafe<String>, SqliteArguments)> {
         let text = self.expand(|text, _, arg| {
             text.push_str(match arg {
                 Arg::Ints(_) => "IN (SELECT value FROM json_each(?))",

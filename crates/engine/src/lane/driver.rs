@@ -3,7 +3,10 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -59,6 +62,7 @@ pub(super) struct Driver {
     next_sweep: Instant,
     /// Hand-offs were missed, so no buffer can be trusted.
     missed: bool,
+    owed_answers: Arc<AtomicBool>,
 }
 
 impl Driver {
@@ -68,6 +72,7 @@ impl Driver {
         lease: &Lease,
         link: watch::Receiver<Link>,
         answers: mpsc::Receiver<Answer>,
+        owed_answers: Arc<AtomicBool>,
     ) -> Self {
         let current = *link.borrow();
         Self {
@@ -87,6 +92,7 @@ impl Driver {
             retry_times: BTreeSet::new(),
             next_sweep: Instant::now(),
             missed: true,
+            owed_answers,
         }
     }
 
@@ -108,6 +114,7 @@ impl Driver {
             if *self.valid_until.borrow() <= Instant::now() {
                 return;
             }
+            self.owed_answers.store(!self.flights.is_empty(), Ordering::Relaxed);
             let is_idle = self.flights.is_empty() && self.verdicts.is_empty();
             let is_due = |event: &LaneEvent| self.link.draining && (is_idle || matches!(event, LaneEvent::Quiet));
             let farewells: Vec<_> = std::iter::from_fn(|| farewells.next_if(is_due)).collect();
@@ -116,7 +123,7 @@ impl Driver {
                     return;
                 }
             }
-            if !self.has_work() && self.wait(inbox).await.is_none() {
+            if !self.missed && !self.has_work() && self.wait(inbox).await.is_none() {
                 return;
             }
         }
@@ -124,11 +131,22 @@ impl Driver {
 
     async fn round(&mut self, inbox: &mut mpsc::Receiver<Conveyed>) -> StoreResult<Vec<LaneEvent>> {
         // After a failed write the same one is made again, since it may have committed.
-        if self.claiming.is_empty() {
+        let (is_repeat, engine) = (!self.claiming.is_empty(), self.engine.clone());
+        if !is_repeat {
             self.catch_up(inbox).await?;
+            if !self.has_work() {
+                return Ok(Vec::new());
+            }
+        }
+        let turn = engine.store.writer_turn().await;
+        if !is_repeat {
+            self.take_waiting_answers();
+            self.take_waiting_handoffs(inbox);
+            self.pick();
         }
         let claim: Vec<_> = self.claiming.iter().map(|(_, ready)| ready.id).collect();
         let claimed = self.write(&claim).await?;
+        drop(turn);
 
         let mut events = Vec::new();
         if !self.verdicts.is_empty() {
@@ -169,7 +187,7 @@ impl Driver {
         ReadSize { deliveries: (16 * self.link.window).max(256), bytes }
     }
 
-    /// Takes in all that is waiting, and picks what to claim.
+    /// Takes in all that is waiting, and reads from the store what no hand-off brought.
     async fn catch_up(&mut self, inbox: &mut mpsc::Receiver<Conveyed>) -> StoreResult {
         let link = *self.link_changes.borrow_and_update();
         if link.backend_up && !self.link.backend_up {
@@ -182,10 +200,8 @@ impl Driver {
         if self.missed || self.next_sweep <= now || self.retry_times.first().is_some_and(|&due| due <= now) {
             self.sweep(inbox).await?;
         }
-        // What is to be requeued must be back in the store before the store is read.
-        let requeuing = self.verdicts.iter().any(|(_, verdict, _)| matches!(verdict, Verdict::Requeue { .. }));
-        if self.may_send() && !requeuing && !self.missed {
-            self.pick().await?;
+        if self.may_pick() {
+            self.refill().await?;
         }
         Ok(())
     }
@@ -251,8 +267,13 @@ impl Driver {
         Ok(())
     }
 
-    /// Moves what may be sent now from the queues to `claiming`, most urgent endpoint first.
-    async fn pick(&mut self) -> StoreResult {
+    /// What is to be requeued must be back in the store first, or others would pass it.
+    fn may_pick(&self) -> bool {
+        let requeuing = self.verdicts.iter().any(|(_, verdict, _)| matches!(verdict, Verdict::Requeue { .. }));
+        self.may_send() && !requeuing && !self.missed
+    }
+
+    async fn refill(&mut self) -> StoreResult {
         let (window, capacity) = (self.link.window, self.capacity());
         let mut read_bytes = 0;
         for (destination, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.needs_refill(window)) {
@@ -264,8 +285,15 @@ impl Driver {
                 break;
             }
         }
+        Ok(())
+    }
 
-        let (now, today) = (Instant::now(), Timestamp::now());
+    /// Moves what may be sent now from the queues to `claiming`, most urgent endpoint first.
+    fn pick(&mut self) {
+        if !self.may_pick() {
+            return;
+        }
+        let (window, now, today) = (self.link.window, Instant::now(), Timestamp::now());
         let mut queues: Vec<_> =
             self.queues.iter_mut().filter_map(|entry| Some((entry.1.next(window, now)?, entry))).collect();
         queues.sort_unstable_by_key(|(place, _)| *place);
@@ -284,7 +312,6 @@ impl Driver {
                 }
             }
         }
-        Ok(())
     }
 
     async fn write(&self, claim: &[DeliveryId]) -> StoreResult<Vec<Claimed>> {

@@ -1,13 +1,20 @@
-use sqlx::PgConnection;
+use sqlx::{PgConnection, PgPool};
 use switchyard_model::{DeliveryId, MessageId, Reason};
 use uuid::Uuid;
 
-use super::{Batch, Inserted, NewDelivery, NewMessage};
-use crate::{Result, sql::in_time};
+use super::{Batch, Inserted, NewDelivery, NewMessage, write_checkpoints};
+use crate::{
+    Error, Result,
+    checkout::Checkout,
+    sql::{Tx, in_time},
+};
 
 /// Keys are inserted in order, so that two routers with overlapping batches cannot deadlock. `IS TRUE` and `OR` keep
 /// the planner from joining, which it would do row by row: it cannot see how long the arrays are.
-const INSERT: &str = "
+macro_rules! insert_statement {
+    ($on_known_id:literal) => {
+        concat!(
+            "
     WITH incoming AS (
         SELECT * FROM unnest($1::uuid[], $2::bytea[], $3::uuid[], $4::bigint[]) AS t (id, sealed, key, fingerprint)
     ), fresh AS (
@@ -20,7 +27,9 @@ const INSERT: &str = "
     ), stored AS (
         INSERT INTO messages (id, sealed)
         SELECT id, sealed FROM incoming WHERE key IS NULL OR id IN (SELECT message_id FROM fresh)
-        ON CONFLICT (id) DO NOTHING
+        ",
+            $on_known_id,
+            "
         RETURNING id
     ), queued AS (
         INSERT INTO deliveries (message_id, route, destination, presentation, priority, size, created_at, updated_at,
@@ -35,16 +44,51 @@ const INSERT: &str = "
         ORDER BY position
         RETURNING id, message_id
     )
-    SELECT array_agg(id), array_agg(message_id) FROM queued";
+    SELECT array_agg(id), array_agg(message_id) FROM queued"
+        )
+    };
+}
 
-pub(super) async fn insert(db: &mut PgConnection, messages: &[&NewMessage], batch: &Batch<'_>) -> Result<Inserted> {
+/// A message's id is known only when a commit that seemed to fail is repeated, and looking for it costs every row.
+pub(super) async fn commit(pool: &PgPool, messages: &[&NewMessage], batch: &Batch<'_>) -> Result<Inserted> {
+    match attempt(pool, insert_statement!(""), messages, batch).await {
+        Err(Error::Fault(_)) => attempt(pool, insert_statement!("ON CONFLICT (id) DO NOTHING"), messages, batch).await,
+        outcome => outcome,
+    }
+}
+
+async fn attempt(
+    pool: &PgPool,
+    statement: &'static str,
+    messages: &[&NewMessage],
+    batch: &Batch<'_>,
+) -> Result<Inserted> {
+    let mut checkout = Checkout::take(pool).await?;
+    // Alone, the statement is its own transaction, which saves two round trips.
+    if batch.checkpoints.is_empty() {
+        return insert(checkout.connection()?, statement, messages, batch).await;
+    }
+    let mut checkout = checkout.begin().await?;
+    let inserted = insert(checkout.connection()?, statement, messages, batch).await?;
+    let mut tx = Tx::Postgres(checkout);
+    write_checkpoints(&mut tx, &batch.checkpoints).await?;
+    tx.commit().await?;
+    Ok(inserted)
+}
+
+async fn insert(
+    db: &mut PgConnection,
+    statement: &'static str,
+    messages: &[&NewMessage],
+    batch: &Batch<'_>,
+) -> Result<Inserted> {
     fn each<'a, R: Copy + 'a, T>(rows: &'a [R], column: impl Fn(R) -> T) -> Vec<T> {
         rows.iter().copied().map(column).collect()
     }
     let copies: Vec<(&NewMessage, &NewDelivery)> =
         messages.iter().flat_map(|&message| message.deliveries.iter().map(move |copy| (message, copy))).collect();
     let standings = each(&copies, |(message, copy)| copy.standing(message.received_at));
-    let query = sqlx::query_as::<_, (Option<Vec<i64>>, Option<Vec<Uuid>>)>(INSERT)
+    let query = sqlx::query_as::<_, (Option<Vec<i64>>, Option<Vec<Uuid>>)>(statement)
         .bind(each(messages, |message| message.id.0))
         .bind(each(messages, |message| &*message.sealed))
         .bind(each(messages, |message| message.dedup.map(|dedup| Uuid::from_bytes(dedup.key))))

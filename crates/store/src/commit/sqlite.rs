@@ -1,45 +1,69 @@
 use std::collections::HashSet;
 
+use sqlx::{AssertSqlSafe, sqlite::SqliteArguments};
 use switchyard_model::{DeliveryId, Reason};
 use uuid::Uuid;
 
-use super::{Batch, Inserted, NewMessage, as_uuids};
+use super::{Batch, Inserted, NewMessage, as_uuids, write_checkpoints};
 use crate::{
     Error, Result,
-    sql::{Arg, Sql, Tx, sql},
+    sql::{Arg, Pool, Sql, Tx, in_time, sql},
 };
 
-const MAX_ROWS_PER_STATEMENT: usize = 128;
+/// Each statement is a trip to SQLite's thread and back, during which the one writer idles.
+const MAX_ROWS_PER_STATEMENT: usize = 512;
 
-pub(super) async fn insert(tx: &mut Tx, mut messages: Vec<&NewMessage>, batch: &Batch<'_>) -> Result<Inserted> {
-    let keyed: Vec<_> = messages.iter().filter_map(|message| Some((message.id, message.dedup?))).collect();
+pub(super) async fn commit(writer: &Pool, mut messages: Vec<&NewMessage>, batch: &Batch<'_>) -> Result<Inserted> {
+    // Encoded before the writer is taken, and again only if a message turns out to be known.
+    let (keys, mut envelopes, mut copies) = (take_keys(&messages, batch)?, store(&messages)?, queue(&messages)?);
+    let mut tx = writer.begin().await?;
+    if keys.run(&mut tx).await?.has_skipped {
+        let keys = as_uuids(messages.iter().filter_map(|message| Some(message.dedup?.key)).collect());
+        let owners = id_set(&mut tx, sql!("SELECT message_id FROM dedup WHERE key IN ?", keys)).await?;
+        messages.retain(|message| message.dedup.is_none() || owners.contains(&message.id.0));
+        (envelopes, copies) = (store(&messages)?, queue(&messages)?);
+    }
+    if envelopes.run(&mut tx).await?.has_skipped {
+        let ids: Vec<Uuid> = messages.iter().map(|message| message.id.0).collect();
+        let queued = id_set(&mut tx, sql!("SELECT message_id FROM deliveries WHERE message_id IN ?", ids)).await?;
+        messages.retain(|message| !queued.contains(&message.id.0));
+        copies = queue(&messages)?;
+    }
+    let count = copies.rows as i64;
+    let last_id = copies.run(&mut tx).await?.last_row_id;
+    write_checkpoints(&mut tx, &batch.checkpoints).await?;
+    tx.commit().await?;
+
+    // With one writer, the new ids are consecutive.
+    let mut ids = (last_id + 1 - count..).map(DeliveryId);
+    Ok(messages.iter().map(|message| (message.id, ids.by_ref().take(message.deliveries.len()).collect())).collect())
+}
+
+fn take_keys(messages: &[&NewMessage], batch: &Batch<'_>) -> Result<Insert> {
+    let mut keyed: Vec<_> = messages.iter().filter_map(|message| Some((message.id, message.dedup?))).collect();
+    keyed.sort_unstable_by_key(|(_, dedup)| dedup.key);
     let head = "INSERT INTO dedup (key, message_id, fingerprint, expires_at) VALUES ";
-    let take_keys = statements(head, "(?, ?, ?, ?)", &keyed, |(id, dedup)| {
-        [dedup.key.as_slice().into(), (*id).into(), dedup.fingerprint.into(), batch.dedup_until.into()]
-    });
     let if_expired = " ON CONFLICT (key) DO UPDATE
         SET message_id = excluded.message_id, fingerprint = excluded.fingerprint, expires_at = excluded.expires_at
         WHERE dedup.expires_at <= ?";
-    let take_keys = take_keys.into_iter().map(|insert| insert.push(if_expired, [batch.now.into()])).collect();
-    if run(tx, take_keys).await? < keyed.len() {
-        let keys = as_uuids(keyed.iter().map(|(_, dedup)| dedup.key).collect());
-        let owners = id_set(tx, sql!("SELECT message_id FROM dedup WHERE key IN ?", keys)).await?;
-        messages.retain(|message| message.dedup.is_none() || owners.contains(&message.id.0));
-    }
+    let inserts = statements(head, "(?, ?, ?, ?)", &keyed, |(id, dedup)| {
+        [dedup.key.as_slice().into(), (*id).into(), dedup.fingerprint.into(), batch.dedup_until.into()]
+    });
+    Insert::of(keyed.len(), inserts.into_iter().map(|insert| insert.push(if_expired, [batch.now.into()])))
+}
 
-    let store = statements("INSERT OR IGNORE INTO messages (id, sealed) VALUES ", "(?, ?)", &messages, |message| {
+fn store(messages: &[&NewMessage]) -> Result<Insert> {
+    let inserts = statements("INSERT OR IGNORE INTO messages (id, sealed) VALUES ", "(?, ?)", messages, |message| {
         [message.id.into(), Arg::Bytes(&message.sealed)]
     });
-    if run(tx, store).await? < messages.len() {
-        let ids: Vec<Uuid> = messages.iter().map(|message| message.id.0).collect();
-        let queued = id_set(tx, sql!("SELECT message_id FROM deliveries WHERE message_id IN ?", ids)).await?;
-        messages.retain(|message| !queued.contains(&message.id.0));
-    }
+    Insert::of(messages.len(), inserts)
+}
 
+fn queue(messages: &[&NewMessage]) -> Result<Insert> {
     let copies: Vec<_> = messages.iter().flat_map(|&m| m.deliveries.iter().map(move |copy| (m, copy))).collect();
     let head = "INSERT INTO deliveries (message_id, route, destination, presentation, priority, size, created_at,
         updated_at, expires_at, state, due_at, finished_at, reason) VALUES ";
-    let queue = statements(head, "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", &copies, |(message, copy)| {
+    let inserts = statements(head, "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", &copies, |(message, copy)| {
         let (state, due_at, finished_at) = copy.standing(message.received_at);
         [
             message.id.into(),
@@ -57,12 +81,7 @@ pub(super) async fn insert(tx: &mut Tx, mut messages: Vec<&NewMessage>, batch: &
             copy.refused.map(Reason::as_str).into(),
         ]
     });
-    run(tx, queue).await?;
-
-    // With one writer, the new ids are consecutive.
-    let last: i64 = tx.column(sql!("SELECT last_insert_rowid()")).await?.pop().ok_or(Error::damaged("row id"))?;
-    let mut ids = (last + 1 - copies.len() as i64..).map(DeliveryId);
-    Ok(messages.iter().map(|message| (message.id, ids.by_ref().take(message.deliveries.len()).collect())).collect())
+    Insert::of(copies.len(), inserts)
 }
 
 /// Multi-row inserts whose sizes are powers of two, so that a few prepared statements serve every batch.
@@ -83,12 +102,31 @@ fn statements<'a, R, const N: usize>(
     statements
 }
 
-async fn run(tx: &mut Tx, statements: Vec<Sql<'_>>) -> Result<usize> {
-    let mut changed = 0;
-    for statement in statements {
-        changed += tx.execute(statement).await? as usize;
+/// The rows for one table, ready to run.
+struct Insert {
+    rows: usize,
+    statements: Vec<(AssertSqlSafe<String>, SqliteArguments)>,
+}
+
+struct Ran {
+    has_skipped: bool,
+    last_row_id: i64,
+}
+
+impl Insert {
+    fn of<'a>(rows: usize, statements: impl IntoIterator<Item = Sql<'a>>) -> Result<Self> {
+        Ok(Self { rows, statements: statements.into_iter().map(Sql::for_sqlite).collect::<Result<_>>()? })
     }
-    Ok(changed)
+
+    async fn run(self, tx: &mut Tx) -> Result<Ran> {
+        let Tx::Sqlite(tx) = tx else { return Err(Error::Fault("SQLite's statements met another engine".to_owned())) };
+        let (mut changed, mut last_row_id) = (0, 0);
+        for (text, args) in self.statements {
+            let done = in_time(sqlx::query_with(text, args).execute(&mut **tx)).await?;
+            (changed, last_row_id) = (changed + done.rows_affected(), done.last_insert_rowid());
+        }
+        Ok(Ran { has_skipped: changed < self.rows as u64, last_row_id })
+    }
 }
 
 async fn id_set(tx: &mut Tx, query: Sql<'_>) -> Result<HashSet<Uuid>> {
