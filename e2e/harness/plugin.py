@@ -115,6 +115,10 @@ class Plugin:
             frame["outcome"] = outcome
         self.send(frame | fields)
 
+    def paused(self) -> threading.Condition:
+        """A context in which no frame from the node is recorded or handled."""
+        return self._changed
+
     # From the node.
 
     def frames(self, kind: str) -> list[Frame]:

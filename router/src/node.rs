@@ -31,6 +31,9 @@ pub(crate) async fn run(args: Args, config_paths: Vec<PathBuf>, config: LocalCon
     let (listeners, admin_token) = (args.listeners(&data_dir)?, args.admin_token()?);
     create_private_dir(&data_dir)?;
     allow_many_connections();
+    if data_dir.join("relayfabric.db").exists() {
+        tracing::warn!("relayfabric.db is RelayFabric's queue, which this node does not read or deliver");
+    }
     let engine = tokio::select! {
         engine = start_engine(&args, &data_dir, config) => engine?,
         () = stops.next() => return Ok(()),

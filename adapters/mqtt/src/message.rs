@@ -74,7 +74,8 @@ impl Message {
             body,
             attachments,
             id: Some(id.unwrap_or_else(|| format!("{fallback_id:032x}"))),
-            trail: self.trail,
+            // Our own publishes never get here, so the node need not guess at echoes from the text.
+            trail: Some(self.trail.unwrap_or_else(|| "0".to_owned())),
             expires_at: self.expires_at,
             native: content_type.map(|text| (CONTENT_TYPE.to_owned(), text.into())).into_iter().collect(),
             ..Inbound::default()

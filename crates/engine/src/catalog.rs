@@ -8,9 +8,9 @@ use std::{
 
 use switchyard_keys::Keys;
 use switchyard_model::{
-    AdapterSpec, Kind, LocalConfig, Mark, Owner, Presentation, Resource, ResourceKey, RetryPolicy, Settings,
+    AdapterSpec, Kind, LocalConfig, Owner, Presentation, Resource, ResourceKey, RetryPolicy, Settings,
 };
-use switchyard_routing::{MarkOf, RouteTable};
+use switchyard_routing::{RouteTable, Stamp, StampOf};
 use switchyard_store::{Store, StoredResource};
 use tokio::sync::{Mutex, watch};
 
@@ -57,7 +57,7 @@ impl Served {
             })
         };
         let exists = |name: &str| resources.contains_key(&ResourceKey { kind: Kind::Adapter, name: name.to_owned() });
-        let table = RouteTable::new(routes(), exists, |of| mark(keys, of));
+        let table = RouteTable::new(routes(), exists, |of| stamp(keys, of));
         let presentations = routes()
             .map(|route| (route.metadata.name.as_str(), route.spec.presentation()))
             .filter(|(_, presentation)| *presentation != Presentation::default())
@@ -90,10 +90,10 @@ impl Served {
     }
 }
 
-pub(crate) fn mark(keys: &Keys, of: MarkOf<'_>) -> Mark {
-    Mark(keys.short_digest(match of {
-        MarkOf::Route(name) => ["route mark", name],
-        MarkOf::Source(endpoint) => ["source mark", endpoint.as_str()],
+pub(crate) fn stamp(keys: &Keys, of: StampOf<'_>) -> Stamp {
+    Stamp(keys.digest(match of {
+        StampOf::Route(name) => ["route stamp", name],
+        StampOf::Source(endpoint) => ["source stamp", endpoint.as_str()],
     }))
 }
 

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use switchyard_model::{DeliveryId, Endpoint, MessageId, Presentation, Priority, Reason, RetryPolicy, Trail};
-use switchyard_routing::{MarkOf, Outlet, Rendered, after, render, retry_delay};
+use switchyard_routing::{Outlet, Rendered, StampOf, after, render, retry_delay};
 use switchyard_store::{Ready, Verdict};
 
-use crate::{Engine, Served, catalog::mark};
+use crate::{Engine, Served, catalog::stamp};
 
 /// A delivery as its destination may see it. It holds no native identity.
 pub struct Dispatch {
@@ -36,16 +36,21 @@ impl Engine {
         if ready.expires_at <= Timestamp::now() {
             return Err(Reason::TtlExpired);
         }
-        // Today's route, so that tightening it covers what is queued. Otherwise it is in another router's file, or
-        // in a generation that this router is about to see.
-        let (presentation, route_mark) = match served.routes.get(&ready.route) {
-            Some(route) => (Cow::Borrowed(&route.presentation), route.mark),
-            None => {
+        let route = served.routes.get(&ready.route);
+        let presentation = match route {
+            Some(route) if served.presentations.get(&ready.route) == ready.presentation.as_ref() => {
+                Cow::Borrowed(&route.presentation)
+            }
+            // The route has changed since, or the router that took the message has another file.
+            _ => {
                 let recorded = ready.presentation.as_deref().map_or(Ok(Presentation::default()), serde_json::from_str);
-                (Cow::Owned(recorded.map_err(|_| Reason::Unreadable)?), mark(&self.keys, MarkOf::Route(&ready.route)))
+                let recorded = recorded.map_err(|_| Reason::Unreadable)?;
+                Cow::Owned(route.map(|route| route.presentation.no_looser_than(&recorded)).unwrap_or(recorded))
             }
         };
+        let route_stamp = route.map_or_else(|| stamp(&self.keys, StampOf::Route(&ready.route)), |route| route.stamp);
         let mut envelope = self.keys.open_envelope(ready.message_id, &ready.sealed).map_err(|_| Reason::Unreadable)?;
+        let stamps = [stamp(&self.keys, StampOf::Source(&envelope.source)), route_stamp];
         Ok(Dispatch {
             id: ready.id,
             message_id: ready.message_id,
@@ -56,7 +61,7 @@ impl Engine {
             received_at: envelope.received_at,
             expires_at: ready.expires_at,
             reply_to: envelope.reply_to,
-            trail: envelope.trail.extended([mark(&self.keys, MarkOf::Source(&envelope.source)), route_mark]),
+            trail: envelope.trail.extended(stamps.map(|stamp| stamp.mark(rand::random()))),
             content: render(envelope, &presentation, outlet, |envelope| {
                 self.keys.alias(envelope.source.adapter(), &envelope.sender, &ready.route)
             })?,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use switchyard_api::Receipt;
 use switchyard_model::{
-    Attachment, Endpoint, Envelope, MessageId, NativeMetadata, Priority, Refusal, Trail, limits::*,
+    Attachment, Endpoint, Envelope, MessageId, NativeMetadata, Priority, Reason, Refusal, Trail, limits::*,
 };
 use switchyard_routing::{Identity, hops_in_tags, shed_large_attachments};
 use switchyard_store::{DedupKey, NewDelivery, NewMessage};
@@ -40,6 +40,13 @@ impl Prepared {
     pub fn priority(&self) -> Priority {
         self.priority
     }
+
+    /// Has it stored as dead letters, which need no room in the queue and can be retried.
+    pub fn overflow(&mut self) {
+        for copy in &mut self.message.deliveries {
+            copy.refused.get_or_insert(Reason::QueueFull);
+        }
+    }
 }
 
 /// A refusal that has been counted. The detail quotes nothing of the message.
@@ -47,6 +54,12 @@ impl Prepared {
 pub struct Refused {
     reason: Refusal,
     detail: String,
+}
+
+impl Refused {
+    pub fn reason(&self) -> Refusal {
+        self.reason
+    }
 }
 
 impl std::fmt::Display for Refused {

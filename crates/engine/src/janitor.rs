@@ -121,6 +121,14 @@ impl Engine {
         for tally in self.orphans_among(tallies.iter().filter(|tally| tally.state.is_open())).await? {
             let abandoned = self.store.abandon(&Filter::from(tally), Reason::RouteRemoved, now).await?;
             self.metrics.count_abandoned(Reason::RouteRemoved, abandoned);
+            if abandoned > 0 {
+                let remedy = "put it back, and then retry them";
+                tracing::warn!(
+                    route = tally.route,
+                    abandoned,
+                    "dead-lettered what a removed route had queued; {remedy}"
+                );
+            }
         }
         Ok(())
     }

@@ -109,6 +109,12 @@ impl Engine {
         Some(Reservation { room: self.room.clone(), copies })
     }
 
+    /// Whether the disk can take ordinary messages, however full the queue is.
+    pub fn has_disk_room(&self) -> bool {
+        let reserve = self.served().settings().queue.min_free_disk_bytes;
+        lock(&self.room.state).free_disk.is_none_or(|free| free >= reserve)
+    }
+
     pub fn room_measured(&self) -> Notified<'_> {
         self.room.measured.notified()
     }

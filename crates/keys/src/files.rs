@@ -3,7 +3,7 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, ErrorKind, Write},
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -52,6 +52,9 @@ impl KeyFile {
             other => other,
         };
         let text = Zeroizing::new(text.map_err(|source| KeyError::Io { path: path.clone(), source })?);
+        if fs::metadata(&path).is_ok_and(|file| file.permissions().mode() & 0o004 != 0) {
+            tracing::warn!("every user may read {}; give it mode 0600", path.display());
+        }
         let mut key = KeyBytes::default();
         hex::decode_to_slice(text.trim_start_matches('\u{feff}').trim(), &mut *key)
             .map_err(|_| KeyError::Malformed(path))?;
@@ -76,8 +79,6 @@ fn create(path: &Path) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
-
     use super::*;
 
     #[test]

@@ -13,7 +13,8 @@ pub struct UnknownName {
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let fold = |text: &str| -> String { text.to_lowercase().chars().filter(|c| !"_-".contains(*c)).take(80).collect() };
     let typed = fold(typed);
-    let tolerance = typed.chars().count().div_ceil(3);
+    // The plural of "policy" is three edits away.
+    let tolerance = typed.chars().count().div_ceil(3) + usize::from(typed.ends_with('y'));
     candidates
         .into_iter()
         .map(|candidate| (strsim::damerau_levenshtein(&typed, &fold(candidate)), candidate))
@@ -72,5 +73,6 @@ mod tests {
         assert_eq!(nearest("identity_mode", keys), Some("identityMode"));
         assert_eq!(nearest("soruces", keys), Some("sources"));
         assert_eq!(nearest("colour", keys), None);
+        assert_eq!(nearest("policy", ["plugins", "policies"]), Some("policies"));
     }
 }

@@ -141,6 +141,22 @@ pub struct Presentation {
     pub native_metadata: Vec<String>,
 }
 
+impl Presentation {
+    /// This, less whatever `other` would have hidden.
+    #[must_use]
+    pub fn no_looser_than(&self, other: &Self) -> Self {
+        let mut strict = self.clone();
+        if other.identity_mode == IdentityMode::Anonymous {
+            strict.identity_mode = IdentityMode::Anonymous;
+        }
+        if other.render.tag == SenderTag::None {
+            strict.render.tag = SenderTag::None;
+        }
+        strict.native_metadata.retain(|key| other.native_metadata.contains(key));
+        strict
+    }
+}
+
 named_enum! {
     /// How a destination sees the sender.
     #[derive(Default)]

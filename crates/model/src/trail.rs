@@ -1,6 +1,6 @@
 use std::{fmt, str::FromStr};
 
-/// A keyed hash that stands for a route or an endpoint, so that a trail names neither.
+/// Stands for a route or an endpoint, differently each time, and only to the node that made it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Mark(pub u64);
 

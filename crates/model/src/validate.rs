@@ -199,6 +199,14 @@ impl Report<'_> {
                 );
             }
         }
+        if let [only] = spec.destinations.as_slice()
+            && !spec.allow_echo
+            && !spec.sources.is_empty()
+            && spec.sources.iter().all(|source| source.as_endpoint() == only)
+        {
+            let message = "the only destination is the only source, so the route carries nothing";
+            self.add(Severity::Warning, "spec.destinations[0]", message, "add another endpoint, or allow echoes");
+        }
         if (1..MIN_MAX_CHARS).contains(&spec.render.max_chars) {
             let remedy = format!("use at least {MIN_MAX_CHARS}, or 0 for no limit");
             self.error("spec.render.maxChars", "the limit leaves no room for a message", remedy);

@@ -28,7 +28,9 @@ use crate::{
     writer::Writer,
 };
 
-const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
+/// A drain ends this long after the latest result, and so lets a slow radio work through its window.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+const DRAIN_DEADLINE: Duration = Duration::from_secs(60);
 const TOKEN_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 /// Frames of acknowledgements that wait for the writer. Later ones are merged.
 const WAITING_ACKS: usize = 4;
@@ -79,6 +81,8 @@ pub(crate) struct Session {
     pub(crate) draining: CancellationToken,
     /// The connection is over.
     pub(crate) closing: CancellationToken,
+    /// Rung at each result.
+    pub(crate) answered: Notify,
     lease: OnceLock<watch::Receiver<Instant>>,
     won: Notify,
     profile: Mutex<Profile>,
@@ -129,12 +133,13 @@ impl Session {
         let overdue = async {
             self.draining.cancelled().await;
             self.update(|profile| profile.draining = true);
-            sleep(DRAIN_DEADLINE).await;
+            let progress = async { while timeout(DRAIN_PATIENCE, self.answered.notified()).await.is_ok() {} };
+            let _too_long = timeout(DRAIN_DEADLINE, progress).await;
         };
         tokio::select! {
             () = reconfigured => Ending::Closed,
             () = lease_lost => Ending::lease_lost(),
-            () = overdue => Ending::Fault(format!("it did not drain within {} s", DRAIN_DEADLINE.as_secs())),
+            () = overdue => Ending::Fault("it did not drain in time".to_owned()),
             () = self.token_revoked() => Ending::Fault("its token was revoked".to_owned()),
         }
     }
@@ -154,15 +159,15 @@ pub(crate) fn spawn(host: &Arc<Host>, berth: &Arc<Berth>, peer: Peer, stream: Bo
         host.tasks.spawn(handshake::turn_away(stream, "too many connections for this plugin"));
         return;
     };
-    let (engine, berth, attached) = (host.engine.clone(), berth.clone(), berth.attached.token());
+    let (own, berth, attached) = (host.clone(), berth.clone(), berth.attached.token());
     host.tasks.spawn(async move {
-        serve(engine, &berth, peer, stream, attached).await;
+        serve(&own, &berth, peer, stream, attached).await;
         drop(place);
     });
 }
 
-async fn serve(engine: Engine, berth: &Berth, peer: Peer, stream: Box<dyn Stream>, attached: TaskTrackerToken) {
-    let adapter = &*berth.name;
+async fn serve(host: &Host, berth: &Berth, peer: Peer, stream: Box<dyn Stream>, attached: TaskTrackerToken) {
+    let (engine, adapter) = (host.engine.clone(), &*berth.name);
     let (hello, frames, wire) = match berth.draining.run_until_cancelled(handshake::greet(stream, adapter)).await {
         Some(Ok(greeted)) => greeted,
         Some(Err(why)) => return tracing::warn!(adapter, "refused a connection: {why}"),
@@ -180,6 +185,7 @@ async fn serve(engine: Engine, berth: &Berth, peer: Peer, stream: Box<dyn Stream
         draining: berth.draining.child_token(),
         closing: CancellationToken::new(),
         lease: OnceLock::new(),
+        answered: Notify::new(),
         won: Notify::new(),
         profile: Mutex::new(Profile::new(&hello, agreed)),
     };
@@ -215,7 +221,7 @@ async fn serve(engine: Engine, berth: &Berth, peer: Peer, stream: Box<dyn Stream
     }
     // A plugin with acknowledgements sends again what it has none for. Any other has only our copy.
     if !agreed.ack
-        && let Err(error) = inflow.finish().await
+        && let Err(error) = inflow.finish(adapter, &host.stopping).await
     {
         tracing::error!(adapter, %error, "messages from a plugin without acknowledgements were not stored");
     }

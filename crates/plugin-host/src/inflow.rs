@@ -13,6 +13,7 @@ use switchyard_api::Receipt;
 use switchyard_engine::{Engine, Item, Prepared, Reservation};
 use switchyard_model::Priority;
 use switchyard_plugin_protocol::Ack;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     allowance::{Allowance, Cost},
@@ -114,7 +115,27 @@ impl Inflow {
         if self.waiting_emergencies > 0 {
             self.overtake(&mut submission);
         }
-        let Submission { items, room, mut claims } = submission;
+        self.commit(submission).await;
+    }
+
+    /// Dead-letters up to `count` of the newest messages that wait for room, and returns how many. It is the last
+    /// resort for a plugin that cannot be told to send them again, and so has no cursors either.
+    pub(crate) async fn overflow(&mut self, count: usize) -> usize {
+        let mut submission = Submission::default();
+        let mut overflowed = 0;
+        for (mut entry, cost) in self.waiting.split_off(self.waiting.len().saturating_sub(count)) {
+            self.waiting_emergencies -= usize::from(is_emergency(&entry));
+            if let Some(message) = &mut entry.message {
+                message.overflow();
+                overflowed += 1;
+            }
+            submission.add(entry, Some(cost));
+        }
+        self.commit(submission).await;
+        overflowed
+    }
+
+    async fn commit(&mut self, Submission { items, room, mut claims }: Submission) {
         if claims.is_empty() {
             return;
         }
@@ -181,14 +202,15 @@ impl Inflow {
         acks
     }
 
-    /// Stores all that is left, however long that takes. It is for a plugin that will not send it again.
-    pub(crate) async fn finish(mut self) -> switchyard_engine::Result<()> {
+    /// Stores all that is left, for a plugin that will not send it again. It waits for room until the node stops.
+    pub(crate) async fn finish(mut self, adapter: &str, stopping: &CancellationToken) -> switchyard_engine::Result<()> {
         let engine = self.engine.clone();
         while self.waits_for_room() {
             let measured = engine.room_measured();
             self.submit().await;
-            if self.waits_for_room() {
-                measured.await;
+            if self.waits_for_room() && stopping.run_until_cancelled(measured).await.is_none() {
+                let count = self.overflow(usize::MAX).await;
+                tracing::warn!(adapter, count, "the node is full and stopping, so it dead-letters these as QUEUE_FULL");
             }
         }
         self.catch_up().await;

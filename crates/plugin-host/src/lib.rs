@@ -40,8 +40,8 @@ use crate::{connection::Peer, launch::Launch};
 
 /// One adapter's connections to one router: the holder, its standbys, and those that have not yet said hello.
 const MAX_CONNECTIONS: usize = 32;
-/// Enough for a drain, the closing of a lane and the end of a process, each at its slowest.
-const STOP_DEADLINE: Duration = Duration::from_secs(25);
+/// After the drains: enough to close a lane and end a process, each at its slowest.
+const STOP_DEADLINE: Duration = Duration::from_secs(15);
 
 /// Clones share one host.
 #[derive(Clone)]
@@ -128,8 +128,12 @@ impl PluginHost {
 
     /// Drains every connection and ends every supervised process. The engine must still be running.
     pub async fn stop(&self) {
+        let berths: Vec<_> = lock(&self.0.adapters).values().map(|running| running.berth.clone()).collect();
         self.0.stopping.cancel();
         self.0.reconcile();
+        for berth in berths {
+            berth.attached.wait().await;
+        }
         self.0.tasks.close();
         if tokio::time::timeout(STOP_DEADLINE, self.0.tasks.wait()).await.is_err() {
             tracing::warn!("stopping with messages from a plugin that the node could neither store nor acknowledge");

@@ -1,11 +1,11 @@
 //! The half of a connection that reads: messages, results and reports.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use futures_util::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use switchyard_api::Receipt;
-use switchyard_engine::{Item, Prepared, Refused};
+use switchyard_engine::{Incoming, Item, LaneHandle, Prepared, Refused};
 use switchyard_model::{Endpoint, MessageId, Priority, Refusal};
 use switchyard_plugin_protocol::{
     Ack, Cursor, FrameError, Inbound, MAX_CHECKPOINT_KEY_BYTES, MAX_CHECKPOINT_VALUE_BYTES, MAX_CHECKPOINTS,
@@ -29,6 +29,10 @@ const FRAMES_PER_TURN: usize = 512;
 /// A plugin with a lease answers one every few seconds.
 const LEASE_SILENCE: Duration = Duration::from_secs(30);
 const PING_SILENCE: Duration = Duration::from_secs(90);
+/// A v1 plugin's results queue behind the messages that a full node holds back, and only results can empty the node.
+/// While one is due and none comes, this many messages are dead-lettered this often to get at it.
+const OVERFLOW_MESSAGES: usize = 64;
+const OVERFLOW_INTERVAL: Duration = Duration::from_millis(250);
 /// Nothing else is read while a reply's subject is looked up.
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(2);
 /// Once a connection is over, what is already on its way is still read, for this long and up to this much.
@@ -42,7 +46,10 @@ pub(crate) struct Reader<'a> {
     inflow: &'a mut Inflow,
     acks: mpsc::Sender<Vec<Ack>>,
     answers_pings: bool,
-    warned_of_cursor: bool,
+    /// When a result last came, or messages were last given up to get at one.
+    unblocked_at: Instant,
+    /// Each kind of warning is logged once for a connection.
+    warned_of: HashSet<&'static str>,
 }
 
 impl<'a> Reader<'a> {
@@ -52,7 +59,15 @@ impl<'a> Reader<'a> {
         inflow: &'a mut Inflow,
         acks: mpsc::Sender<Vec<Ack>>,
     ) -> Self {
-        Self { session, frames, inflow, acks, answers_pings: false, warned_of_cursor: false }
+        Self {
+            session,
+            frames,
+            inflow,
+            acks,
+            answers_pings: false,
+            unblocked_at: Instant::now(),
+            warned_of: HashSet::new(),
+        }
     }
 
     /// Dropping this could lose the frame in hand. Cancel `Session::closing` instead.
@@ -85,6 +100,7 @@ impl<'a> Reader<'a> {
             let patience = self.patience().filter(|_| is_reading);
             let (is_committing, has_acks) = (self.inflow.is_committing(), self.inflow.has_acks());
             let waits_for_room = self.inflow.waits_for_room();
+            let is_blocked = !session.agreed.ack && !is_reading && waits_for_room;
             tokio::select! {
                 biased;
                 () = session.closing.cancelled() => return Ok(()),
@@ -95,6 +111,7 @@ impl<'a> Reader<'a> {
                     self.take_turn(frame).await?;
                     heard_at = Instant::now();
                 }
+                () = sleep_until(self.unblocked_at + OVERFLOW_INTERVAL), if is_blocked => self.unblock().await,
                 () = room_measured, if waits_for_room => {}
                 () = sleep_until(heard_at + patience.unwrap_or_default()), if patience.is_some() => {
                     return Err(Ending::Fault(format!("no frame came for {} s", heard_at.elapsed().as_secs())));
@@ -102,6 +119,18 @@ impl<'a> Reader<'a> {
             }
             if !is_reading {
                 heard_at = Instant::now();
+            }
+        }
+    }
+
+    async fn unblock(&mut self) {
+        let Session { engine, adapter, lane, .. } = self.session;
+        self.unblocked_at = Instant::now();
+        if lane.get().is_some_and(LaneHandle::awaits_answers) && engine.has_disk_room() {
+            self.inflow.overflow(OVERFLOW_MESSAGES).await;
+            if self.warned_of.insert("overflow") {
+                let why = "the node is full, and the plugin's results are stuck behind its messages";
+                tracing::warn!(adapter = &**adapter, "dead-lettering some as QUEUE_FULL: {why}");
             }
         }
     }
@@ -148,6 +177,8 @@ impl<'a> Reader<'a> {
         match frame {
             PluginFrame::Inbound(inbound) => self.take_inbound(*inbound).await,
             PluginFrame::DeliveryResult(result) => {
+                self.unblocked_at = Instant::now();
+                session.answered.notify_waiters();
                 if let Some(lane) = session.lane.get() {
                     lane.answer(translate::answer(result)).await;
                 }
@@ -175,7 +206,12 @@ impl<'a> Reader<'a> {
         let (message, refusal) = match self.prepare(inbound).await {
             Ok(message) => (Some(message), None),
             Err(refused) => {
-                tracing::debug!(adapter = &*self.session.adapter, %refused, "refused a message");
+                if self.warned_of.insert(refused.reason().as_str()) {
+                    tracing::warn!(
+                        adapter = &*self.session.adapter,
+                        "refused a message, and only counts more like it: {refused}"
+                    );
+                }
                 (None, Some(refused.into()))
             }
         };
@@ -187,11 +223,12 @@ impl<'a> Reader<'a> {
         let source = Endpoint::new(adapter, &inbound.endpoint);
         let source = source.map_err(|error| engine.refuse(Refusal::Malformed, error.to_string()))?;
         let (answered, its_sender) = (inbound.reply_to_native.take(), inbound.reply_to_sender.take());
+        let has_trail = inbound.trail.is_some();
         let mut incoming = translate::incoming(source, inbound);
-        let echo =
-            lock(echoes).returned(&incoming.source, &incoming.body, &incoming.attachments, std::time::Instant::now());
-        if let Some(trail) = echo.filter(|_| incoming.trail.hops == 0) {
-            incoming.trail = trail;
+        if !has_trail {
+            let Incoming { source, sender, body, attachments, .. } = &incoming;
+            let echo = lock(echoes).returned(source, sender, body, attachments, std::time::Instant::now());
+            incoming.trail = echo.unwrap_or_default();
         }
         if let Some(id) = answered.filter(|_| incoming.reply_to.is_none()) {
             let sender = its_sender.as_deref().unwrap_or(&incoming.sender);
@@ -219,7 +256,7 @@ impl<'a> Reader<'a> {
         let outcome = self.checkpoint(key, Some(value));
         if let Err(why) = &outcome
             && self.session.lane.get().is_some()
-            && !std::mem::replace(&mut self.warned_of_cursor, true)
+            && self.warned_of.insert("cursor")
         {
             tracing::warn!(adapter = &*self.session.adapter, "a message is kept without its cursor: {why}");
         }

@@ -14,7 +14,7 @@ use crate::{Berth, Host, launch::Launch, lock};
 const RESTART_WAITS: [u64; 4] = [1, 5, 30, 120];
 /// A run this long starts the waits over.
 const STABLE_RUN: Duration = Duration::from_secs(60);
-/// Short runs in a row after which the adapter shows as unhealthy.
+/// Short runs in a row after which the adapter shows as unhealthy even while it runs.
 const CRASH_LOOP: usize = 3;
 /// Between SIGTERM and SIGKILL.
 const KILL_GRACE: Duration = Duration::from_secs(5);
@@ -25,9 +25,12 @@ pub(crate) async fn run(host: &Host, berth: &Berth, launch: &Launch) {
     let report = |restarts, trouble| host.engine.report_supervision(adapter, restarts, trouble);
     let (mut restarts, mut failures) = (0, 0);
     while !berth.draining.is_cancelled() {
-        let (cause, is_trouble) = match Process::start(host, berth, launch) {
-            Err(cause) => (cause, true),
+        let cause = match Process::start(host, berth, launch) {
+            Err(cause) => cause,
             Ok(mut process) => {
+                if failures < CRASH_LOOP {
+                    report(restarts, None);
+                }
                 let running = async {
                     let ending = timeout(STABLE_RUN, process.child.wait()).await;
                     if let Ok(status) = ending {
@@ -42,13 +45,13 @@ pub(crate) async fn run(host: &Host, berth: &Berth, launch: &Launch) {
                     return process.stop().await;
                 };
                 let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
-                (format!("its program ended ({status})"), failures + 1 >= CRASH_LOOP)
+                format!("its program ended ({status}); the node's log has what it printed")
             }
         };
         let wait = RESTART_WAITS[failures.min(RESTART_WAITS.len() - 1)];
         tracing::warn!(adapter, "{cause}; starting it again in {wait} s");
         (failures, restarts) = (failures + 1, restarts.saturating_add(1));
-        report(restarts, is_trouble.then_some(cause));
+        report(restarts, Some(cause));
         berth.draining.run_until_cancelled(sleep(Duration::from_secs(wait))).await;
     }
 }

@@ -38,6 +38,8 @@ pub struct EchoMemory {
 struct Sent {
     trail: Trail,
     copies: u32,
+    /// Who last said the same text here.
+    said_by: Option<u64>,
 }
 
 impl EchoMemory {
@@ -51,15 +53,23 @@ impl EchoMemory {
     pub fn sent(&mut self, endpoint: &Endpoint, text: &str, files: &[Attachment], trail: Trail, now: Instant) {
         self.age(now);
         let key = self.key(endpoint, text, files);
-        let copies = self.newer.get(&key).map_or(1, |earlier| earlier.copies.saturating_add(1));
-        self.newer.insert(key, Sent { trail, copies });
+        let (copies, said_by) = self.newer.get(&key).map_or((0, None), |earlier| (earlier.copies, earlier.said_by));
+        self.newer.insert(key, Sent { trail, copies: copies.saturating_add(1), said_by });
     }
 
     /// The trail to give `text`, if it is an echo. Each copy that was sent explains one that returns.
     ///
     /// Text without a tag may just as well be a person saying the same thing, so it keeps only the hop count: that
-    /// ends a loop, a little later, and does not silence an answer of "ok" to "ok".
-    pub fn returned(&mut self, endpoint: &Endpoint, text: &str, files: &[Attachment], now: Instant) -> Option<Trail> {
+    /// ends a loop, a little later, and does not silence an answer of "ok" to "ok". A loop comes back from the same
+    /// sender each time, so another sender starts the count over.
+    pub fn returned(
+        &mut self,
+        endpoint: &Endpoint,
+        sender: &str,
+        text: &str,
+        files: &[Attachment],
+        now: Instant,
+    ) -> Option<Trail> {
         self.age(now);
         if self.newer.is_empty() && self.older.is_empty() {
             return None;
@@ -68,11 +78,12 @@ impl EchoMemory {
         let generations = [&mut self.older, &mut self.newer];
         let sent = generations.into_iter().find_map(|sent| sent.get_mut(&key).filter(|sent| sent.copies > 0))?;
         sent.copies -= 1;
-        Some(if hops_in_tags(text) > 0 {
-            sent.trail.clone()
-        } else {
-            Trail { hops: sent.trail.hops, marks: Vec::new() }
-        })
+        if hops_in_tags(text) > 0 {
+            return Some(sent.trail.clone());
+        }
+        let sender = self.hasher.hash_one(sender);
+        let is_same_sender = sent.said_by.replace(sender).is_none_or(|earlier| earlier == sender);
+        is_same_sender.then(|| Trail { hops: sent.trail.hops, marks: Vec::new() })
     }
 
     /// Some networks carry an attachment and drop the text beside it.
@@ -113,11 +124,11 @@ mod tests {
         for text in ["[SRC-17FA]\nok", "ok", "late"] {
             memory.sent(&here, text, &[], trail.clone(), now);
         }
-        assert_eq!(memory.returned(&there, "[SRC-17FA]\nok", &[], now), None);
-        assert_eq!(memory.returned(&here, "[SRC-17FA]\nok", &[], now), Some(trail));
-        assert_eq!(memory.returned(&here, "[SRC-17FA]\nok", &[], now), None);
-        assert_eq!(memory.returned(&here, "ok", &[], now), Some(Trail { hops: 1, marks: Vec::new() }));
-        assert_eq!(memory.returned(&here, "late", &[], now + Duration::from_secs(120)), None);
+        assert_eq!(memory.returned(&there, "n1", "[SRC-17FA]\nok", &[], now), None);
+        assert_eq!(memory.returned(&here, "n1", "[SRC-17FA]\nok", &[], now), Some(trail));
+        assert_eq!(memory.returned(&here, "n1", "[SRC-17FA]\nok", &[], now), None);
+        assert_eq!(memory.returned(&here, "n1", "ok", &[], now), Some(Trail { hops: 1, marks: Vec::new() }));
+        assert_eq!(memory.returned(&here, "n1", "late", &[], now + Duration::from_secs(120)), None);
     }
 
     #[test]
@@ -126,7 +137,7 @@ mod tests {
         let file = |data: &[u8]| [Attachment { filename: "f".into(), mime: "a/b".into(), data: data.into() }];
         let mut memory = EchoMemory::new(now);
         memory.sent(&endpoint, "[MQTT-0001]\n", &file(b"one"), Trail { hops: 3, marks: Vec::new() }, now);
-        assert_eq!(memory.returned(&endpoint, "", &file(b"two"), now), None);
-        assert_eq!(memory.returned(&endpoint, "", &file(b"one"), now).map(|trail| trail.hops), Some(3));
+        assert_eq!(memory.returned(&endpoint, "n1", "", &file(b"two"), now), None);
+        assert_eq!(memory.returned(&endpoint, "n1", "", &file(b"one"), now).map(|trail| trail.hops), Some(3));
     }
 }

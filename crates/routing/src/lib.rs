@@ -9,11 +9,13 @@ mod identity;
 mod matcher;
 mod plan;
 mod render;
+mod stamp;
 #[cfg(test)]
 mod testing;
 
 pub use backoff::retry_delay;
 pub use echo::{EchoMemory, hops_in_tags};
 pub use identity::Identity;
-pub use plan::{MarkOf, PlannedDelivery, RouteEntry, RouteTable, after};
+pub use plan::{PlannedDelivery, RouteEntry, RouteTable, after};
 pub use render::{Outlet, Rendered, render, shed_large_attachments};
+pub use stamp::{Stamp, StampOf};

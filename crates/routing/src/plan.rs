@@ -2,17 +2,10 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use switchyard_model::{
-    Endpoint, Envelope, Mark, Presentation, Priority, Reason, Route, RouteSpec, Settings, SourcePattern, TtlPolicy,
+    Endpoint, Envelope, Presentation, Priority, Reason, Route, RouteSpec, Settings, SourcePattern, TtlPolicy,
 };
 
-use crate::matcher::Matcher;
-
-/// What a [`Mark`] in a trail stands for.
-#[derive(Debug, Clone, Copy, Hash)]
-pub enum MarkOf<'a> {
-    Route(&'a str),
-    Source(&'a Endpoint),
-}
+use crate::{Stamp, StampOf, matcher::Matcher};
 
 /// The routes in force, indexed by source.
 #[derive(Debug)]
@@ -28,14 +21,14 @@ pub struct RouteEntry {
     pub name: Arc<str>,
     pub spec: RouteSpec,
     pub presentation: Presentation,
-    pub mark: Mark,
+    pub stamp: Stamp,
     destinations: Vec<Destination>,
 }
 
 #[derive(Debug)]
 struct Destination {
     endpoint: Endpoint,
-    mark: Mark,
+    stamp: Stamp,
     adapter_exists: bool,
 }
 
@@ -54,7 +47,7 @@ impl RouteTable {
     pub fn new<'a>(
         routes: impl IntoIterator<Item = &'a Route>,
         adapter_exists: impl Fn(&str) -> bool,
-        mark: impl Fn(MarkOf<'_>) -> Mark,
+        stamp: impl Fn(StampOf<'_>) -> Stamp,
     ) -> Self {
         let mut table = Self { routes: Vec::new(), by_name: HashMap::new(), sources: Matcher::new() };
         for (index, Route { metadata, spec, .. }) in routes.into_iter().enumerate() {
@@ -66,15 +59,15 @@ impl RouteTable {
                 if destinations.iter().all(|known| known.endpoint != *endpoint) {
                     destinations.push(Destination {
                         endpoint: endpoint.clone(),
-                        mark: mark(MarkOf::Source(endpoint)),
+                        stamp: stamp(StampOf::Source(endpoint)),
                         adapter_exists: endpoint.is_api() || adapter_exists(endpoint.adapter()),
                     });
                 }
             }
             let name: Arc<str> = metadata.name.as_str().into();
             table.by_name.insert(name.clone(), index);
-            let (mark, presentation) = (mark(MarkOf::Route(&name)), spec.presentation());
-            table.routes.push(RouteEntry { name, spec: spec.clone(), presentation, mark, destinations });
+            let (stamp, presentation) = (stamp(StampOf::Route(&name)), spec.presentation());
+            table.routes.push(RouteEntry { name, spec: spec.clone(), presentation, stamp, destinations });
         }
         table
     }
@@ -106,11 +99,12 @@ impl RouteTable {
         for (route, _) in self.routes_from(&envelope.source) {
             let priority = route.spec.priority.unwrap_or(envelope.priority);
             let expires_at = expiry(envelope, priority, &settings.ttl);
+            let took_route = route.stamp.is_on(trail);
             for destination in &route.destinations {
                 if destination.endpoint == envelope.source && !route.spec.allow_echo {
                     continue;
                 }
-                let revisits = trail.marks.contains(&route.mark) || trail.marks.contains(&destination.mark);
+                let revisits = took_route || destination.stamp.is_on(trail);
                 let refused = if revisits && !route.spec.allow_revisit {
                     Some(Reason::RouteLoop)
                 } else if trail.hops >= settings.hop_limit.max(1) {
@@ -157,8 +151,8 @@ mod tests {
     use super::*;
     use crate::testing::{NOW, envelope};
 
-    fn mark(of: MarkOf<'_>) -> Mark {
-        Mark(BuildHasherDefault::<DefaultHasher>::default().hash_one(of))
+    fn stamp(of: StampOf<'_>) -> Stamp {
+        Stamp(u128::from(BuildHasherDefault::<DefaultHasher>::default().hash_one(of)).to_be_bytes())
     }
 
     fn table(specs: &[Value]) -> RouteTable {
@@ -167,7 +161,7 @@ mod tests {
             metadata: Metadata::named(format!("r{index}")),
             spec: serde_json::from_value(spec.clone()).unwrap(),
         };
-        RouteTable::new(&specs.iter().enumerate().map(route).collect::<Vec<_>>(), |name| name != "ghost", mark)
+        RouteTable::new(&specs.iter().enumerate().map(route).collect::<Vec<_>>(), |name| name != "ghost", stamp)
     }
 
     fn copies(table: &RouteTable, envelope: &Envelope) -> Vec<String> {
@@ -180,7 +174,7 @@ mod tests {
 
     /// The message as it returns from the copy's destination.
     fn echoed(sent: &Envelope, copy: &PlannedDelivery<'_>) -> Envelope {
-        let trail = sent.trail.extended([mark(MarkOf::Source(&sent.source)), copy.route.mark]);
+        let trail = sent.trail.extended([stamp(StampOf::Source(&sent.source)).mark(1), copy.route.stamp.mark(2)]);
         Envelope { source: copy.destination.clone(), trail, ..sent.clone() }
     }
 

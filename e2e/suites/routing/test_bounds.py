@@ -171,3 +171,36 @@ def test_a_delivery_id_is_not_reused_once_the_tables_are_empty(lab, store):
     node.api.send("api:in", "second")
 
     assert node.plugin("b").next()["corr"] != first["corr"]
+
+
+def test_a_full_node_gets_at_the_results_behind_a_v1_plugins_flood(lab):
+    node = lab.node(config(plain("r", "a:in", "a:out"), limits={"global": {"queue_max": 20}}))
+    a = node.plugin("a")
+    bodies = [body.ljust(100_000, ".") for body in numbered(150)]
+    a.burst("in", bodies)
+    # Every result is written after all of those, and they are more than the node holds for a plugin.
+    with a.paused():
+        a.handlers["send"] = a.settle
+        for send in a.sends:
+            a.settle(send)
+
+    counts = wait_for(node.api.queue, lambda counts: counts.get("delivered", 0) + counts.get("dead_letter", 0) == 150)
+
+    assert counts["delivered"] >= 80
+    assert len(node.api.deliveries(reason="QUEUE_FULL")) == counts["dead_letter"]
+
+
+def test_a_full_node_that_stops_keeps_a_v1_plugins_messages_as_dead_letters(lab, store):
+    node = lab.node(config(OUT, limits={"global": {"queue_max": 100}}), store=store)
+    a = node.plugin("a")
+    a.burst("in", numbered(500))
+    wait_admitting(node, "emergencies")
+    wait_for(lambda: a.unsent_bytes == 0)
+
+    assert node.stop() == 0
+
+    node.write_config(config(OUT))
+    node.start()
+    assert node.api.queue() == {"pending": 95, "dead_letter": 405}
+    node.api.post("/v1/queue/retry", {"reason": "QUEUE_FULL"})
+    assert node.plugin("b", settle=True).wait_bodies(500) == numbered(500)

@@ -1,5 +1,8 @@
 """The handshake, and what each extension of the plugin protocol adds."""
 
+import os
+import signal
+
 import pytest
 
 from harness import EXTENSIONS, stays, wait_equal
@@ -229,3 +232,19 @@ def test_a_stopping_node_waits_for_the_sends_that_are_open(lab, store):
     node.start()
     assert b.bodies == ["open"]
     assert (fate(node, open_send), fate(node, waiting)) == (DELIVERED, ("pending", None))
+
+
+def test_a_stopping_node_waits_for_a_slow_v1_plugin_while_it_makes_progress(lab):
+    node = lab.node(config(OUT))
+    b = node.plugin("b")
+    send_all(node.api, "api:in", numbered(3))
+    b.wait_bodies(3)
+
+    os.kill(node.pid, signal.SIGTERM)
+    for send in b.sends:
+        stays(lambda: b.closed, False, seconds=4)
+        b.settle(send)
+
+    assert node.wait() == 0
+    node.start()
+    assert node.api.queue() == {"delivered": 3}

@@ -124,3 +124,23 @@ def test_people_who_answer_ok_with_ok_are_not_a_loop(lab):
         assert a.next()["body"] == "ok"
 
     wait_equal(node.api.queue, {"delivered": 4})
+
+
+def test_a_crowd_that_says_ok_is_not_a_loop(lab):
+    node = lab.node(config(plain("chat", "a:room b:room", "a:room b:room")))
+    sides = node.plugin("a", settle=True), node.plugin("b", settle=True)
+
+    for number in range(20):
+        sides[number % 2].inbound("room", "ok", sender=f"person {number}")
+        assert sides[1 - number % 2].next()["body"] == "ok"
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_two_bridged_topics_that_keep_saying_the_same_are_not_a_loop(lab, broker, version):
+    both = plain("both", "mqtt:t/a mqtt:t/b", "mqtt:t/a mqtt:t/b")
+    node = lab.node(config(both, plugins={"mqtt": mqtt(broker, "t/#", protocol=version)}))
+    broker.wait_subscribed("t/#")
+
+    for number in range(1, 13):
+        broker.publish("t/a" if number % 2 else "t/b", "ON")
+        wait_equal(node.api.queue, {"delivered": number})

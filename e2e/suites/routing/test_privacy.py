@@ -7,7 +7,7 @@ import json
 import pytest
 
 from harness import EXTENSIONS, wait_equal
-from suites.support import config, mqtt, offer, tagged, wait_drained
+from suites.support import config, mqtt, offer, plain, tagged, wait_drained
 
 # Every private string has this in it.
 SECRET = "xyzzy-private"
@@ -69,3 +69,26 @@ def test_nothing_private_is_in_logs_metrics_admin_answers_or_the_store(lab, brok
         for spelling in [*spellings(SECRET), unkeyed, unkeyed.hex().encode()]:
             at = content.find(spelling)
             assert at < 0, f"the {place} holds {content[max(at - 300, 0) : at + 100]!r}"
+
+
+def test_a_trail_does_not_link_a_source_across_routes_or_messages(lab):
+    routes = plain("open", "a:alice", "b:open"), plain("tips", "a:alice", "b:tips", identity_mode="anonymous")
+    node = lab.node(config(*routes))
+    a, b = node.plugin("a", EXTENSIONS), node.plugin("b", EXTENSIONS, settle=True)
+
+    a.burst("alice", ["one", "two"])
+
+    marks = [mark for _ in range(4) for mark in b.next()["trail"].split(".")[1:]]
+    assert len(set(marks)) == len(marks) == 8
+
+
+@pytest.mark.parametrize("modes", [("anonymous", "pseudonymous"), ("pseudonymous", "anonymous")])
+def test_a_queued_message_is_anonymous_if_its_route_was_or_is(lab, modes):
+    before, after = (config(tagged("r", "api:in", "b:out", identity_mode=mode)) for mode in modes)
+    node = lab.node(before)
+    node.api.send("api:in", "a tip")
+
+    node.write_config(after)
+    node.api.post("/v1/reload")
+
+    assert node.plugin("b").next()["body"] == "[Api User]\na tip"
