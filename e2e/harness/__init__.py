@@ -4,6 +4,7 @@ from harness.api import Api, Metrics, Response
 from harness.certificates import Certificates
 from harness.cluster import Cluster
 from harness.config import adapter, manifests, route
+from harness.kube import PATIENCE, Kube
 from harness.lab import Lab
 from harness.mosquitto import Mosquitto, MqttMessage, Subscriber
 from harness.nats import Nats
@@ -17,6 +18,7 @@ from harness.waiting import TIMEOUT, stays, wait_equal, wait_for
 
 __all__ = [
     "EXTENSIONS",
+    "PATIENCE",
     "REPOSITORY",
     "TIMEOUT",
     "Api",
@@ -24,6 +26,7 @@ __all__ = [
     "Cluster",
     "Database",
     "Frame",
+    "Kube",
     "Lab",
     "Metrics",
     "Mosquitto",

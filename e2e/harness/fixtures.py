@@ -1,11 +1,14 @@
 """The pytest plugin: fixtures, and logs in the report of a failure."""
 
 import functools
+import os
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
+from harness.kube_cluster import Unavailable, find_helm
 from harness.lab import Lab
 from harness.mosquitto import Mosquitto
 from harness.postgres import Postgres
@@ -41,6 +44,24 @@ def store(request: pytest.FixtureRequest) -> str:
 @pytest.fixture
 def broker(lab: Lab) -> Mosquitto:
     return lab.mosquitto()
+
+
+@contextmanager
+def skip_if_unavailable() -> Iterator[None]:
+    """Not every machine can run Kubernetes, but one that gates changes must."""
+    try:
+        yield
+    except Unavailable as lack:
+        if os.environ.get("CI") == "true":
+            pytest.fail(f"{lack} (a failure, since CI=true)", pytrace=False)
+        pytest.skip(f"unavailable: {lack}")
+
+
+@pytest.fixture(scope="session")
+def helm() -> Path:
+    """The program, for tests that need no cluster."""
+    with skip_if_unavailable():
+        return find_helm()
 
 
 @pytest.hookimpl(wrapper=True)
