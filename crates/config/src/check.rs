@@ -36,7 +36,7 @@ impl<'a> Found<'a> {
         // Finding a line takes time, which is wasted on what will not be shown.
         let (errors, warnings): (Vec<_>, Vec<_>) = problems.into_iter().partition(|p| p.severity == Severity::Error);
         for problem in [errors, warnings].into_iter().flat_map(|list| list.into_iter().take(MAX_DIAGNOSTICS + 1)) {
-            self.locate(&problem.field).report(problem.severity, problem.message, problem.remedy);
+            self.locate(&problem.field).problem(problem);
         }
     }
 }
@@ -66,8 +66,7 @@ pub(crate) fn whole(all: &[Found]) {
 /// Configuration never crosses the socket, so only an adapter that the node starts can be given any.
 fn warn_of_unused_config(found: &Found) {
     let Resource::Adapter(Adapter { spec, .. }) = &found.resource else { return };
-    let has_settings = spec.config.as_object().map_or(!spec.config.is_null(), |settings| !settings.is_empty());
-    if spec.enabled && has_settings && spec.plugin.is_none() && spec.command.is_none() {
+    if spec.enabled && spec.has_settings() && spec.plugin.is_none() && spec.command.is_none() {
         let remedy = "set plugin or command; or whatever starts it must set RELAYFABRIC_PLUGIN_CONFIG";
         found.spec.warn("the node does not start this adapter, so it cannot hand it these settings", remedy);
     }

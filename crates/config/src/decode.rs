@@ -13,7 +13,10 @@ use crate::{
 };
 
 /// Reads `properties` out of `section`, and leaves its other keys to the caller.
-pub(crate) fn properties(section: &mut Section, properties: &[Property]) -> Map<String, Json> {
+pub(crate) fn properties<'a>(
+    section: &mut Section,
+    properties: impl IntoIterator<Item = &'a Property>,
+) -> Map<String, Json> {
     let dialect = section.dialect;
     let mut read = |property: &Property| {
         let key = dialect.spell(&property.name);
@@ -21,7 +24,7 @@ pub(crate) fn properties(section: &mut Section, properties: &[Property]) -> Map<
         let value = value(&field, &property.shape, dialect);
         Some((property.name.clone(), value.or_else(|| property.required.then(|| stand_in(&property.shape)))?))
     };
-    properties.iter().filter_map(&mut read).collect()
+    properties.into_iter().filter_map(&mut read).collect()
 }
 
 /// Reads a mapping that has `shape`'s keys and no others.
@@ -81,7 +84,9 @@ fn value(field: &Field, shape: &Shape, dialect: Dialect) -> Option<Json> {
 }
 
 fn list_item(item: &Field, shape: &Shape, dialect: Dialect) -> Json {
-    if item.is_blank() {
+    // An argument of a program may be "".
+    let is_text = matches!((shape, item.value()), (Shape::Text, Value::Scalar(_)));
+    if item.is_blank() && !is_text {
         item.error("the entry is empty", "fill it in or remove it; a value that starts with '#' needs quotes");
     }
     value(item, shape, dialect).unwrap_or_else(|| stand_in(shape))
@@ -92,7 +97,13 @@ fn stand_in(shape: &Shape) -> Json {
     match shape {
         Shape::Endpoint | Shape::Source => "api:invalid".into(),
         Shape::Period => "1s".into(),
+        Shape::Choice(choices) => choices.first().map(String::as_str).into(),
         Shape::List(_) => Json::Array(Vec::new()),
+        Shape::Whole { .. } => 0.into(),
+        Shape::Record(properties) => {
+            let required = properties.iter().filter(|property| property.required);
+            required.map(|property| (property.name.clone(), stand_in(&property.shape))).collect()
+        }
         _ => "".into(),
     }
 }

@@ -27,12 +27,22 @@ pub struct Diagnostic {
     pub field: String,
     pub message: String,
     pub remedy: String,
+    /// The setting is well formed, but asks for a feature that this version lacks.
+    pub unsupported: bool,
 }
 
 impl Diagnostic {
     pub(crate) fn of_file(file: &str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
         let (file, message, remedy) = (file.to_owned(), message.into(), remedy.into());
-        Self { severity: Severity::Error, file, position: None, field: String::new(), message, remedy }
+        Self {
+            severity: Severity::Error,
+            file,
+            position: None,
+            field: String::new(),
+            message,
+            remedy,
+            unsupported: false,
+        }
     }
 
     pub(crate) fn at(self, position: Position) -> Self {

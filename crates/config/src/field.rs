@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, rc::Rc, str::FromStr};
 
-use switchyard_model::{Period, PeriodError, Severity, nearest};
+use switchyard_model::{Period, PeriodError, Problem, Severity, nearest};
 
 use crate::{
     Diagnostic, Position,
@@ -197,7 +197,8 @@ impl<'a> Field<'a> {
 
     /// Reports a setting that is well formed, but asks for what this version cannot do.
     pub(crate) fn unsupported(&self, feature: &str, remedy: &str) {
-        self.error(format!("this version does not support {feature}"), remedy);
+        let fault = self.diagnostic(Severity::Error, format!("this version does not support {feature}"), remedy);
+        self.report.add(Diagnostic { unsupported: true, ..fault });
     }
 
     pub(crate) fn refuse<T>(&self, message: impl Display, remedy: impl Display) -> Option<T> {
@@ -206,22 +207,28 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn error(&self, message: impl Display, remedy: impl Display) {
-        self.report(Severity::Error, message, remedy);
+        self.report.add(self.diagnostic(Severity::Error, message, remedy));
     }
 
     pub(crate) fn warn(&self, message: impl Display, remedy: impl Display) {
-        self.report(Severity::Warning, message, remedy);
+        self.report.add(self.diagnostic(Severity::Warning, message, remedy));
     }
 
-    pub(crate) fn report(&self, severity: Severity, message: impl Display, remedy: impl Display) {
-        self.report.add(Diagnostic {
+    /// Reports what the validator found here.
+    pub(crate) fn problem(&self, Problem { severity, message, remedy, unsupported, .. }: Problem) {
+        self.report.add(Diagnostic { unsupported, ..self.diagnostic(severity, message, remedy) });
+    }
+
+    fn diagnostic(&self, severity: Severity, message: impl Display, remedy: impl Display) -> Diagnostic {
+        Diagnostic {
             severity,
             file: self.file.to_owned(),
             position: Some(self.position),
             field: self.path.to_string(),
             message: message.to_string(),
             remedy: remedy.to_string(),
-        });
+            unsupported: false,
+        }
     }
 
     /// Says only what kind of value is there: one in the wrong place may be a secret.

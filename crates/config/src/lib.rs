@@ -18,6 +18,7 @@ mod yaml;
 
 use std::path::PathBuf;
 
+use serde_json::{Value, json};
 use switchyard_model::{LocalConfig, Owner, Resource, Settings};
 
 pub use crate::diagnostic::{Diagnostic, Diagnostics, Position};
@@ -74,6 +75,25 @@ pub fn load(paths: &[PathBuf]) -> Result<Loaded, Diagnostics> {
 ///
 /// `origin` stands for the file's name in diagnostics. A refusal holds only errors.
 pub fn parse_manifests(origin: &str, text: &[u8]) -> Result<Manifests, Diagnostics> {
+    parse_as(Owner::Api, origin, text)
+}
+
+/// Reads one custom resource. Of its metadata only the name and the namespace are kept, since the rest changes
+/// without a new generation. A diagnostic has `Kind/name` for its file, and no position.
+pub fn parse_object(object: &Value) -> Result<Manifests, Diagnostics> {
+    let (kind, name) = (&object["kind"], &object["metadata"]["name"]);
+    let metadata = json!({"name": name, "namespace": object["metadata"]["namespace"]});
+    let manifest =
+        json!({"apiVersion": object["apiVersion"], "kind": kind, "metadata": metadata, "spec": object["spec"]});
+    let origin = format!("{}/{}", kind.as_str().unwrap_or_default(), name.as_str().unwrap_or_default());
+    let unplaced = |list: Vec<Diagnostic>| list.into_iter().map(|one| Diagnostic { position: None, ..one }).collect();
+    match parse_as(Owner::Kubernetes, &origin, manifest.to_string().as_bytes()) {
+        Ok(Manifests { resources, warnings }) => Ok(Manifests { resources, warnings: unplaced(warnings) }),
+        Err(Diagnostics(errors)) => Err(Diagnostics(unplaced(errors))),
+    }
+}
+
+fn parse_as(owner: Owner, origin: &str, text: &[u8]) -> Result<Manifests, Diagnostics> {
     let report = Report::default();
     let documents = yaml::parse(origin, text, &report);
     if documents.is_empty() && !report.has_errors() {
@@ -88,7 +108,7 @@ pub fn parse_manifests(origin: &str, text: &[u8]) -> Result<Manifests, Diagnosti
             manifest::read(&root, &mut found);
         }
     }
-    check::each(&found, Owner::Api, &report);
+    check::each(&found, owner, &report);
     let resources = found.into_iter().map(|found| found.resource).collect();
     Ok(Manifests { resources, warnings: report.finish().map_err(Diagnostics::without_warnings)? })
 }

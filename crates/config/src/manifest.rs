@@ -93,7 +93,7 @@ fn kind(field: &Field) -> Option<Kind> {
 
 fn metadata(field: &Field) -> Option<Metadata> {
     let mut section = field.section(Manifest);
-    let metadata = decode::properties(&mut section, &METADATA);
+    let metadata = decode::properties(&mut section, METADATA.iter());
     section.tolerate(&KUBERNETES_METADATA);
     section.finish();
     decode::typed(field, metadata)

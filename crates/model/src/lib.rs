@@ -2,26 +2,37 @@
 //!
 //! Nothing here does I/O or reads a clock. Each type parses once, at the edge, so that a value of it is valid.
 
+mod criteria;
 mod delivery;
 mod endpoint;
 mod envelope;
+mod exposure;
 pub mod limits;
 mod names;
 mod period;
+mod pod;
+mod policy;
 mod resource;
 mod settings;
 mod trail;
 mod validate;
 
+pub use criteria::{Criteria, MetadataTest, SecurityMode, TimeOfDay, TrustDomain, TrustDomains};
 pub use delivery::{DeliveryId, Progress, QueueState, Reason, Refusal};
 pub use endpoint::{API_ADAPTER, Endpoint, EndpointError, SourcePattern};
 pub use envelope::{Attachment, ENVELOPE_VERSION, Envelope, MessageId, NativeMetadata, Priority};
+pub use exposure::{DeadDrop, FederationPeerSpec, IdentityExposure, PublicServiceSpec, SignalsPeer, TrustLevel};
 pub use names::{UnknownName, nearest};
 pub use period::{Period, PeriodError};
+pub use pod::{AdapterPod, AdapterVolume, Attach, POD_RUNTIME_DIR, PodResources, Quantity, SecretMount};
+pub use policy::{AttachmentRule, LocationRule, PolicyAction, PolicyRules, PolicySpec, QuotaKey, QuotaSpec, Rate};
 pub use resource::{
-    API_VERSION, Adapter, AdapterSpec, ApiVersion, IdentityMode, Kind, Metadata, Owner, Presentation, Render, Resource,
-    ResourceKey, Route, RouteSpec, SenderTag,
+    API_VERSION, Adapter, AdapterSpec, ApiVersion, ChatCommand, IdentityMode, Kind, Metadata, Owner, Presentation,
+    Render, Resource, ResourceKey, Route, RouteSpec, SenderTag,
 };
 pub use settings::{LocalConfig, QueueLimits, ResolvedConfig, RetryPolicy, Settings, TtlPolicy};
 pub use trail::{Mark, Trail, TrailError};
-pub use validate::{Problem, SecretRef, Severity, check_name, check_retry, unresolved_refs, validate};
+pub use validate::{
+    Problem, QUANTITY_SUFFIXES, RESERVED_ADAPTERS, RESERVED_VARIABLES, SecretRef, Severity, check_name, check_retry,
+    split_secret_name, unresolved_refs, validate,
+};

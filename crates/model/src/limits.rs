@@ -22,7 +22,37 @@ pub const MAX_MESSAGE_BYTES: usize = 15 << 20;
 pub const MAX_ROUTE_ENDPOINTS: usize = 256;
 /// An adapter's `config` as JSON. It travels in one environment variable, which Linux caps at 128 KiB.
 pub const MAX_ADAPTER_CONFIG_BYTES: usize = 96 << 10;
+/// The least that a route may cut a body to.
+pub const MIN_MAX_CHARS: u32 = 16;
+/// The least that an adapter may cut outgoing text to.
+pub const MIN_PAYLOAD_BYTES: u32 = 32;
+/// Keys of native metadata that a route lets cross.
+pub const MAX_CROSSING_KEYS: usize = 32;
+/// One of those keys.
+pub const MAX_CROSSING_KEY_BYTES: usize = 64;
+/// Delays in a retry schedule.
+pub const MAX_RETRY_DELAYS: usize = 32;
+/// Attempts in a retry schedule.
+pub const MAX_RETRY_ATTEMPTS: u32 = 1_000_000;
 /// Unanswered sends to one endpoint.
 pub const MAX_WINDOW: u32 = 4096;
 /// Levels of nesting inside one value of native metadata.
 pub const MAX_NATIVE_METADATA_DEPTH: usize = 16;
+/// A route's name, a secret's name or key, and any name of a Kubernetes object.
+pub const MAX_OBJECT_NAME_BYTES: usize = 253;
+/// Pods of one adapter. Only one holds the lane.
+pub const MAX_POD_REPLICAS: u32 = 3;
+/// The name of a container image.
+pub const MAX_IMAGE_BYTES: usize = 512;
+/// Words in a pod's `command`, and likewise in its `args`.
+pub const MAX_POD_ARGUMENTS: usize = 64;
+/// Environment variables of a pod.
+pub const MAX_POD_VARIABLES: usize = 64;
+/// One argument, or the value of one variable.
+pub const MAX_POD_VALUE_BYTES: usize = 4096;
+/// A pod's mounted Secrets, and likewise its node labels, requests, limits and groups.
+pub const MAX_POD_ENTRIES: usize = 16;
+/// A path that something is mounted at.
+pub const MAX_POD_PATH_BYTES: usize = 255;
+/// An amount such as `64Mi`.
+pub const MAX_QUANTITY_BYTES: usize = 32;

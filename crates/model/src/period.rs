@@ -16,7 +16,7 @@ pub enum PeriodError {
 }
 
 impl Period {
-    const MAX: Duration = Duration::from_secs(3653 * 86_400);
+    pub const MAX: Duration = Duration::from_secs(3653 * 86_400);
 
     pub const fn from_secs(secs: u32) -> Self {
         Self(Duration::from_secs(secs as u64))

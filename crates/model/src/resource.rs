@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Endpoint, Period, Priority, RetryPolicy, SourcePattern, names::named_enum};
+use crate::{
+    AdapterPod, Criteria, Endpoint, Period, Priority, RetryPolicy, SecurityMode, SourcePattern, TrustDomains,
+    names::named_enum,
+};
 
 pub const API_VERSION: &str = ApiVersion::V1Alpha1.as_str();
 
@@ -30,6 +33,8 @@ named_enum! {
         /// The node's own configuration file.
         File = "file",
         Api = "api",
+        /// The operator, on behalf of a custom resource.
+        Kubernetes = "kubernetes",
     }
 }
 
@@ -102,10 +107,16 @@ pub struct Route {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RouteSpec {
+    /// Endpoints to take messages from, such as `mqtt:chat`. A level `+` stands for any one level, and a last `#` for
+    /// all that remain.
     pub sources: Vec<SourcePattern>,
+    /// Endpoints that each get a copy, without wildcards.
     pub destinations: Vec<Endpoint>,
+    /// How a destination sees the sender: `pseudonymous`, the default, as an alias such as `MESH-7F21`; `anonymous`,
+    /// as the network alone.
     #[serde(default)]
     pub identity_mode: IdentityMode,
+    /// How the text is laid out for a destination.
     #[serde(default)]
     pub render: Render,
     /// Replaces the priority that the message came with.
@@ -120,6 +131,42 @@ pub struct RouteSpec {
     /// The keys of native metadata that may cross. No others do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub native_metadata: Vec<String>,
+    /// In `gateway`, the default, the backbone sees the text. The other modes are not supported in this version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub security_mode: Option<SecurityMode>,
+    /// The node, as `rf:` and 64 hex digits, that alone can open a `sealed` route's messages. Not supported in this
+    /// version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sealed_to: Option<String>,
+    /// The nodes whose sealed messages may be opened into this route. Not supported in this version.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub open_sealed_from: Vec<String>,
+    /// Carries only the messages that meet these criteria. Not supported in this version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub r#match: Option<Criteria>,
+    /// Policies that must be in force before the route carries anything. Not supported in this version.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<String>,
+    /// How far each part of the route is trusted, for Policies to match. Not supported in this version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trust: Option<TrustDomains>,
+    /// Lays out the text in place of `render.tag`. Not supported in this version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
+    /// The commands that the backbone answers in this route's chats. Not supported in this version.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<ChatCommand>,
+}
+
+named_enum! {
+    /// A command, such as `/help`, that is answered and never relayed.
+    ChatCommand as "command" {
+        Help = "help",
+        Status = "status",
+        Who = "who",
+        Routes = "routes",
+        Link = "link",
+    }
 }
 
 impl RouteSpec {
@@ -172,6 +219,7 @@ named_enum! {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Render {
+    /// `alias`, the default, starts the text with a line that names the sender. `none` leaves it out.
     pub tag: SenderTag,
     /// Cuts the body to this many characters. 0 is off; otherwise at least 16.
     pub max_chars: u32,
@@ -197,19 +245,19 @@ pub struct Adapter {
     pub spec: AdapterSpec,
 }
 
-/// With neither `plugin` nor `command`, something else starts the program and the node waits for it to attach.
+/// With no `plugin`, `command` or `pod`, something else starts the program and the node waits for it to attach.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AdapterSpec {
-    /// A disabled adapter cannot attach, and messages for it wait.
+    /// A disabled adapter cannot attach, and messages for it wait. By default, true.
     pub enabled: bool,
-    /// Runs and supervises the installed program `relayfabric-<plugin>`.
+    /// Runs and supervises the installed program `relayfabric-<plugin>`, such as `mqtt`. In Kubernetes it gets a pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plugin: Option<String>,
     /// Runs and supervises this shell command. Allowed only in the node's own file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
-    /// Handed to the program as JSON, with secret references replaced.
+    /// Handed to the program as JSON, with each value that is `${secret:NAME}` or `${secret:NAME/KEY}` replaced.
     #[serde(skip_serializing_if = "serde_json::Value::is_null")]
     #[schema(value_type = Object)]
     pub config: serde_json::Value,
@@ -231,6 +279,16 @@ pub struct AdapterSpec {
     /// Pings a plugin that has no extensions. Some older plugins exit when pinged, so it is off by default.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub ping: bool,
+    /// The pod that the operator runs for this adapter. It has no effect outside Kubernetes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<AdapterPod>,
+}
+
+impl AdapterSpec {
+    /// Whether `config` says anything.
+    pub fn has_settings(&self) -> bool {
+        self.config.as_object().map_or(!self.config.is_null(), |settings| !settings.is_empty())
+    }
 }
 
 impl Default for AdapterSpec {
@@ -246,6 +304,7 @@ impl Default for AdapterSpec {
             send_timeout: None,
             retry: None,
             ping: false,
+            pod: None,
         }
     }
 }

@@ -18,7 +18,9 @@ pub(super) fn route<'a>(field: &Field<'a>, default_mode: Option<IdentityMode>) -
     }
     let mut section = field.section(Relayfabric);
     let name = section.require("name");
-    let record = decode::properties(&mut section, &ROUTE_SPEC);
+    // These two have further spellings here.
+    let shared = ROUTE_SPEC.iter().filter(|property| !["securityMode", "trust"].contains(&property.name.as_str()));
+    let record = decode::properties(&mut section, shared);
     features::security_mode(&section.get("security_mode"));
     section.get("allow_gateway_decryption").flag();
     features::refuse_section(&section.get("trust"), "trust domains");
@@ -49,7 +51,7 @@ pub(super) fn adapters<'a>(plugins: &Field<'a>, transports: &Field) -> Vec<Found
 
 fn adapter<'a>(name: &str, field: Field<'a>, transport: &Field) -> Option<Found<'a>> {
     let mut section = field.section(Relayfabric);
-    let mut spec: AdapterSpec = decode::typed(&field, decode::properties(&mut section, &ADAPTER_SPEC))?;
+    let mut spec: AdapterSpec = decode::typed(&field, decode::properties(&mut section, ADAPTER_SPEC.iter()))?;
     gather_settings(&section, &mut spec.config);
     spec.max_payload_bytes = transports::text_limit(name, transport, spec.max_payload_bytes);
     let resource =

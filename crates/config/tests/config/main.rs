@@ -3,6 +3,7 @@
 
 mod files;
 mod manifests;
+mod objects;
 mod properties;
 mod relayfabric;
 mod secrets;

@@ -226,7 +226,7 @@ fn an_unknown_key_is_a_warning_that_suggests_the_nearest() {
         ),
         (
             "routes:\n- {name: a, sources: [api:a], destinations: [api:b], identity: anonymous}",
-            "2: routes[0].identity: unknown key, which is ignored; remove it, or use one of: name, ",
+            "2: routes[0].identity: unknown key, which is ignored; did you mean \"identity_mode\"?",
         ),
     ] {
         assert_starts(&warning(text), expected);

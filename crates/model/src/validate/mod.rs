@@ -1,22 +1,26 @@
-//! The one validator behind `--check-config`, reloads and the API.
+//! The one validator behind `--check-config`, reloads, the API and the operator.
+
+mod pod;
 
 use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::pod::{QUANTITY_SUFFIXES, RESERVED_VARIABLES};
 use crate::{
-    API_ADAPTER, AdapterSpec, Endpoint, Kind, Owner, Resource, ResourceKey, RetryPolicy, RouteSpec,
+    API_ADAPTER, AdapterSpec, Endpoint, Kind, Owner, Resource, ResourceKey, RetryPolicy, RouteSpec, SecurityMode,
     endpoint::is_adapter_name,
-    limits::{MAX_ADAPTER_CONFIG_BYTES, MAX_NAME_BYTES, MAX_ROUTE_ENDPOINTS, MAX_WINDOW},
+    limits::{
+        MAX_ADAPTER_CONFIG_BYTES, MAX_CROSSING_KEY_BYTES, MAX_CROSSING_KEYS, MAX_NAME_BYTES, MAX_OBJECT_NAME_BYTES,
+        MAX_RETRY_ATTEMPTS, MAX_RETRY_DELAYS, MAX_ROUTE_ENDPOINTS, MAX_WINDOW, MIN_MAX_CHARS, MIN_PAYLOAD_BYTES,
+    },
     names::named_enum,
     nearest,
 };
 
 /// Endpoint prefixes of built-in services, which no adapter may take.
-const RESERVED_ADAPTERS: [&str; 3] = [API_ADAPTER, "fed", "drop"];
-const MIN_MAX_CHARS: u32 = 16;
-const MIN_PAYLOAD_BYTES: u32 = 32;
+pub const RESERVED_ADAPTERS: [&str; 3] = [API_ADAPTER, "fed", "drop"];
 
 named_enum! {
     Severity as "severity" {
@@ -34,6 +38,9 @@ pub struct Problem {
     pub field: String,
     pub message: String,
     pub remedy: String,
+    /// The setting is well formed, but asks for a feature that this version lacks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unsupported: bool,
 }
 
 /// A string in an adapter's `config` that stands for a secret.
@@ -43,7 +50,8 @@ pub enum SecretRef<'a> {
     Env(&'a str),
     /// `${file:/path}`, for the node's own file only.
     File(&'a str),
-    /// `${secret:NAME}`: a file in the node's folder for adapter secrets, read when the adapter starts.
+    /// `${secret:NAME}` or `${secret:NAME/KEY}`: a Kubernetes Secret, or a file in the node's folder for adapter
+    /// secrets. It is read when the adapter starts.
     Named(&'a str),
 }
 
@@ -82,12 +90,12 @@ pub fn validate(resources: &[Resource], owner: Owner) -> Vec<Problem> {
     let mut seen = HashSet::new();
     let mut problems = Vec::new();
     for resource in resources {
-        let mut report = Report { resource: resource.key(), problems: &mut problems };
+        let mut report = Report { resource: resource.key(), owner, problems: &mut problems };
         if !seen.insert(resource.key()) {
             report.error("metadata.name", format!("{} is defined twice", resource.key()), "rename or remove one");
         }
         match resource {
-            Resource::Adapter(adapter) => report.adapter(&adapter.metadata.name, &adapter.spec, owner),
+            Resource::Adapter(adapter) => report.adapter(&adapter.metadata.name, &adapter.spec),
             Resource::Route(route) => report.route(&route.metadata.name, &route.spec),
         }
     }
@@ -111,7 +119,7 @@ pub fn unresolved_refs(resources: &[Resource], adapters: &BTreeSet<&str>, severi
                 None => format!("define an adapter named {adapter:?}"),
             };
             let message = format!("there is no adapter named {adapter:?}");
-            problems.push(Problem { severity, resource: resource.key(), field, message, remedy });
+            problems.push(Problem { severity, resource: resource.key(), field, message, remedy, unsupported: false });
         }
     }
     problems
@@ -125,13 +133,31 @@ pub fn check_name(name: &str) -> Result<(), String> {
     Err(format!("use up to {MAX_NAME_BYTES} letters, digits, '-', '_' and '.', starting with a letter or a digit"))
 }
 
+/// Splits what follows `secret:` in a reference into a name and, if it has one, a key. Neither can leave a folder.
+/// The error says what a good reference looks like.
+pub fn split_secret_name(reference: &str) -> Result<(&str, Option<&str>), String> {
+    let (name, key) = reference.split_once('/').map_or((reference, None), |(name, key)| (name, Some(key)));
+    let is_word = |word: &str| {
+        (1..=MAX_OBJECT_NAME_BYTES).contains(&word.len())
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    let is_key = |key: &str| is_word(key) && key != "." && !key.starts_with("..");
+    if is_word(name) && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && key.is_none_or(is_key) {
+        return Ok((name, key));
+    }
+    Err(format!(
+        "write NAME or NAME/KEY, each of up to {MAX_OBJECT_NAME_BYTES} letters, digits, '-', '_' and '.', \
+         and start NAME with a letter or a digit"
+    ))
+}
+
 /// The faults of a retry schedule, each as its field, a message and a remedy.
 pub fn check_retry(retry: &RetryPolicy) -> Vec<(&'static str, &'static str, &'static str)> {
     let mut faults = Vec::new();
-    if !(1..=32).contains(&retry.delays.len()) || retry.delays.iter().any(|delay| delay.get().is_zero()) {
+    if !(1..=MAX_RETRY_DELAYS).contains(&retry.delays.len()) || retry.delays.iter().any(|delay| delay.get().is_zero()) {
         faults.push(("delays", "a schedule needs 1 to 32 delays, none of them zero", "write it like [5s, 30s, 2m]"));
     }
-    if !(1..=1_000_000).contains(&retry.max_attempts) {
+    if !(1..=MAX_RETRY_ATTEMPTS).contains(&retry.max_attempts) {
         faults.push(("maxAttempts", "the number of attempts is out of range", "use 1 to 1000000"));
     }
     if !(0.0..=1.0).contains(&retry.jitter) {
@@ -147,13 +173,23 @@ fn endpoints_of(spec: &RouteSpec) -> impl Iterator<Item = (String, &Endpoint)> {
 
 struct Report<'a> {
     resource: ResourceKey,
+    owner: Owner,
     problems: &'a mut Vec<Problem>,
 }
 
 impl Report<'_> {
     fn add(&mut self, severity: Severity, field: &str, message: impl Into<String>, remedy: impl Into<String>) {
+        self.problems.push(self.problem(severity, field, message.into(), remedy.into()));
+    }
+
+    fn problem(&self, severity: Severity, field: &str, message: String, remedy: String) -> Problem {
         let (resource, field) = (self.resource.clone(), field.to_owned());
-        self.problems.push(Problem { severity, resource, field, message: message.into(), remedy: remedy.into() });
+        Problem { severity, resource, field, message, remedy, unsupported: false }
+    }
+
+    fn unsupported(&mut self, field: &str, message: impl Into<String>, remedy: &str) {
+        let problem = self.problem(Severity::Error, field, message.into(), remedy.to_owned());
+        self.problems.push(Problem { unsupported: true, ..problem });
     }
 
     fn error(&mut self, field: &str, message: impl Into<String>, remedy: impl Into<String>) {
@@ -162,7 +198,11 @@ impl Report<'_> {
 
     fn route(&mut self, name: &str, spec: &RouteSpec) {
         // Looser than other names: a route's name scopes its aliases, so a site that moves here must keep it.
-        if name.is_empty() || name.len() > 253 || name.starts_with('@') || name.chars().any(char::is_control) {
+        if name.is_empty()
+            || name.len() > MAX_OBJECT_NAME_BYTES
+            || name.starts_with('@')
+            || name.chars().any(char::is_control)
+        {
             let remedy = "use 1 to 253 bytes, with no control characters and no '@' in front";
             self.error("metadata.name", format!("{name:?} cannot name a {}", Kind::Route), remedy);
         }
@@ -179,7 +219,7 @@ impl Report<'_> {
         }
         for (field, endpoint) in endpoints_of(spec) {
             if !endpoint.is_api() && RESERVED_ADAPTERS.contains(&endpoint.adapter()) {
-                self.error(&field, format!("this version has no {}: endpoints", endpoint.adapter()), "remove it");
+                self.unsupported(&field, format!("this version has no {}: endpoints", endpoint.adapter()), "remove it");
             } else if endpoint.name().trim() != endpoint.name() {
                 let message = format!("{:?} has a space before or after its name", endpoint.as_str());
                 self.add(Severity::Warning, &field, message, "remove the space, unless the name really has it");
@@ -211,12 +251,41 @@ impl Report<'_> {
             let remedy = format!("use at least {MIN_MAX_CHARS}, or 0 for no limit");
             self.error("spec.render.maxChars", "the limit leaves no room for a message", remedy);
         }
-        if spec.native_metadata.len() > 32 || spec.native_metadata.iter().any(|key| key.len() > 64) {
-            self.error("spec.nativeMetadata", "the list is too long", "list up to 32 keys of up to 64 bytes");
+        if spec.native_metadata.len() > MAX_CROSSING_KEYS
+            || spec.native_metadata.iter().any(|key| key.len() > MAX_CROSSING_KEY_BYTES)
+        {
+            let remedy = format!("list up to {MAX_CROSSING_KEYS} keys of up to {MAX_CROSSING_KEY_BYTES} bytes");
+            self.error("spec.nativeMetadata", "the list is too long", remedy);
+        }
+        self.refuse_unsupported(spec);
+    }
+
+    /// A route that ignored one of these would be less private or less strict than its manifest says.
+    fn refuse_unsupported(&mut self, spec: &RouteSpec) {
+        fn says_something<T: Default + PartialEq>(setting: &Option<T>) -> bool {
+            setting.as_ref().is_some_and(|setting| *setting != T::default())
+        }
+        if let Some(mode) = spec.security_mode.filter(|mode| *mode != SecurityMode::Gateway) {
+            let message = format!("this version does not support the security mode {mode}");
+            self.unsupported("spec.securityMode", message, "use gateway, in which the node sees the text");
+        }
+        for (field, is_set, feature) in [
+            ("spec.sealedTo", spec.sealed_to.is_some(), "sealed routing"),
+            ("spec.openSealedFrom", !spec.open_sealed_from.is_empty(), "sealed routing"),
+            ("spec.match", says_something(&spec.r#match), "matching on anything but the source"),
+            ("spec.policies", !spec.policies.is_empty(), "policies"),
+            ("spec.trust", says_something(&spec.trust), "trust domains"),
+            ("spec.template", spec.template.is_some(), "templates"),
+            ("spec.commands", !spec.commands.is_empty(), "chat commands"),
+        ] {
+            if is_set {
+                let message = format!("this version does not support {feature}");
+                self.unsupported(field, message, "remove it, if the route may run without it");
+            }
         }
     }
 
-    fn adapter(&mut self, name: &str, spec: &AdapterSpec, owner: Owner) {
+    fn adapter(&mut self, name: &str, spec: &AdapterSpec) {
         if let Err(remedy) = check_name(name) {
             self.error("metadata.name", format!("{name:?} cannot name an {}", Kind::Adapter), remedy);
         } else if RESERVED_ADAPTERS.contains(&name) {
@@ -226,7 +295,12 @@ impl Report<'_> {
             self.error("spec.plugin", "this is not the name of a plugin, such as mqtt", remedy);
         }
         match &spec.command {
-            Some(_) if owner != Owner::File => self.error(
+            Some(_) if self.owner == Owner::Kubernetes => self.error(
+                "spec.command",
+                "a node runs a command only from its own configuration file",
+                "set spec.plugin, or spec.pod.image and spec.pod.command",
+            ),
+            Some(_) if self.owner == Owner::Api => self.error(
                 "spec.command",
                 "a node runs a command only from its own configuration file",
                 "name an installed plugin in spec.plugin",
@@ -252,33 +326,65 @@ impl Report<'_> {
         for (field, message, remedy) in spec.retry.iter().flat_map(check_retry) {
             self.error(&format!("spec.retry.{field}"), message, remedy);
         }
-        self.adapter_config(&spec.config, owner);
+        self.adapter_config(&spec.config);
+        if let Some(pod) = &spec.pod {
+            self.pod(spec, pod);
+        }
+        if self.owner == Owner::Kubernetes {
+            self.warn_of_what_kubernetes_ignores(spec);
+        }
     }
 
-    fn adapter_config(&mut self, config: &Value, owner: Owner) {
+    fn adapter_config(&mut self, config: &Value) {
         if config.to_string().len() > MAX_ADAPTER_CONFIG_BYTES {
             let message = format!("the configuration is over the limit of {MAX_ADAPTER_CONFIG_BYTES} bytes");
             return self.error("spec.config", message, "move the bulk into a file that the adapter reads");
         }
-        SecretRef::visit_strings(&mut config.clone(), "spec.config", &mut |field, text| match SecretRef::parse(text) {
-            Some(SecretRef::Env(_) | SecretRef::File(_)) if owner != Owner::File => self.error(
-                field,
-                "a node reads ${env:} and ${file:} only for its own configuration file",
-                "put the secret in the node's adapter-secrets folder and write ${secret:NAME}",
-            ),
-            Some(SecretRef::Named(name)) => {
-                if let Err(remedy) = check_name(name) {
-                    self.error(field, "this is not the name of a secret", remedy);
-                }
-            }
-            None if text.contains("${") => self.add(
-                Severity::Warning,
-                field,
-                "this looks like a secret reference but is none, and stays as written",
-                "make the whole value ${env:NAME}, ${file:/path} or ${secret:NAME}",
-            ),
-            _ => {}
+        SecretRef::visit_strings(&mut config.clone(), "spec.config", &mut |field, text| {
+            self.secret_reference(field, text);
         });
+    }
+
+    fn secret_reference(&mut self, field: &str, text: &str) {
+        let in_kubernetes = self.owner == Owner::Kubernetes;
+        match SecretRef::parse(text) {
+            Some(SecretRef::Env(_) | SecretRef::File(_)) if self.owner != Owner::File => {
+                let remedy = match in_kubernetes {
+                    true => {
+                        "put it in a Secret labelled switchyard.dev/adapter-secret=true and write ${secret:NAME/KEY}"
+                    }
+                    false => "put the secret in the node's adapter-secrets folder and write ${secret:NAME}",
+                };
+                self.error(field, "a node reads ${env:} and ${file:} only for its own configuration file", remedy);
+            }
+            Some(SecretRef::Named(reference)) => match split_secret_name(reference) {
+                Err(remedy) => self.error(field, "this is not the name of a secret", remedy),
+                Ok((name, _)) if in_kubernetes && !pod::is_object_name(name) => {
+                    self.error(field, "this cannot name a Secret", pod::OBJECT_NAME_REMEDY);
+                }
+                Ok(_) => {}
+            },
+            None if text.contains("${") => {
+                let remedy = match self.owner {
+                    Owner::File => "make the whole value ${env:NAME}, ${file:/path} or ${secret:NAME}",
+                    Owner::Api | Owner::Kubernetes => "make the whole value ${secret:NAME} or ${secret:NAME/KEY}",
+                };
+                let message = "this looks like a secret reference but is none, and stays as written";
+                self.add(Severity::Warning, field, message, remedy);
+            }
+            _ => {}
+        }
+    }
+
+    fn warn_of_what_kubernetes_ignores(&mut self, spec: &AdapterSpec) {
+        if spec.peer_uid.is_some() {
+            let remedy = "remove it, unless the same manifest also serves a lone node";
+            self.add(Severity::Warning, "spec.peerUid", "in Kubernetes an adapter attaches with a token", remedy);
+        }
+        if spec.has_settings() && spec.plugin.is_none() && spec.pod.is_none() {
+            let message = "the operator does not start this adapter, so it cannot hand it these settings";
+            self.add(Severity::Warning, "spec.config", message, "set spec.plugin or spec.pod.image");
+        }
     }
 }
 
@@ -313,6 +419,15 @@ mod tests {
             fields(&[resource("Adapter", "../x", spec)], Owner::Api),
             ["metadata.name", "spec.plugin", "spec.config.password"]
         );
+    }
+
+    #[test]
+    fn a_secret_is_a_name_and_at_most_one_key() {
+        assert_eq!(split_secret_name("mqtt"), Ok(("mqtt", None)));
+        assert_eq!(split_secret_name("mqtt/.env"), Ok(("mqtt", Some(".env"))));
+        for reference in ["", "/a", "a/", "a/.", "a/..", "a/..data", "../a", ".a", "a/b/c", "a b", &"a".repeat(254)] {
+            assert!(split_secret_name(reference).is_err(), "{reference:?}");
+        }
     }
 
     #[test]

@@ -1,0 +1,130 @@
+//! Which messages a Route, a Policy or a Quota applies to.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Priority, SourcePattern, names::named_enum};
+
+/// A message matches if it meets every criterion that is set. A list is met by any one of its entries.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Criteria {
+    /// Endpoints that it came from, with wildcards. `mqtt:#` is a whole adapter.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<SourcePattern>,
+    /// Endpoints that it goes to, with wildcards.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub destinations: Vec<SourcePattern>,
+    /// Protocols that it came from, such as `meshtastic`, whatever their adapters are named.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub source_protocols: Vec<String>,
+    /// Protocols that it goes to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub destination_protocols: Vec<String>,
+    /// Routes that carry it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<String>,
+    /// Native identities of its sender.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub senders: Vec<String>,
+    /// Aliases of its sender, such as `MESH-7F21`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pseudonyms: Vec<String>,
+    /// Its type, such as `text` or `telemetry`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub types: Vec<String>,
+    /// Its priority.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub priorities: Vec<Priority>,
+    /// The security mode that it travels in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub security_modes: Vec<SecurityMode>,
+    /// The trust domains that its route declares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trust: Option<TrustDomains>,
+    /// Tests of its content or radio metadata, all of which must hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub metadata: Vec<MetadataTest>,
+    /// A regular expression to find in its text. A sealed message never matches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    /// The least size of its text and attachments together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_bytes: Option<u32>,
+    /// The greatest size of its text and attachments together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_bytes: Option<u32>,
+    /// When it arrives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_of_day: Option<TimeOfDay>,
+    /// Adapters that are attached, with their network up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub adapters_up: Vec<String>,
+    /// Adapters that are not attached, or whose network is down.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub adapters_down: Vec<String>,
+}
+
+/// A test of one value of native metadata. With only `key`, the value must be present.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MetadataTest {
+    /// The value's key, such as `rssi`.
+    pub key: String,
+    /// The text that it must be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub equals: Option<String>,
+    /// The least number that it may be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min: Option<f64>,
+    /// The greatest number that it may be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max: Option<f64>,
+}
+
+/// A part of each day. It may span midnight.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TimeOfDay {
+    /// When it starts, such as `22:00`.
+    pub from: String,
+    /// When it ends, such as `06:30`.
+    pub until: String,
+    /// An IANA time zone, such as `America/Los_Angeles`. By default, UTC.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
+}
+
+/// How far each part of a route is trusted.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TrustDomains {
+    /// The networks that messages come from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ingress: Option<TrustDomain>,
+    /// This backbone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<TrustDomain>,
+    /// The networks that messages go to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub destination: Option<TrustDomain>,
+}
+
+named_enum! {
+    /// How far one part of a route is trusted.
+    TrustDomain as "trust domain" {
+        Trusted = "trusted",
+        Untrusted = "untrusted",
+        External = "external",
+    }
+}
+
+named_enum! {
+    /// Who can read a message on its way, and who vouches for it.
+    SecurityMode as "security mode" {
+        Gateway = "gateway",
+        Signed = "signed",
+        Sealed = "sealed",
+        Native = "native",
+    }
+}

@@ -1,0 +1,260 @@
+# Generated from crates/model by `UPDATE_GENERATED=1 cargo test -p switchyard-crds`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: federationpeers.switchyard.dev
+spec:
+  group: switchyard.dev
+  names:
+    categories:
+    - switchyard
+    kind: FederationPeer
+    listKind: FederationPeerList
+    plural: federationpeers
+    shortNames:
+    - sypeer
+    singular: federationpeer
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .spec.address
+      name: Address
+      type: string
+    - jsonPath: .spec.trust
+      name: Trust
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "Another backbone or an edge site, and what may cross to and from it. Its endpoints are `fed:<name>/<route>`. Not supported in this version: it is stored, has no effect and is never Ready."
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            properties:
+              name:
+                maxLength: 253
+                type: string
+            type: object
+          spec:
+            description: >-
+              Another backbone or an edge site, and what may cross to and from it. Its
+              endpoints are `fed:<name>/<route>`.
+            properties:
+              address:
+                description: The `host:port` to dial. Without it, the peer dials.
+                maxLength: 259
+                type: string
+                x-kubernetes-validations:
+                - message: this is not a host and a port; write it like relay.example:47000
+                  rule: self.matches(r'^([A-Za-z0-9.-]+|\[[0-9A-Fa-f:.]+\]):[1-9][0-9]{0,4}$')
+              egressRoutes:
+                description: The Routes that may send to it. By default, any that names it.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 64
+                type: array
+              identityExposure:
+                description: "`full` shows it native identities. By default, `pseudonymous`."
+                enum:
+                - pseudonymous
+                - full
+                type: string
+              ingressRoutes:
+                description: The Routes that it may send into. By default, none.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 64
+                type: array
+              mailDomains:
+                description: The domains of mail handles that it answers for.
+                items:
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                  - message: >-
+                      this is not a name; use lower-case letters, digits, '-' and '.', starting and
+                      ending with a letter or a digit
+                    rule: >-
+                      self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                maxItems: 64
+                type: array
+              maxHops:
+                description: The most gateways that a message may have crossed. By default, 4.
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+                x-kubernetes-validations:
+                - message: the number of hops is out of range; use 1 to 255
+                  rule: self >= 1 && self <= 255
+              maxTtl:
+                description: The longest life of a message that crosses. By default, `24h`.
+                maxLength: 64
+                minimum: 0
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: >-
+                    this is not a length of time of up to ten years; write it like 500ms, 30s, 10m,
+                    24h or 7d
+                  rule: "type(self) == int ? self <= 315619200 : self.matches(r'^ *([0-9]+ *|([0-9][0-9. ]*[nuµmshdwy][a-z]* *)+)$')"
+              mirrorDeadDrop:
+                description: Mirrors dead-drop deposits with it, if it also opts in.
+                type: boolean
+              nodeId:
+                description: "Its identity: `rf:` and 64 hex digits. Without it, the peer joins with an invite."
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: "this is not a node id; write rf: and 64 hex digits"
+                  rule: self.matches(r'^rf:[0-9A-Fa-f]{64}$')
+              rateLimit:
+                description: What may be sent to it. The rest waits.
+                properties:
+                  bytes:
+                    description: Bytes in each period.
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the rate allows nothing; use 1 or more, or remove it
+                      rule: self > 0
+                  messages:
+                    description: Messages in each period.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the rate allows nothing; use 1 or more, or remove it
+                      rule: self > 0
+                  period:
+                    description: The period, such as `1h`. By default, a minute.
+                    maxLength: 64
+                    maximum: 315619200
+                    minimum: 1
+                    pattern: ^ *([0-9]+ *|([0-9][0-9. ]*[nuµmshdwy][a-z]* *)+)$
+                    x-kubernetes-int-or-string: true
+                type: object
+                x-kubernetes-validations:
+                - message: the rate limits nothing; set messages or bytes
+                  rule: has(self.messages) || has(self.bytes)
+              sealedKey:
+                description: Its X25519 public key as 64 hex digits, if it does not announce one.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: this is not an X25519 key; write 64 hex digits
+                  rule: self.matches(r'^[0-9A-Fa-f]{64}$')
+              sealedOnly:
+                description: Sends it no content that it could read.
+                type: boolean
+              signals:
+                description: Where it takes ephemeral signals.
+                properties:
+                  publicKey:
+                    description: The key that verifies them.
+                    maxLength: 1024
+                    type: string
+                  serviceId:
+                    description: The id that it signs requests as.
+                    maxLength: 1024
+                    type: string
+                  url:
+                    description: Its HTTPS address.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: this is not a URL; write it like https://relay.example/path
+                      rule: self.matches(r'^https?://[^\s/]\S*$')
+                required:
+                - serviceId
+                - publicKey
+                - url
+                type: object
+              trust:
+                description: How far it is trusted. By default, `verified`.
+                enum:
+                - blocked
+                - unknown
+                - seen
+                - verified
+                - trusted
+                type: string
+            type: object
+          status:
+            description: What the operator last found.
+            properties:
+              conditions:
+                description: Accepted, ResolvedRefs, Programmed, and Ready, which sums them up.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      maxLength: 64
+                      type: string
+                    message:
+                      description: Why, and what to do about it.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that this describes.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: Why, as one word for programs.
+                      maxLength: 1024
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The metadata.generation that this describes.
+                format: int64
+                minimum: 0
+                type: integer
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name is too long; use up to 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,302 @@
+"""The CRDs on a real API server: what they refuse, what they let through, and how kubectl shows them."""
+
+import json
+import re
+
+import pytest
+
+from harness import built, run, wait_for
+
+SHORT_NAMES = {
+    "Adapter": "syadapter",
+    "FederationPeer": "sypeer",
+    "Policy": "sypolicy",
+    "PublicService": "syservice",
+    "Quota": "syquota",
+    "Route": "syroute",
+}
+NODE_ID = "rf:" + "ab" * 32
+VOLUME = {"size": "1Gi", "mountPath": "/data"}
+
+
+def manifest(kind, spec):
+    return {"apiVersion": "switchyard.dev/v1alpha1", "kind": kind} | ({} if spec is None else {"spec": spec})
+
+
+def named(name, written):
+    return {"metadata": {"name": name}} | written
+
+
+def route(**spec):
+    return manifest("Route", {"sources": ["api:in"], "destinations": ["api:out"]} | spec)
+
+
+def adapter(**spec):
+    return manifest("Adapter", spec)
+
+
+def pod(**fields):
+    return adapter(plugin="mqtt", pod=fields)
+
+
+def mounts(*paths):
+    return [{"secret": "tls", "mountPath": path} for path in paths]
+
+
+def policy(match=None, **rules):
+    return manifest("Policy", {"match": match or {}, "rules": rules})
+
+
+def peer(**spec):
+    return manifest("FederationPeer", spec)
+
+
+def service(**spec):
+    return manifest("PublicService", spec)
+
+
+# A node takes these too.
+GOOD = {
+    "wildcards": route(sources=["api:a/+/c", "api:#", "api:a/#"]),
+    "signs-inside-a-level": route(sources=["api:#ops/a"], destinations=["api:+15550100", "api:#ops", "api:group:+"]),
+    "longest-endpoint": route(destinations=["api:" + "é" * 512]),
+    "most-endpoints": route(
+        sources=[f"api:{n:01024}" for n in range(50)], destinations=[f"api:{n}" for n in range(256)]
+    ),
+    "whole-route": route(
+        identityMode="anonymous",
+        render={"tag": "none", "maxChars": 16},
+        priority="bulk",
+        allowEcho=True,
+        allowRevisit=True,
+        nativeMetadata=["rssi"],
+        securityMode="gateway",
+    ),
+    "longest-route-name": named("r" * 253, route(render={"maxChars": 0})),
+    "longest-adapter-name": named("a" * 63, adapter()),
+    "no-spec": manifest("Adapter", None),
+    "whole-adapter": adapter(
+        enabled=False,
+        plugin="mqtt",
+        config={"any": [{"thing": None}], "password": "${secret:broker/password}"},
+        peerUid=4294967295,
+        maxPayloadBytes=32,
+        window=4096,
+        sendTimeout="1h 30m",
+        retry={"delays": [5, "30", "250ms", "2 minutes", "1.5h"], "maxAttempts": 1, "jitter": 0.5},
+        ping=True,
+    ),
+    "whole-numbers": adapter(sendTimeout=30, retry={"jitter": 1}),
+    "whole-pod": adapter(
+        pod={
+            "image": "registry.example/radio:1",
+            "command": ["/radio"],
+            "args": ["--prefix", ""],
+            "attach": "socket",
+            "replicas": 1,
+            "env": {"KEY": "${secret:radio/key}"},
+            "secretMounts": mounts("/run/secrets", "/run/switchyard2", "/etc/..a"),
+            "volume": VOLUME | {"storageClassName": "local"},
+            "nodeSelector": {"kubernetes.io/hostname": "pi-4", "radio": ""},
+            "resources": {"requests": {"cpu": "50m"}, "limits": {"memory": "1.5Gi", "squat.ai/serial": 1}},
+            "supplementalGroups": [20],
+        }
+    ),
+    "standby": pod(replicas=3),
+}
+
+# Well formed, so the API server takes them. A node refuses each by name.
+UNSUPPORTED = {
+    "linked": route(identityMode="linked"),
+    "sealed": route(securityMode="sealed", sealedTo=NODE_ID, openSealedFrom=[NODE_ID]),
+    "named-policy": route(policies=["radio"], trust={"ingress": "untrusted"}, commands=["help"]),
+    "match": route(match={"metadata": [{"key": "rssi", "min": -90}], "timeOfDay": {"from": "22:00", "until": "06:30"}}),
+    "policy": policy({"destinationProtocols": ["meshtastic"]}, maxPayloadBytes=220, location="strip"),
+    "quota": manifest("Quota", {"per": ["sender"], "ingress": [{"messages": 10}, {"bytes": 50000, "period": "1h"}]}),
+    "drop": named("the-drop", service(type="dead-drop", deadDrop={"reviewerUrl": "https://review.example/"})),
+    "peer": peer(nodeId=NODE_ID, address="[2001:db8::1]:47000", maxTtl="24h", sealedKey="0" * 64),
+}
+
+# Each is a manifest, the field at fault, and a part of the message. A node refuses these too.
+BAD = {
+    "no-sources": (route(sources=[]), "spec.sources", "the list is empty"),
+    "no-destinations": (route(destinations=None), "spec.destinations", "Required value"),
+    "route-without-spec": (manifest("Route", None), "spec", "Required value"),
+    "too-many": (route(sources=[f"api:{n}" for n in range(257)]), "spec.sources", "at most 256 items"),
+    "no-colon": (route(sources=["api:in", "chat"]), "spec.sources[1]", "<adapter>:<name>"),
+    "no-name": (route(destinations=["api:"]), "spec.destinations[0]", "<adapter>:<name>"),
+    "bad-adapter": (route(destinations=["../x:a"]), "spec.destinations[0]", "<adapter>:<name>"),
+    "newline": (route(destinations=["api:a\n"]), "spec.destinations[0]", "no control characters"),
+    "long-endpoint": (route(destinations=["api:" + "é" * 513]), "spec.destinations[0]", "up to 1024 bytes"),
+    "early-hash": (route(sources=["api:a/#/b"]), "spec.sources[0]", "must be the last level"),
+    "plus-destination": (route(destinations=["api:a/+/b"]), "spec.destinations[0]", "cannot hold a wildcard"),
+    "hash-destination": (route(destinations=["api:#"]), "spec.destinations[0]", "cannot hold a wildcard"),
+    "max-chars": (route(render={"maxChars": 15}), "spec.render.maxChars", "use at least 16"),
+    "priority": (route(priority="urgent"), "spec.priority", '"emergency", "high"'),
+    "misspelt": (route(identityMod="anonymous"), "spec.identityMod", "unknown field"),
+    "reserved": (named("fed", adapter()), "metadata.name", "reserved for built-in endpoints"),
+    "long-name": (named("a" * 64, adapter()), "metadata.name", "up to 63 characters"),
+    "plugin": (adapter(plugin="../sh"), "spec.plugin", "this is not a name"),
+    "payload": (adapter(maxPayloadBytes=31), "spec.maxPayloadBytes", "use at least 32"),
+    "window": (adapter(window=0), "spec.window", "use 1 to 4096"),
+    "months": (adapter(sendTimeout="10M"), "spec.sendTimeout", "write it like 500ms"),
+    "ages": (adapter(sendTimeout=10**9), "spec.sendTimeout", "up to ten years"),
+    "short-timeout": (adapter(sendTimeout="999ms"), "spec.sendTimeout", "use 1s or more"),
+    "zero-timeout": (adapter(sendTimeout=0), "spec.sendTimeout", "use 1s or more"),
+    "no-delays": (adapter(retry={"delays": []}), "spec.retry.delays", "needs a delay"),
+    "delay": (adapter(retry={"delays": ["5s", "soon"]}), "spec.retry.delays[1]", "should match"),
+    "attempts": (adapter(retry={"maxAttempts": 0}), "spec.retry.maxAttempts", "use 1 to 1000000"),
+    "jitter": (adapter(retry={"jitter": 1.5}), "spec.retry.jitter", "from 0 to 1"),
+    "nothing-to-run": (adapter(pod={"replicas": 2}), "spec", "set spec.plugin or spec.pod.image"),
+    "image": (pod(image="a b"), "spec.pod.image", "not the name of an image"),
+    "replicas": (pod(replicas=4), "spec.pod.replicas", "use 1 to 3"),
+    "shared-volume": (pod(replicas=2, volume=VOLUME), "spec.pod", "cannot share the volume"),
+    "our-variable": (pod(env={"SWITCHYARD_URL": "x"}), "spec.pod.env", "the operator sets"),
+    "variable": (pod(env={"1A": "x"}), "spec.pod.env", "not the name of an environment variable"),
+    "size": (pod(volume=VOLUME | {"size": "1GB"}), "spec.pod.volume.size", "write it like 100Mi"),
+    "no-size": (pod(volume=VOLUME | {"size": "0Gi"}), "spec.pod.volume.size", "write it like 100Mi"),
+    "class": (pod(volume=VOLUME | {"storageClassName": "Fast"}), "spec.pod.volume.storageClassName", "lower-case"),
+    "relative": (pod(secretMounts=mounts("tls")), "spec.pod.secretMounts[0].mountPath", "an absolute path"),
+    "dots": (pod(secretMounts=mounts("/a/../run")), "spec.pod.secretMounts[0].mountPath", "an absolute path"),
+    "our-folder": (pod(secretMounts=mounts("/run/switchyard/a")), "spec.pod.secretMounts[0].mountPath", "operator"),
+    "above-our-folder": (pod(volume=VOLUME | {"mountPath": "/run"}), "spec.pod.volume.mountPath", "operator"),
+    "same-folder": (pod(secretMounts=mounts("/a", "/a")), "spec.pod", "the same mountPath"),
+    "volumes-folder": (pod(secretMounts=mounts("/data"), volume=VOLUME), "spec.pod", "the same mountPath"),
+    "label": (pod(nodeSelector={"radio": "a b"}), "spec.pod.nodeSelector", "this is not a label"),
+    "amount": (pod(resources={"limits": {"cpu": "lots"}}), "spec.pod.resources.limits", "should match"),
+}
+
+# A node allows these in its own file.
+ONLY_IN_A_FILE = {
+    "command": (adapter(command="true"), "spec.command", "set spec.plugin, or spec.pod.image"),
+    "env-reference": (pod(env={"A": "${env:HOME}"}), "spec.pod.env", "write ${secret:NAME/KEY}"),
+}
+
+BAD_AND_UNSUPPORTED = {
+    "sizes": (policy({"minBytes": 2, "maxBytes": 1}), "spec.match", "nothing matches"),
+    "metadata": (policy({"metadata": [{"key": "a", "equals": "1", "min": 1}]}), "spec.match.metadata[0]", "keep"),
+    "time": (policy({"timeOfDay": {"from": "24:00", "until": "06:00"}}), "spec.match.timeOfDay.from", "time of day"),
+    "denied-redirect": (policy(action="deny", redirect=["api:a"]), "spec.rules", "cannot be redirected"),
+    "parts": (policy(maxParts=0), "spec.rules.maxParts", "use 1 to 99"),
+    "empty-rate": (policy(rateLimit={"period": "1h"}), "spec.rules.rateLimit", "set messages or bytes"),
+    "zero-rate": (policy(rateLimit={"messages": 0}), "spec.rules.rateLimit.messages", "use 1 or more"),
+    "idle-quota": (manifest("Quota", {"per": ["sender"]}), "spec", "the quota does nothing"),
+    "chat-drop": (service(type="chat", deadDrop={}), "spec", "only for the type dead-drop"),
+    "url": (service(type="dead-drop", deadDrop={"reviewerUrl": "a"}), "spec.deadDrop.reviewerUrl", "not a URL"),
+    "node-id": (peer(nodeId="rf:75bc"), "spec.nodeId", "rf: and 64 hex digits"),
+    "address": (peer(address="relay.example"), "spec.address", "a host and a port"),
+    "hops": (peer(maxHops=256), "spec.maxHops", "use 1 to 255"),
+    "sealed-key": (peer(sealedKey="00"), "spec.sealedKey", "64 hex digits"),
+}
+REFUSED = BAD | ONLY_IN_A_FILE | BAD_AND_UNSUPPORTED
+
+
+@pytest.fixture(scope="module")
+def refusals(kube):
+    """What the API server says to each manifest in REFUSED. One call judges them all."""
+    manifests = [named(case, written) for case, (written, _, _) in REFUSED.items()]
+    done = kube.apply(*manifests, dry_run=True, check=False)
+    assert done.stdout == "", "these were accepted"
+    errors = re.split(r"^(?=Error from server)", done.stderr, flags=re.MULTILINE)[1:]
+    return dict(zip(REFUSED, errors, strict=True))
+
+
+def check_config(tmp_path, *manifests):
+    path = tmp_path / "manifests.json"
+    path.write_text(json.dumps(manifests))
+    return run([built("switchyardd"), "--check-config", "--config", path], check=False)
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_the_api_server_names_the_field_and_the_fault(refusals, case):
+    _, field, message = REFUSED[case]
+    assert field in refusals[case]
+    assert message in refusals[case]
+    assert "evaluating rule" not in refusals[case]
+
+
+def test_every_rule_refuses_something(kube, refusals):
+    def messages(schema):
+        if isinstance(schema, dict):
+            yield from (rule["message"] for rule in schema.get("x-kubernetes-validations", []))
+            schema = list(schema.values())
+        if isinstance(schema, list):
+            yield from (message for inner in schema for message in messages(inner))
+
+    ours = [crd["spec"] for crd in kube.items("crds") if crd["spec"]["group"] == "switchyard.dev"]
+    rules = set(messages(ours))
+    assert rules
+    assert {rule for rule in rules if not any(rule in refusal for refusal in refusals.values())} == set()
+
+
+def test_what_is_well_formed_is_stored_as_written(kube):
+    manifests = [named(case, written) for case, written in (GOOD | UNSUPPORTED).items()]
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests})
+    output = kube.kubectl("apply", "--server-side", "--dry-run=server", "-o", "json", "-f", "-", input=listed).stdout
+    assert [item.get("spec") for item in json.loads(output)["items"]] == [each.get("spec") for each in manifests]
+
+
+def test_a_node_takes_what_the_api_server_takes(tmp_path):
+    local = {case: written for case, (written, _, _) in ONLY_IN_A_FILE.items()}
+    done = check_config(tmp_path, *(named(case, written) for case, written in (GOOD | local).items()))
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("case", BAD)
+def test_a_node_refuses_what_the_api_server_refuses(tmp_path, case):
+    written, field, _ = BAD[case]
+    done = check_config(tmp_path, named(case, written))
+    assert done.returncode == 1
+    assert field in done.stderr
+
+
+@pytest.mark.parametrize("case", UNSUPPORTED)
+def test_a_node_says_what_it_does_not_support(tmp_path, case):
+    done = check_config(tmp_path, named(case, UNSUPPORTED[case]))
+    errors = [line for line in done.stderr.splitlines() if "manifests.json:" in line]
+    assert done.returncode == 1
+    assert errors
+    assert all("this version does not support" in line for line in errors), done.stderr
+
+
+def test_the_category_lists_every_kind_with_its_short_name(kube):
+    rows = kube.kubectl("api-resources", "--categories=switchyard", "--no-headers").stdout.splitlines()
+    assert {row.split()[-1]: row.split()[1] for row in rows} == SHORT_NAMES
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("syroute.spec.identityMode", "How a destination sees the sender"),
+        ("syadapter.spec.pod.resources.limits", "A device plugin's resource goes here"),
+        ("sypolicy", "Not supported in this version"),
+    ],
+)
+def test_kubectl_explains_a_field(kube, path, expected):
+    # The API server publishes a schema a moment after it starts to serve the kind.
+    def explanation():
+        return " ".join(kube.kubectl("explain", path, check=False).stdout.split())
+
+    wait_for(explanation, lambda text: expected in text, what=f"an explanation of {path}")
+
+
+def test_kubectl_get_shows_the_status_which_only_its_subresource_sets(kube):
+    condition = {
+        "type": "Ready",
+        "status": "False",
+        "reason": "AdapterNotFound",
+        "message": "there is no adapter",
+        "observedGeneration": 1,
+        "lastTransitionTime": "2026-01-01T00:00:00Z",
+    }
+    status = {"status": {"observedGeneration": 1, "conditions": [condition]}}
+    kube.apply(named("shown", route()) | status)
+    try:
+        assert "status" not in kube.get("syroute", "shown")
+        kube.kubectl("patch", "syroute", "shown", "--subresource=status", "--type=merge", "-p", json.dumps(status))
+        heading, row = kube.kubectl("get", "syroute", "shown").stdout.splitlines()
+        assert heading.split() == ["NAME", "READY", "REASON", "SOURCES", "DESTINATIONS", "AGE"]
+        assert row.split()[:5] == ["shown", "False", "AdapterNotFound", '["api:in"]', '["api:out"]']
+        assert "there is no adapter" in kube.kubectl("get", "syroute", "shown", "-o", "wide").stdout
+    finally:
+        kube.delete("syroute", "shown")
