@@ -329,7 +329,8 @@ fn mount_path() -> Value {
         text(MAX_POD_PATH_BYTES),
         check(
             format!("self.matches({}) && !self.matches({})", raw(r"^(/[^/:\p{Cc}]+)+$"), raw(r"/\.\.?(/|$)")),
-            "this is not a folder to mount at; write an absolute path like /data, with no '.', '..', ':' or '/' at the end",
+            "this is not a folder to mount at; \
+             write an absolute path like /data, with no '.', '..', ':' or '/' at the end",
         ),
         check(
             format!("!self.matches({})", raw(&format!("^(/var)?/run({runtime}(/.*)?)?$"))),
