@@ -7,6 +7,10 @@ pub type BackendError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A bridge to one network.
 pub trait Adapter {
+    /// Whether messages without a verdict are handed to the node even while another copy holds the lane. Set it only
+    /// if the network will not give them to that copy again, or they would arrive twice.
+    const SUBMITS_ON_STANDBY: bool = false;
+
     fn describe(&self) -> Description;
 
     /// Opens the backend, calls [`Node::healthy`], and carries messages both ways.
@@ -17,6 +21,9 @@ pub trait Adapter {
     ///
     /// It shares a task with the connection to the node, so it must not block the thread.
     fn run(&mut self, lane: Lane) -> impl Future<Output = Result<(), BackendError>> + Send;
+
+    /// Another copy evidently holds the lane. This is for a backend that outlives [`run`](Self::run): close it now.
+    fn superseded(&mut self) {}
 }
 
 /// What an adapter tells the node about itself.

@@ -12,24 +12,46 @@ use crate::{Outbound, node::Command};
 /// What the node wants sent, in its order.
 pub struct Deliveries {
     pub(crate) queue: mpsc::UnboundedReceiver<Delivery>,
+    pub(crate) overdue: mpsc::Receiver<i64>,
     pub(crate) draining: CancellationToken,
 }
 
 impl Deliveries {
     /// The next delivery that has not expired, or `None` once the adapter should finish. Cancelling it loses nothing.
     pub async fn next(&mut self) -> Option<Delivery> {
-        while let Some(delivery) = self.queue.recv().await {
+        loop {
+            if let Attempt::First(delivery) = self.next_attempt().await? {
+                return Some(delivery);
+            }
+        }
+    }
+
+    /// As [`next`](Self::next), for a backend that can lose a delivery without a word.
+    pub async fn next_attempt(&mut self) -> Option<Attempt> {
+        loop {
+            let delivery = tokio::select! {
+                delivery = self.queue.recv() => delivery?,
+                Some(corr) = self.overdue.recv() => return Some(Attempt::Again { corr }),
+            };
             if self.draining.is_cancelled() {
                 // Handed back: a slow backend might still be sending it when the time to drain is up.
                 drop(delivery);
             } else if delivery.expires_at.is_some_and(|deadline| deadline <= Timestamp::now()) {
                 delivery.finish(Outcome::rejected("TTL_EXPIRED", "it expired while it waited in the adapter"));
             } else {
-                return Some(delivery);
+                return Some(Attempt::First(delivery));
             }
         }
-        None
     }
+}
+
+/// What the node asks for.
+pub enum Attempt {
+    First(Delivery),
+    /// The node has timed out an unfinished delivery and tries it again. Finishing that one answers every attempt.
+    Again {
+        corr: i64,
+    },
 }
 
 /// One message to send. Dropped without [`finish`](Self::finish), it goes back to the node's queue.

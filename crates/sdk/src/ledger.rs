@@ -23,6 +23,8 @@ pub(crate) enum Admission {
     New,
     /// The adapter has it already, and its result will answer both.
     Open,
+    /// As `Open`, but it came on this connection before, so the node has timed it out.
+    Overdue,
     Answered(DeliveryResult),
 }
 
@@ -38,6 +40,7 @@ pub(crate) struct Ledger {
 struct Open {
     fingerprint: u64,
     bytes: usize,
+    came_on_this_connection: bool,
 }
 
 struct Unsettled {
@@ -59,8 +62,12 @@ impl Ledger {
         {
             return Admission::Answered(done.result.clone());
         }
-        if let Some(open) = self.open.get(&send.corr) {
-            return if open.fingerprint == fingerprint { Admission::Open } else { busy() };
+        if let Some(open) = self.open.get_mut(&send.corr) {
+            if open.fingerprint != fingerprint {
+                return busy();
+            }
+            let came_before = std::mem::replace(&mut open.came_on_this_connection, true);
+            return if came_before { Admission::Overdue } else { Admission::Open };
         }
         if self.open.len() >= MAX_OPEN || self.open_bytes >= MAX_OPEN_BYTES {
             return busy();
@@ -69,13 +76,13 @@ impl Ledger {
         if send.corr >= 0 {
             let bytes = send.body.len() + send.attachments.iter().map(|file| file.data.len()).sum::<usize>();
             self.open_bytes += bytes;
-            self.open.insert(send.corr, Open { fingerprint, bytes });
+            self.open.insert(send.corr, Open { fingerprint, bytes, came_on_this_connection: true });
         }
         Admission::New
     }
 
     pub(crate) fn answer(&mut self, result: &DeliveryResult, now: Instant) {
-        let Some(Open { fingerprint, bytes }) = self.open.remove(&result.corr) else { return };
+        let Some(Open { fingerprint, bytes, .. }) = self.open.remove(&result.corr) else { return };
         self.open_bytes -= bytes;
         if result.delivered {
             if self.unsettled.len() >= MAX_UNSETTLED {
@@ -89,6 +96,10 @@ impl Ledger {
         for corr in corrs {
             self.unsettled.remove(corr);
         }
+    }
+
+    pub(crate) fn disconnect(&mut self) {
+        self.open.values_mut().for_each(|open| open.came_on_this_connection = false);
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -116,6 +127,15 @@ mod tests {
         assert_eq!(deliver(&mut ledger, &send(1, "b"), now + ANONYMOUS_MEMORY), Admission::New);
         assert_eq!(deliver(&mut ledger, &send(-1, "alert"), now), Admission::New);
         assert_eq!(deliver(&mut ledger, &send(-1, "alert"), now), Admission::New);
+    }
+
+    #[test]
+    fn only_a_repeat_on_the_same_connection_is_overdue() {
+        let (mut ledger, now, send) = (Ledger::default(), Instant::now(), Outbound::default());
+        assert_eq!(ledger.admit(&send, now), Admission::New);
+        ledger.disconnect();
+        assert_eq!(ledger.admit(&send, now), Admission::Open);
+        assert_eq!(ledger.admit(&send, now), Admission::Overdue);
     }
 
     #[test]

@@ -20,9 +20,9 @@ mod runner;
 mod target;
 
 pub use adapter::{Adapter, BackendError, Description, Lane};
-pub use delivery::{Deliveries, Delivery, Outcome};
+pub use delivery::{Attempt, Deliveries, Delivery, Outcome};
 pub use node::{Node, Receipt, Slot, Verdict};
-pub use process::main;
+pub use process::{main, start_logging};
 pub use runner::{Refused, serve};
 pub use switchyard_dial::Remote;
 pub use switchyard_plugin_protocol::{

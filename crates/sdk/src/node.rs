@@ -68,6 +68,11 @@ impl Node {
         self.reserve_in(&self.room.ordinary, bytes).await
     }
 
+    /// As [`reserve`](Self::reserve), for an emergency.
+    pub async fn reserve_emergency(&self, bytes: usize) -> Slot {
+        self.reserve_in(&self.room.emergency, bytes).await
+    }
+
     async fn reserve_in(&self, room: &Arc<Semaphore>, bytes: usize) -> Slot {
         let places = (1 + bytes / PLACE_BYTES).min(PLACES) as u32;
         // Acquiring fails only on a closed semaphore, and these are never closed.
@@ -102,6 +107,10 @@ impl Node {
         self.draining.cancelled().await;
     }
 
+    pub fn is_draining(&self) -> bool {
+        self.draining.is_cancelled()
+    }
+
     fn send(&self, command: Command) {
         // The link is gone only when the process is ending.
         self.commands.send(command).ok();
@@ -117,7 +126,7 @@ pub struct Slot {
 impl Slot {
     pub fn submit(self, mut message: Inbound) -> Receipt {
         // The node needs one or the other to recognise a message that is sent again.
-        if message.id.is_none() && message.created_at.is_none() {
+        if message.id.as_deref().is_none_or(str::is_empty) && message.created_at.is_none() {
             message.id = Some(Uuid::now_v7().simple().to_string());
         }
         self.queue(PluginFrame::Inbound(Box::new(message)))

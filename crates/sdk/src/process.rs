@@ -25,9 +25,7 @@ where
     A: Adapter,
     E: Display,
 {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
-    logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).try_init().ok();
+    start_logging();
     let name = variable(env::PLUGIN_NAME).unwrap_or_else(|| default_name.to_owned());
     let _span = tracing::error_span!("adapter", name).entered();
 
@@ -47,6 +45,13 @@ where
             ExitCode::from(2)
         }
     }
+}
+
+/// Logs to standard error, filtered by `RUST_LOG`. [`main`] calls this.
+pub fn start_logging() {
+    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
+    logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).try_init().ok();
 }
 
 fn run(name: &str, target: &Target, adapter: impl Adapter) -> Result<(), BackendError> {

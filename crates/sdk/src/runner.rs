@@ -26,13 +26,13 @@ pub struct Refused(pub String);
 /// Serves `adapter` as `name` until `stop` is cancelled, which the node's `shutdown` does too, and then drains.
 ///
 /// [`main`](crate::main) calls this. Call it yourself to own the runtime, or in a test.
-pub async fn serve(
+pub async fn serve<A: Adapter>(
     name: &str,
     target: &Target,
-    mut adapter: impl Adapter,
+    mut adapter: A,
     stop: CancellationToken,
 ) -> Result<(), Refused> {
-    let mut memory = Memory::new();
+    let mut memory = Memory::new(A::SUBMITS_ON_STANDBY);
     let mut backoff = Backoff::up_to(LONGEST_NODE_DELAY);
     let (mut was_accepted, mut lasted, mut last_failures) = (false, Duration::ZERO, vec![String::new(); target.len()]);
     for place in (0..target.len()).cycle() {
@@ -95,7 +95,11 @@ async fn hold(link: &mut Link<'_>, adapter: &mut impl Adapter) -> Result<(), Lin
     let mut backoff = Backoff::up_to(LONGEST_BACKEND_DELAY);
     let mut last_failure = String::new();
     loop {
-        link.until(|session| session.is_held() || session.is_draining()).await?;
+        link.until(|session| session.is_held() || session.is_draining() || session.is_superseded()).await?;
+        if link.session.is_superseded() {
+            adapter.superseded();
+            link.until(|session| session.is_held() || session.is_draining()).await?;
+        }
         if link.session.is_draining() {
             return link.until(Session::is_drained).await;
         }

@@ -66,6 +66,11 @@ impl Target {
         if let Some(path) = variable(env::SOCKET) {
             return Ok(Self::Socket(path.into()));
         }
+        Self::routers_from_env()
+    }
+
+    /// The routers that `SWITCHYARD_URL` names, whether or not there is a socket.
+    pub fn routers_from_env() -> Result<Self, TargetError> {
         let urls = variable(URL).ok_or(TargetError::Missing)?;
         let token = match (variable(TOKEN), variable(TOKEN_FILE).map(PathBuf::from)) {
             (Some(text), None) => Token::Text(text.trim().to_owned()),

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use switchyard_plugin_protocol::{Cursor, MAX_CHECKPOINTS, PluginFrame};
 use tokio::{sync::mpsc, time::Instant};
 
+use super::tenure::Tenure;
 use crate::{
     ledger::Ledger,
     node::{Command, Room},
@@ -15,15 +16,17 @@ pub(crate) struct Memory {
     pub(super) ledger: Ledger,
     pub(super) checkpoints: BTreeMap<String, String>,
     pub(super) room: Room,
+    pub(super) tenure: Tenure,
+    pub(super) submits_on_standby: bool,
     pub(super) sender: mpsc::UnboundedSender<Command>,
     pub(super) commands: mpsc::UnboundedReceiver<Command>,
 }
 
 impl Memory {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(submits_on_standby: bool) -> Self {
         let (sender, commands) = mpsc::unbounded_channel();
-        let (outbox, ledger, checkpoints, room) = Default::default();
-        Self { outbox, ledger, checkpoints, room, sender, commands }
+        let (outbox, ledger, checkpoints, room, tenure) = Default::default();
+        Self { outbox, ledger, checkpoints, room, tenure, submits_on_standby, sender, commands }
     }
 
     /// Takes in what the adapter said as its connection ended. A failure that the next connection heard of would be
@@ -37,6 +40,8 @@ impl Memory {
             }
         }
         self.outbox.rewind();
+        self.ledger.disconnect();
+        self.tenure.disconnect(now);
     }
 
     pub(crate) fn unacknowledged(&self) -> usize {

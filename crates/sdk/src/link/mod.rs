@@ -2,6 +2,7 @@
 
 mod memory;
 mod session;
+mod tenure;
 
 use std::time::Duration;
 
@@ -139,6 +140,8 @@ impl<'a> Link<'a> {
             }
             Ok::<_, LinkError>(())
         };
-        timeout(CLOSE_TIMEOUT, farewell).await.ok();
+        if let Ok(Ok(())) = timeout(CLOSE_TIMEOUT, farewell).await {
+            self.session.released();
+        }
     }
 }

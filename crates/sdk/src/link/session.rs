@@ -18,6 +18,8 @@ const MAX_LEASE: Duration = Duration::from_secs(3600);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(8);
 /// Nodes hide gauges that are ten minutes old.
 const GAUGES_INTERVAL: Duration = Duration::from_secs(60);
+/// One that does not fit is told at the node's next attempt.
+const MAX_OVERDUE: usize = 4096;
 
 /// The extensions that change what we may write or expect. The others only add keys, which is always safe.
 struct Agreed {
@@ -31,6 +33,7 @@ struct Agreed {
 /// The SDK's end of a [`Lane`].
 struct Backend {
     deliveries: mpsc::UnboundedSender<Delivery>,
+    overdue: mpsc::Sender<i64>,
     draining: CancellationToken,
 }
 
@@ -90,6 +93,15 @@ impl<'a> Session<'a> {
         self.held
     }
 
+    pub(crate) fn is_superseded(&self) -> bool {
+        self.memory.tenure.is_superseded()
+    }
+
+    /// The node has closed in good order, and so frees the lane.
+    pub(super) fn released(&mut self) {
+        self.memory.tenure.release();
+    }
+
     pub(crate) fn is_draining(&self) -> bool {
         self.drain_deadline.is_some()
     }
@@ -100,15 +112,16 @@ impl<'a> Session<'a> {
 
     pub(crate) fn open_backend(&mut self) -> Lane {
         let (deliveries, queue) = mpsc::unbounded_channel();
+        let (timed_out, overdue) = mpsc::channel(MAX_OVERDUE);
         let draining = CancellationToken::new();
-        self.backend = Some(Backend { deliveries, draining: draining.clone() });
+        self.backend = Some(Backend { deliveries, overdue: timed_out, draining: draining.clone() });
         self.backend_is_open = true;
         self.backend_up_since = None;
         self.backend_has_answered = false;
         let (commands, room) = (self.memory.sender.clone(), self.memory.room.clone());
         Lane {
             node: Node { commands, room, draining: draining.clone() },
-            deliveries: Deliveries { queue, draining },
+            deliveries: Deliveries { queue, overdue, draining },
             checkpoints: self.memory.checkpoints.clone(),
         }
     }
@@ -190,7 +203,13 @@ impl<'a> Session<'a> {
             self.memory.checkpoints = lease.checkpoints;
         }
         self.held = lease.held;
-        self.lease_deadline = Some(now + Duration::from_millis(lease.ttl_ms).min(MAX_LEASE));
+        let ttl = Duration::from_millis(lease.ttl_ms).min(MAX_LEASE);
+        self.lease_deadline = Some(now + ttl);
+        if lease.held {
+            self.memory.tenure.grant(ttl);
+        } else {
+            self.memory.tenure.deny(now);
+        }
         self.replies.push(PluginFrame::Pong);
     }
 
@@ -204,6 +223,11 @@ impl<'a> Session<'a> {
                 }
             }
             Admission::Open => {}
+            Admission::Overdue => {
+                if let Some(backend) = &self.backend {
+                    backend.overdue.try_send(message.corr).ok();
+                }
+            }
             Admission::Answered(result) => self.replies.push(PluginFrame::DeliveryResult(result)),
         }
     }
@@ -266,7 +290,7 @@ impl<'a> Session<'a> {
 
     /// Whether there was one that may go now.
     pub(super) fn write_submission(&mut self, buffer: &mut BytesMut) -> bool {
-        if !self.held {
+        if !self.held && !self.memory.submits_on_standby {
             return false;
         }
         let Some((seq, frame)) = self.memory.outbox.next(self.agreed.credit) else { return false };

@@ -1,0 +1,130 @@
+"""Plugins that crash, stall or talk nonsense."""
+
+import pytest
+
+from harness import EXTENSIONS, encode
+from suites.sidecar.pod import Pod, radio, wait_written
+from suites.support import DELIVERED, dead, numbered, send_all, wait_drained, wait_fate, wait_health
+
+QUICK = {"delays": ["100ms"], "max_attempts": 3}
+
+
+def test_it_speaks_plain_v1_whatever_the_plugin_offers(lab):
+    node = lab.node(radio())
+    plugin = Pod(lab, node).plugin(extensions=EXTENSIONS, capabilities={"attachments": True})
+    file = {"filename": "f", "mime": "a/b", "data": b"\0\xff"}
+    plugin.inbound("in", "with a file", attachments=[file])
+    node.api.send("api:in", "plain")
+
+    assert plugin.frames("hello_ack") == [{"t": "hello_ack", "protocol_version": 1, "error": None}]
+    assert plugin.next().keys() == {"t", "corr", "endpoint", "kind", "body", "attachments"}
+    assert node.plugin("ear", capabilities={"attachments": True}).next()["attachments"] == [file]
+    assert sorted(node.api.plugin("radio")["extensions"]) == sorted(EXTENSIONS)
+
+
+def test_a_plugin_that_crashes_is_down_and_then_gets_what_it_is_owed(lab):
+    node = lab.node(radio())
+    pod = Pod(lab, node)
+    wait_health(node, "radio", "down")
+    crashing = pod.plugin()
+    send_all(node.api, "api:in", numbered(20))
+    crashing.wait_bodies(8)
+
+    crashing.close()
+    wait_health(node, "radio", "down")
+
+    assert pod.plugin(settle=True).wait_bodies(20) == numbered(20)
+    assert wait_drained(node) == {"delivered": 20}
+
+
+def test_a_send_that_always_crashes_the_plugin_runs_out_of_attempts(lab):
+    node = lab.node(radio(retry=QUICK))
+    pod = Pod(lab, node)
+    poison = node.api.send("api:in", "poison")["id"]
+
+    # The first crash is not held against it.
+    for _ in range(1 + QUICK["max_attempts"]):
+        plugin = pod.plugin()
+        assert plugin.next()["body"] == "poison"
+        plugin.close()
+
+    wait_fate(node, poison, dead("RETRY_EXHAUSTED"))
+
+
+def test_a_send_that_is_ignored_or_fails_is_retried(lab):
+    node = lab.node(radio(spec={"send_timeout": "1s"}, retry=QUICK | {"max_attempts": 8}))
+    plugin = Pod(lab, node).plugin()
+    message = node.api.send("api:in", "persist")["id"]
+
+    ignored, failed = plugin.next(), plugin.next()
+    plugin.settle(failed, "retry")
+    plugin.settle(plugin.next())
+
+    wait_fate(node, message, DELIVERED)
+    assert ignored == failed
+
+
+def test_a_message_with_the_networks_time_is_a_duplicate_across_restarts_of_the_pod(lab):
+    node = lab.node(radio())
+    ear = node.plugin("ear", settle=True)
+    for run in ("first", "second"):
+        pod = Pod(lab, node)
+        plugin = pod.plugin()
+        plugin.inbound("in", "replayed", created_at="2027-01-15T08:00:00Z")
+        plugin.inbound("in", run)
+        wait_written(plugin)
+        assert pod.sidecar.stop() == 0
+
+    assert ear.wait_bodies(3) == ["replayed", "first", "second"]
+
+
+def test_a_bad_hello_is_refused_with_its_cause_and_disturbs_no_other_plugin(lab):
+    node = lab.node(radio())
+    pod = Pod(lab, node)
+    good = pod.plugin()
+    hello = {"t": "hello", "plugin": "radio", "version": "1", "protocol_version": 1, "capabilities": {}}
+    for first, cause in [
+        (hello | {"plugin": "other"}, "plugin name does not match socket"),
+        (hello | {"protocol_version": 2}, "unsupported protocol version"),
+        ({"t": "pong"}, "the first frame must be hello"),
+        (hello | {"version": "x" * 70_000}, "frame too large"),
+        (b"\xff", "not a CBOR map"),
+    ]:
+        bad = pod.connect()
+        bad.send(first)
+        assert cause in bad.next("hello_ack")["error"]
+        bad.wait_closed()
+
+    node.api.send("api:in", "still here")
+    assert good.next()["body"] == "still here"
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (encode(b"\xffsecret"), "not a CBOR map"),
+        (encode({"t": "inbound", "endpoint": "in", "body": "secret"}), "malformed `inbound` frame"),
+        (b"\xff\xff\xff\xff", "frame too large"),
+    ],
+    ids=["garbage", "missing key", "huge"],
+)
+def test_a_bad_frame_ends_the_connection_and_keeps_what_came_before(lab, data, cause):
+    node = lab.node(radio())
+    pod = Pod(lab, node)
+    plugin = pod.plugin()
+    plugin.send({"t": "from_the_future"})
+    plugin.send({"t": "delivery_result", "corr": 999, "delivered": True})
+    plugin.inbound("nowhere", "secret")
+    plugin.inbound("in", "before")
+    plugin.write(data)
+
+    plugin.wait_closed()
+    pod.plugin().inbound("in", "after")
+
+    assert node.plugin("ear", settle=True).wait_bodies(2) == ["before", "after"]
+    assert cause in pod.sidecar.log and "secret" not in pod.sidecar.log
+
+
+def test_it_pings_when_asked(lab):
+    node = lab.node(radio())
+    assert Pod(lab, node, env={"SWITCHYARD_PING": "true"}).plugin().next("ping", timeout=60) == {"t": "ping"}
