@@ -25,6 +25,8 @@ use url::{Host, Position, Url};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TOKEN_BYTES: u64 = 4096;
 
+type TlsSettings = ConfigBuilder<ClientConfig, WantsClientCert>;
+
 /// A connection, with or without TLS.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -61,6 +63,15 @@ pub struct Remote {
 impl Remote {
     /// Trusts the certificates in `ca_file`, or without one, the system's.
     pub fn new(url: &str, ca_file: Option<&Path>) -> Result<Self, DialError> {
+        Self::trusting(url, || trusting(ca_file))
+    }
+
+    /// The same, for certificates that are in memory as PEM.
+    pub fn with_authority(url: &str, pem: Option<&[u8]>) -> Result<Self, DialError> {
+        Self::trusting(url, || trusting_pem(pem.map(|pem| (Path::new("ca.crt"), pem))))
+    }
+
+    fn trusting(url: &str, settings: impl FnOnce() -> Result<TlsSettings, DialError>) -> Result<Self, DialError> {
         let url = Url::parse(url.trim()).map_err(|_| DialError::BadUrl("is malformed"))?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(DialError::BadUrl("must start with https:// or http://"));
@@ -77,7 +88,7 @@ impl Remote {
         };
         let tls = if url.scheme() == "https" {
             let name = ServerName::try_from(host.clone()).map_err(|_| DialError::BadUrl("has a malformed host"))?;
-            Some((Arc::new(trusting(ca_file)?.with_no_client_auth()).into(), name))
+            Some((Arc::new(settings()?.with_no_client_auth()).into(), name))
         } else if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback()) {
             None
         } else {
@@ -144,11 +155,17 @@ pub fn read_token(path: &Path) -> Result<String, DialError> {
 
 /// TLS settings that trust the certificates in `ca_file`, or without one, the system's. Adapters use them for their
 /// backends too.
-pub fn trusting(ca_file: Option<&Path>) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, DialError> {
+pub fn trusting(ca_file: Option<&Path>) -> Result<TlsSettings, DialError> {
+    let Some(path) = ca_file else { return trusting_pem(None) };
+    let pem = fs::read(path).map_err(|error| DialError::CaFile { path: path.to_owned(), cause: error.to_string() })?;
+    trusting_pem(Some((path, &pem)))
+}
+
+fn trusting_pem(authority: Option<(&Path, &[u8])>) -> Result<TlsSettings, DialError> {
     let mut roots = RootCertStore::empty();
-    if let Some(path) = ca_file {
+    if let Some((path, pem)) = authority {
         let fault = |cause: &dyn fmt::Display| DialError::CaFile { path: path.to_owned(), cause: cause.to_string() };
-        for certificate in CertificateDer::pem_file_iter(path).map_err(|error| fault(&error))? {
+        for certificate in CertificateDer::pem_slice_iter(pem) {
             roots.add(certificate.map_err(|error| fault(&error))?).map_err(|error| fault(&error))?;
         }
         if roots.is_empty() {

@@ -1,7 +1,6 @@
 //! Switchyard's command line: a verb for each operation of the admin API. `docs/cli.md` is the manual.
 
 mod args;
-mod client;
 mod output;
 mod table;
 mod target;

@@ -8,8 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-
-use crate::client::Answer;
+use switchyard_client::Answer;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -69,6 +68,10 @@ pub(crate) fn note(text: impl Display) {
 
 pub(crate) fn warn(text: impl Display) {
     note(format_args!("warning: {text}"));
+}
+
+pub(crate) fn trying_again(failure: &switchyard_client::Failure) {
+    warn(format_args!("{failure}; trying again"));
 }
 
 /// `3 deliveries`, `1 delivery`.

@@ -1,16 +1,15 @@
 //! Which node to talk to, and with what credentials.
 
 use std::{
-    env, fmt, io,
+    env, fmt,
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
-use hyper::header::HeaderValue;
-use switchyard_dial::{DialError, Remote, Stream, read_token};
-use tokio::net::UnixStream;
+use switchyard_client::{Address, Target};
+use switchyard_dial::{DialError, Remote, read_token};
 
-use crate::{args::Misuse, client::Failure};
+use crate::args::Misuse;
 
 /// Where `switchyardd --dev` keeps its data.
 const DEV_DATA_DIR: &str = "./.switchyard";
@@ -35,18 +34,6 @@ pub(crate) struct TargetArgs {
     ca_file: Option<PathBuf>,
 }
 
-pub(crate) struct Target {
-    /// Routers of one cluster, or one socket.
-    pub(crate) addresses: Vec<Address>,
-    pub(crate) authorization: Option<HeaderValue>,
-}
-
-#[derive(Clone)]
-pub(crate) enum Address {
-    Socket(PathBuf),
-    Remote(Box<Remote>),
-}
-
 impl TargetArgs {
     pub(crate) fn resolve(self) -> Result<Target> {
         let (socket, url) = match (self.socket, self.url) {
@@ -57,10 +44,7 @@ impl TargetArgs {
             if self.token_file.is_some() || self.ca_file.is_some() {
                 return Err(misuse("--token-file and --ca-file go with --url; the socket needs neither"));
             }
-            return Ok(Target {
-                addresses: vec![Address::Socket(socket.unwrap_or_else(default_socket))],
-                authorization: None,
-            });
+            return Target::new(vec![Address::Socket(socket.unwrap_or_else(default_socket))], None);
         };
         if socket.is_some() {
             return Err(misuse("both a socket and a URL are set; choose one with --socket or --url"));
@@ -72,7 +56,7 @@ impl TargetArgs {
             Err(error) => Err(error.into()),
         };
         let addresses = urls.split(',').map(remote).collect::<Result<_>>()?;
-        Ok(Target { addresses, authorization: authorization(self.token_file)? })
+        Target::new(addresses, token(self.token_file)?.as_deref()).map_err(misuse)
     }
 }
 
@@ -82,17 +66,12 @@ fn default_socket() -> PathBuf {
     Path::new(variable("SWITCHYARD_DATA_DIR").as_deref().unwrap_or(usual)).join("admin.sock")
 }
 
-fn authorization(token_file: Option<PathBuf>) -> Result<Option<HeaderValue>> {
-    let token = match (token_file, variable("SWITCHYARD_TOKEN"), variable("SWITCHYARD_TOKEN_FILE")) {
-        (Some(path), ..) => read_token(&path)?,
-        (None, Some(token), _) => token,
-        (None, None, Some(path)) => read_token(path.as_ref())?,
-        (None, None, None) => return Ok(None),
-    };
-    let mut header = HeaderValue::try_from(format!("Bearer {}", token.trim()))
-        .map_err(|_| misuse("the token holds a control character"))?;
-    header.set_sensitive(true);
-    Ok(Some(header))
+fn token(token_file: Option<PathBuf>) -> Result<Option<String>> {
+    Ok(match (token_file, variable("SWITCHYARD_TOKEN"), variable("SWITCHYARD_TOKEN_FILE")) {
+        (Some(path), ..) => Some(read_token(&path)?),
+        (None, Some(token), _) => Some(token),
+        (None, None, path) => path.map(|path| read_token(path.as_ref())).transpose()?,
+    })
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -101,40 +80,4 @@ fn variable(name: &str) -> Option<String> {
 
 fn misuse(message: impl fmt::Display) -> anyhow::Error {
     Misuse(message.to_string()).into()
-}
-
-impl Address {
-    pub(crate) async fn connect(&self) -> Result<Box<dyn Stream>, Failure> {
-        let cause = match self {
-            Self::Remote(remote) => match remote.connect().await {
-                Ok(stream) => return Ok(stream),
-                Err(error) => error.to_string(),
-            },
-            Self::Socket(path) => match UnixStream::connect(path).await {
-                Ok(stream) => return Ok(Box::new(stream)),
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                    format!("{error}; run this as the node's user, or as root")
-                }
-                Err(error) => format!("{error}; start switchyardd, or name the node with --socket or --url"),
-            },
-        };
-        Err(Failure::Unreachable { address: self.to_string(), cause })
-    }
-
-    /// The `Host` header, and the request's target.
-    pub(crate) fn locate(&self, path: &str) -> (&str, String) {
-        match self {
-            Self::Socket(_) => ("localhost", path.to_owned()),
-            Self::Remote(remote) => (remote.authority(), remote.path(path)),
-        }
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Socket(path) => path.display().fmt(f),
-            Self::Remote(remote) => remote.fmt(f),
-        }
-    }
 }

@@ -3,11 +3,11 @@
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use switchyard_api::{LeasedDelivery, Leases, Pull, Pulled, Settled};
+use switchyard_client::{Client, Request, segment};
 use switchyard_model::Endpoint;
 
 use crate::{
     args::{api_endpoint, seconds},
-    client::{Client, Request, segment},
     output::{self, Format},
     table::Table,
 };

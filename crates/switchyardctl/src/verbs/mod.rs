@@ -11,11 +11,9 @@ pub(crate) mod tail;
 pub(crate) mod tokens;
 
 use anyhow::Result;
+use switchyard_client::Client;
 
-use crate::{
-    args::{Args, Verb},
-    client::Client,
-};
+use crate::args::{Args, Verb};
 
 pub(crate) async fn run(Args { verb, output: format, target }: Args) -> Result<()> {
     let client = || target.resolve().map(Client::new);

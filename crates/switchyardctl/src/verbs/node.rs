@@ -6,11 +6,11 @@ use anyhow::{Result, bail};
 use hyper::{Method, StatusCode};
 use serde_json::Value;
 use switchyard_api::{Admitting, ConveyorState, PluginStatus, Probe, Reloaded, RouteList, Status};
+use switchyard_client::{Client, Failure, Request};
 
 use super::queue::counts_table;
 use crate::{
     args::Misuse,
-    client::{Client, Failure, Request},
     output::{self, Format},
     table::{Table, list, optional, word},
 };

@@ -4,11 +4,11 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Result, bail, ensure};
 use switchyard_api::{Affected, DeliveryList, DeliveryStatus, QueueCounts, QueueQuery, Selector, Trace};
+use switchyard_client::{Client, Request};
 use switchyard_model::{DeliveryId, Endpoint, MessageId, Priority, QueueState, Reason};
 
 use crate::{
     args::one_of,
-    client::{Client, Request},
     output::{self, Format, deliveries},
     table::{Table, optional, time},
 };

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::builder::NonEmptyStringValueParser;
 use switchyard_api::{Applied, Deletion, OwnedResource, ResourceList, WriteOptions};
+use switchyard_client::{Client, Request, segment};
 use switchyard_config::Diagnostic;
 use switchyard_model::{Kind, Owner, Resource, ResourceKey};
 
 use super::manifests;
 use crate::{
     args::{Misuse, one_of},
-    client::{Client, Request, segment},
     output::{self, Format},
     table::{Table, list, word},
 };
@@ -144,7 +144,11 @@ fn show(format: Format, answer: &impl serde::Serialize, items: &[OwnedResource])
 }
 
 fn manifest(item: &OwnedResource) -> Result<String> {
-    let remark = if item.owner == Owner::File { "# From the node's own file, and changed only there.\n" } else { "" };
+    let remark = match item.owner {
+        Owner::File => "# From the node's own file, and changed only there.\n",
+        Owner::Kubernetes => "# From Kubernetes, and changed only there.\n",
+        Owner::Api => "",
+    };
     Ok(format!("---\n{remark}{}", Format::Yaml.document(&item.resource, |_| String::new())?))
 }
 
@@ -157,6 +161,7 @@ fn table(items: &[OwnedResource]) -> String {
                 _ if !adapter.spec.enabled => "disabled".to_owned(),
                 (Some(plugin), _) => format!("runs relayfabric-{plugin}"),
                 (None, Some(_)) => "runs a command".to_owned(),
+                _ if *owner == Owner::Kubernetes && adapter.spec.pod.is_some() => "runs in its own image".to_owned(),
                 (None, None) => "attaches by itself".to_owned(),
             },
         };

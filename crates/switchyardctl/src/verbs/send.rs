@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Serialize;
 use switchyard_api::{Attachment, MAX_BATCH, NewMessage, Receipt, Receipts};
+use switchyard_client::{Answer, Client, Request};
 use switchyard_model::{
     Endpoint, MessageId, NativeMetadata, Period, Priority, Refusal,
     limits::{MAX_BODY_BYTES, MAX_MESSAGE_BYTES},
@@ -19,7 +20,6 @@ use uuid::Uuid;
 
 use crate::{
     args::{api_endpoint, one_of, seconds},
-    client::{Answer, Client, Request},
     output::{self, Format},
 };
 
@@ -91,7 +91,7 @@ impl Args {
         if let Some(key) = key {
             request = request.idempotency_key(key)?;
         }
-        Ok(client.persist(&request, self.retry_for.get()).await?)
+        Ok(client.persist(&request, self.retry_for.get(), output::trying_again).await?)
     }
 }
 

@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use switchyard_api::{LeasedDelivery, Leases, Pull, Pulled, Settled};
+use switchyard_client::Client;
 use switchyard_model::{DeliveryId, Endpoint};
 use tokio::{
     io::{AsyncWriteExt, Stdout},
@@ -18,7 +19,6 @@ use tokio::{
 use super::leases::{request, summary};
 use crate::{
     args::{api_endpoint, seconds},
-    client::Client,
     output::{self, Format},
 };
 
@@ -83,7 +83,10 @@ impl Tail {
         while self.remaining > 0 {
             let max = u32::try_from(self.remaining).map_or(BATCH, |remaining| remaining.min(BATCH));
             let pull = Pull { max, wait_secs: WAIT_SECS, lease_secs: self.args.lease };
-            let answer = self.client.persist(&request(&self.args.endpoint, "pull", &pull)?, FOREVER).await?;
+            let answer = self
+                .client
+                .persist(&request(&self.args.endpoint, "pull", &pull)?, FOREVER, output::trying_again)
+                .await?;
             self.unprinted = answer.parse::<Pulled>()?.deliveries.into();
             if !self.print().await? {
                 break;
@@ -118,7 +121,8 @@ impl Tail {
             return Ok(());
         }
         let leases = Leases { leases: self.unacknowledged.iter().map(|(_, lease)| lease.clone()).collect() };
-        let answer = self.client.persist(&request(&self.args.endpoint, "ack", &leases)?, FOREVER).await?;
+        let answer =
+            self.client.persist(&request(&self.args.endpoint, "ack", &leases)?, FOREVER, output::trying_again).await?;
         let Settled { stale, .. } = answer.parse()?;
         self.may_return
             .extend(self.unacknowledged.drain(..).filter(|(_, lease)| stale.contains(lease)).map(|(id, _)| id));

@@ -4,9 +4,9 @@ use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use hyper::Method;
 use switchyard_api::{NewToken, Token, TokenList};
+use switchyard_client::{Client, Request, segment};
 
 use crate::{
-    client::{Client, Request, segment},
     output::{self, Format},
     table::{Table, time},
 };

@@ -1,5 +1,7 @@
 //! Requests to the admin API, over one connection that is opened again when it breaks.
 
+mod target;
+
 use std::{error::Error, time::Duration};
 
 use anyhow::{Context, Result};
@@ -16,10 +18,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use switchyard_api::{MAX_WAIT_SECS, ProblemDetails};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{
-    output,
-    target::{Address, Target},
-};
+pub use crate::target::{Address, Target};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(MAX_WAIT_SECS as u64 + 60);
 const MAX_ANSWER_BYTES: usize = 256 << 20;
@@ -29,7 +28,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+pub enum Failure {
     #[error("cannot reach the node at {address}: {cause}")]
     Unreachable { address: String, cause: String },
     #[error("the node gave no answer, and may or may not have acted: {0}")]
@@ -63,7 +62,7 @@ impl Failure {
     }
 }
 
-pub(crate) struct Request {
+pub struct Request {
     method: Method,
     path: String,
     body: Bytes,
@@ -71,42 +70,42 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    pub(crate) fn new(method: Method, path: impl Into<String>) -> Self {
+    pub fn new(method: Method, path: impl Into<String>) -> Self {
         Self { method, path: path.into(), body: Bytes::new(), idempotency_key: None }
     }
 
-    pub(crate) fn get(path: impl Into<String>) -> Self {
+    pub fn get(path: impl Into<String>) -> Self {
         Self::new(Method::GET, path)
     }
 
-    pub(crate) fn post(path: impl Into<String>, body: &impl Serialize) -> Result<Self> {
+    pub fn post(path: impl Into<String>, body: &impl Serialize) -> Result<Self> {
         Ok(Self { body: serde_json::to_vec(body)?.into(), ..Self::new(Method::POST, path) })
     }
 
-    pub(crate) fn query(self, query: &impl Serialize) -> Result<Self> {
+    pub fn query(self, query: &impl Serialize) -> Result<Self> {
         Ok(Self { path: format!("{}?{}", self.path, serde_urlencoded::to_string(query)?), ..self })
     }
 
-    pub(crate) fn idempotency_key(self, key: &str) -> Result<Self> {
+    pub fn idempotency_key(self, key: &str) -> Result<Self> {
         Ok(Self { idempotency_key: Some(key.try_into()?), ..self })
     }
 }
 
 /// A name as one segment of a path.
-pub(crate) fn segment(name: &str) -> String {
+pub fn segment(name: &str) -> String {
     utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()
 }
 
 /// The body of a successful answer.
-pub(crate) struct Answer(pub(crate) Bytes);
+pub struct Answer(pub Bytes);
 
 impl Answer {
-    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.0).context("the answer is not what this version of the admin API gives")
     }
 }
 
-pub(crate) struct Client {
+pub struct Client {
     target: Target,
     connection: Option<Connection>,
     has_connected: bool,
@@ -119,11 +118,11 @@ struct Connection {
 }
 
 impl Client {
-    pub(crate) fn new(target: Target) -> Self {
+    pub fn new(target: Target) -> Self {
         Self { target, connection: None, has_connected: false }
     }
 
-    pub(crate) async fn call(&mut self, request: &Request) -> Result<Answer, Failure> {
+    pub async fn call(&mut self, request: &Request) -> Result<Answer, Failure> {
         // Taken out, so that an exchange that fails or is dropped halfway closes its connection.
         let mut idle = self.connection.take().filter(|connection| connection.last_used.elapsed() < MAX_IDLE);
         if let Some(connection) = &mut idle
@@ -153,7 +152,12 @@ impl Client {
     /// Repeats a request that is safe to repeat while the node is full, restarting or without its store.
     ///
     /// A node that was never reached is more likely a wrong address than a restart, so that fails at once.
-    pub(crate) async fn persist(&mut self, request: &Request, patience: Duration) -> Result<Answer, Failure> {
+    pub async fn persist(
+        &mut self,
+        request: &Request,
+        patience: Duration,
+        on_first_failure: fn(&Failure),
+    ) -> Result<Answer, Failure> {
         let started = Instant::now();
         let (mut pause, mut is_in_doubt) = (FIRST_PAUSE, false);
         loop {
@@ -162,7 +166,7 @@ impl Client {
             match outcome {
                 Err(failure) if failure.may_pass() && self.has_connected && !left.is_zero() => {
                     if pause == FIRST_PAUSE {
-                        output::warn(format_args!("{failure}; trying again"));
+                        on_first_failure(&failure);
                     }
                     is_in_doubt |= failure.may_have_acted();
                     sleep(pause.min(left)).await;
