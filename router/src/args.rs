@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use switchyard_http::{Listeners, TlsFiles};
+use switchyard_jetstream::NatsFiles;
 use switchyard_model::Period;
 
 const DEFAULT_CONFIG: &str = "/etc/relayfabric/relayfabric.yaml";
@@ -46,6 +47,19 @@ pub(crate) struct Args {
     #[arg(long, env = "SWITCHYARD_NATS_URL", hide_env_values = true, value_name = "URL")]
     #[arg(help_heading = "Cluster", requires = "database_url")]
     pub(crate) nats_url: Option<String>,
+    /// The authorities to trust for NATS, instead of the system's; it makes TLS a must
+    #[arg(long, env = "SWITCHYARD_NATS_CA_FILE", requires = "nats_url", value_name = "FILE", help_heading = "Cluster")]
+    nats_ca_file: Option<PathBuf>,
+    /// A client certificate for NATS, as PEM
+    #[arg(long, env = "SWITCHYARD_NATS_CERT", requires_all = ["nats_url", "nats_key"], value_name = "FILE")]
+    #[arg(help_heading = "Cluster")]
+    nats_cert: Option<PathBuf>,
+    /// Its private key, as PEM
+    #[arg(long, env = "SWITCHYARD_NATS_KEY", requires = "nats_cert", value_name = "FILE", help_heading = "Cluster")]
+    nats_key: Option<PathBuf>,
+    /// A NATS .creds file
+    #[arg(long, env = "SWITCHYARD_NATS_CREDS", requires = "nats_url", value_name = "FILE", help_heading = "Cluster")]
+    nats_creds: Option<PathBuf>,
     /// How long a lane stays with a router that has gone silent
     #[arg(long, env = "SWITCHYARD_LEASE", default_value = "5s", value_parser = lease, value_name = "TIME")]
     #[arg(help_heading = "Cluster")]
@@ -60,7 +74,8 @@ pub(crate) struct Args {
     /// Serves health, readiness and metrics, with no token
     #[arg(long, env = "SWITCHYARD_METRICS_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
     metrics_listen: Option<SocketAddr>,
-    #[arg(long, env = "SWITCHYARD_PUBLIC_LISTEN", hide = true)]
+    /// Serves the public services over plain HTTP; with none, only /healthz
+    #[arg(long, env = "SWITCHYARD_PUBLIC_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
     public_listen: Option<SocketAddr>,
     /// The admin listener's certificate chain, as PEM
     #[arg(long, env = "SWITCHYARD_TLS_CERT", requires_all = ["tls_key", "listen"], value_name = "FILE")]
@@ -105,14 +120,20 @@ impl Args {
         self.router_name.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
     }
 
-    pub(crate) fn listeners(&self, data_dir: &Path) -> Result<Listeners> {
-        if self.public_listen.is_some() {
-            bail!(
-                "--public-listen (SWITCHYARD_PUBLIC_LISTEN) is set, but this version has no public service; unset it"
-            );
-        }
+    pub(crate) fn nats_files(&self) -> NatsFiles {
+        let certificate = self.nats_cert.clone().zip(self.nats_key.clone());
+        NatsFiles { ca: self.nats_ca_file.clone(), certificate, credentials: self.nats_creds.clone() }
+    }
+
+    pub(crate) fn listeners(&self, data_dir: &Path) -> Listeners {
         let tls = self.tls_cert.clone().zip(self.tls_key.clone()).map(|(cert, key)| TlsFiles { cert, key });
-        Ok(Listeners { socket: data_dir.join("admin.sock"), admin: self.listen, tls, metrics: self.metrics_listen })
+        Listeners {
+            socket: data_dir.join("admin.sock"),
+            admin: self.listen,
+            tls,
+            metrics: self.metrics_listen,
+            public: self.public_listen,
+        }
     }
 
     pub(crate) fn admin_token(&self) -> Result<Option<String>> {

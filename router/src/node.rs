@@ -28,7 +28,7 @@ pub(crate) async fn run(args: Args, config_paths: Vec<PathBuf>, config: LocalCon
     let (mut hangups, mut stops) = (signal(SignalKind::hangup())?, Stops::new()?);
     // Absolute, since a plugin is told its socket's path and may change folder.
     let data_dir = std::path::absolute(args.data_dir.as_ref().unwrap_or(&config.settings.data_dir))?;
-    let (listeners, admin_token) = (args.listeners(&data_dir)?, args.admin_token()?);
+    let (listeners, admin_token) = (args.listeners(&data_dir), args.admin_token()?);
     create_private_dir(&data_dir)?;
     allow_many_connections();
     if data_dir.join("relayfabric.db").exists() {
@@ -110,7 +110,7 @@ async fn start_engine(args: &Args, data_dir: &Path, config: LocalConfig) -> Resu
     let Founded { keys, cluster_id } = switchyard_engine::found(&store, keys_dir).await?;
     let router_name = args.router_name();
     let bus: Option<Arc<dyn Bus>> = match &args.nats_url {
-        Some(url) => Some(Arc::new(JetStream::connect(url, &cluster_id, &router_name).await?)),
+        Some(url) => Some(Arc::new(JetStream::connect(url, args.nats_files(), &cluster_id, &router_name).await?)),
         None => None,
     };
     Ok(Engine::start(Options { store, keys, config, bus, router_name, lease: args.lease }).await?)

@@ -9,6 +9,9 @@ use utoipa::ToSchema;
 
 use crate::QueueCounts;
 
+/// Lets secret scanners recognise a token, and the node refuse anything else without asking the store.
+pub const TOKEN_PREFIX: &str = "swy_";
+
 /// The answer of `/healthz` (`ok`) and `/readyz` (`ready`, or `unavailable` with status 503).
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Probe {

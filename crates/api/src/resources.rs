@@ -72,6 +72,57 @@ pub struct Deletion {
     pub resources: Vec<ResourceKey>,
 }
 
+/// The body of `POST /v1/resources/sync`: all that Kubernetes has. Any other resource of its own is deleted.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Sync {
+    pub put: Vec<Desired>,
+    /// These stay as they are.
+    pub keep: Vec<ResourceKey>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Desired {
+    pub resource: ResourceKey,
+    /// Read by itself, so that one which this router cannot take is refused alone.
+    #[schema(value_type = Object)]
+    pub manifest: serde_json::Value,
+    /// The caller's name for this version, of up to 128 bytes.
+    pub revision: String,
+    /// For an Adapter: the hash, in hex, of a token that can attach as it. The token must start with `swy_`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token_sha256: Option<String>,
+}
+
+/// The state after a sync. After a dry run it is the present state.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Synced {
+    pub generation: u64,
+    /// Kubernetes's resources.
+    pub in_force: Vec<Held>,
+    /// An earlier version of each of these stays.
+    pub refused: Vec<Refused>,
+    /// Every adapter, whoever owns it.
+    pub adapters: Vec<String>,
+    /// Live routers that do not serve this generation yet.
+    pub lagging_routers: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Held {
+    pub resource: ResourceKey,
+    pub revision: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Refused {
+    pub resource: ResourceKey,
+    /// Whether its name belongs to another owner. Otherwise it is not valid.
+    pub conflict: bool,
+    pub message: String,
+}
+
 /// A kind as people type it in a path or on a command line: in any case, singular or plural.
 pub fn parse_kind(text: &str) -> Result<Kind, UnknownName> {
     let singular = text.strip_suffix(['s', 'S']).unwrap_or(text);

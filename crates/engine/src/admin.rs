@@ -6,6 +6,7 @@ mod reader;
 mod resources;
 mod send;
 mod status;
+mod sync;
 mod tokens;
 
 pub use reader::Reader;

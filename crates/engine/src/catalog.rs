@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use serde::{Deserialize, Serialize};
 use switchyard_keys::Keys;
 use switchyard_model::{
     AdapterSpec, Kind, LocalConfig, Owner, Presentation, Resource, ResourceKey, RetryPolicy, Settings,
@@ -36,15 +37,28 @@ pub struct Served {
 #[derive(Debug)]
 pub(crate) struct Applied {
     pub(crate) generation: u64,
-    pub(crate) resources: Vec<Resource>,
+    pub(crate) entries: Vec<Entry>,
     /// Names of routes that this version cannot read. What they have queued is left alone.
     pub(crate) unreadable_routes: Vec<String>,
+}
+
+/// An applied resource, as the store holds it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub owner: Owner,
+    pub resource: Resource,
+    /// Its owner's name for this version.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub revision: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token_sha256: Option<String>,
 }
 
 impl Served {
     fn new(local: Arc<LocalConfig>, applied: Arc<Applied>, keys: &Keys) -> Self {
         let mut resources = BTreeMap::new();
-        resources.extend(applied.resources.iter().map(|resource| (resource.key(), (Owner::Api, resource.clone()))));
+        resources
+            .extend(applied.entries.iter().map(|entry| (entry.resource.key(), (entry.owner, entry.resource.clone()))));
         for resource in &local.resources {
             if resources.insert(resource.key(), (Owner::File, resource.clone())).is_some() {
                 tracing::warn!(resource = %resource.key(), "this node's file hides an applied resource of the same name");
@@ -102,18 +116,18 @@ fn seal_context(kind: &str, name: &str) -> Vec<u8> {
 }
 
 /// Sealed, because an adapter's configuration may name people.
-pub(crate) fn seal(keys: &Keys, resource: &Resource) -> StoredResource {
-    let (kind, name) = (resource.kind().to_string(), resource.name().to_owned());
-    let sealed = keys.seal(&seal_context(&kind, &name), serde_json::json!(resource).to_string().as_bytes());
+pub(crate) fn seal(keys: &Keys, entry: &Entry) -> StoredResource {
+    let (kind, name) = (entry.resource.kind().to_string(), entry.resource.name().to_owned());
+    let sealed = keys.seal(&seal_context(&kind, &name), serde_json::json!(entry).to_string().as_bytes());
     StoredResource { kind, name, sealed }
 }
 
 async fn read_applied(store: &Store, keys: &Keys) -> Result<Arc<Applied>> {
     let (generation, stored) = store.resources().await?;
-    let mut applied = Applied { generation, resources: Vec::new(), unreadable_routes: Vec::new() };
+    let mut applied = Applied { generation, entries: Vec::new(), unreadable_routes: Vec::new() };
     for StoredResource { kind, name, sealed } in stored {
         match keys.open(&seal_context(&kind, &name), &sealed).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
-            Some(resource) => applied.resources.push(resource),
+            Some(entry) => applied.entries.push(entry),
             None => {
                 tracing::error!(kind, name, "this version cannot read an applied resource, and serves the others");
                 applied.unreadable_routes.extend((kind == Kind::Route.as_str()).then_some(name));

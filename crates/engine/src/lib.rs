@@ -37,7 +37,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use crate::{
     admin::{Principal, Reader},
-    catalog::Served,
+    catalog::{Entry, Served},
     committer::{Item, Ticket},
     conveyor::{Bus, BusEvent},
     dispatch::Dispatch,

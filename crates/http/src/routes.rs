@@ -76,6 +76,7 @@ fn for_admins() -> Routes {
         .routes(routes!(endpoints::stream))
         .routes(routes!(resources::list_resources, resources::apply_resources))
         .routes(routes!(resources::delete_resources))
+        .routes(routes!(resources::sync_resources))
         .routes(routes!(resources::get_resource, resources::delete_resource))
         .routes(routes!(tokens::list_tokens, tokens::create_token))
         .routes(routes!(tokens::revoke_token))
@@ -91,6 +92,11 @@ pub(crate) fn admin(context: &Context) -> Router {
 pub(crate) fn metrics(context: &Context) -> Router {
     let routes = for_anyone().routes(routes!(node::metrics));
     finish(routes, context, "this listener serves only /healthz, /readyz and /metrics")
+}
+
+/// Nothing is public without a PublicService, and no admin route ever is.
+pub(crate) fn public(context: &Context) -> Router {
+    finish(Routes::new().routes(routes!(node::health)), context, "there is no public service at this path")
 }
 
 fn finish(routes: Routes, context: &Context, unknown_path: &'static str) -> Router {

@@ -1,4 +1,4 @@
-//! The three listeners, from binding to the end of their last request.
+//! The listeners, from binding to the end of their last request.
 
 mod connection;
 mod slots;
@@ -34,6 +34,7 @@ pub struct Listeners {
     /// For `admin`.
     pub tls: Option<TlsFiles>,
     pub metrics: Option<SocketAddr>,
+    pub public: Option<SocketAddr>,
 }
 
 impl Listeners {
@@ -74,16 +75,18 @@ pub struct Server {
     admin: Option<TcpListener>,
     tls: Option<Tls>,
     metrics: Option<TcpListener>,
+    public: Option<TcpListener>,
 }
 
 impl Server {
     pub async fn bind(listeners: Listeners) -> Result<Self, BindError> {
         listeners.check()?;
-        let Listeners { socket, admin, tls, metrics } = listeners;
+        let Listeners { socket, admin, tls, metrics, public } = listeners;
         let tls = OptionFuture::from(tls.map(Tls::load)).await.transpose()?;
         let (admin, metrics) = (admin.map(listen).transpose()?, metrics.map(listen).transpose()?);
+        let public = public.map(listen).transpose()?;
         let bound = AdminSocket::bind(&socket).await.map_err(|cause| BindError::Socket { path: socket, cause })?;
-        Ok(Self { socket: bound, admin, tls, metrics })
+        Ok(Self { socket: bound, admin, tls, metrics, public })
     }
 
     pub fn admin_addr(&self) -> Option<SocketAddr> {
@@ -97,12 +100,13 @@ impl Server {
     /// Serves until `stop`. Then it ends streams and long polls, and waits for the other requests in flight.
     pub async fn run(self, api: Api, stop: CancellationToken) {
         let (context, connections) = (Context::new(api), Connections::new(stop.clone()));
-        let (admin, metrics) = (routes::admin(&context), routes::metrics(&context));
+        let (admin, metrics, public) = (routes::admin(&context), routes::metrics(&context), routes::public(&context));
         let accepting = async {
             tokio::join!(
                 serve_socket(&self.socket, &admin, &connections),
                 serve_tcp(self.admin.as_ref(), self.tls.as_ref(), &admin, &connections),
                 serve_tcp(self.metrics.as_ref(), None, &metrics, &connections),
+                serve_tcp(self.public.as_ref(), None, &public, &connections),
                 OptionFuture::from(self.tls.as_ref().map(Tls::follow_files)),
             )
         };
@@ -195,7 +199,7 @@ mod tests {
 
     fn is_allowed(admin: &str, tls: bool) -> bool {
         let tls = tls.then(|| TlsFiles { cert: "cert".into(), key: "key".into() });
-        Listeners { socket: "admin.sock".into(), admin: Some(admin.parse().unwrap()), tls, metrics: None }
+        Listeners { socket: "admin.sock".into(), admin: Some(admin.parse().unwrap()), tls, metrics: None, public: None }
             .check()
             .is_ok()
     }

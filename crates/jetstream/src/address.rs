@@ -1,7 +1,37 @@
-//! NATS URLs. The client reads hosts from them but not credentials.
+//! Where NATS is, and how to be let in. The client reads hosts from a URL but not credentials.
+
+use std::path::PathBuf;
 
 use async_nats::{ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
+
+use crate::Error;
+
+pub struct NatsFiles {
+    pub ca: Option<PathBuf>,
+    /// A client certificate and its key.
+    pub certificate: Option<(PathBuf, PathBuf)>,
+    pub credentials: Option<PathBuf>,
+}
+
+impl NatsFiles {
+    pub(crate) async fn apply(self, mut options: ConnectOptions) -> Result<ConnectOptions, Error> {
+        // The client reads these at each connection, where a missing one would look like an outage.
+        for path in self.ca.iter().chain(self.certificate.iter().flat_map(|(cert, key)| [cert, key])) {
+            tokio::fs::File::open(path).await.map_err(|cause| Error::File { path: path.clone(), cause })?;
+        }
+        if let Some(ca) = self.ca {
+            options = options.add_root_certificates(ca).require_tls(true);
+        }
+        if let Some((cert, key)) = self.certificate {
+            options = options.add_client_certificate(cert, key).require_tls(true);
+        }
+        match self.credentials {
+            Some(path) => options.credentials_file(&path).await.map_err(|cause| Error::File { path, cause }),
+            None => Ok(options),
+        }
+    }
+}
 
 /// As in NATS's own tools: commas separate servers, and a user without a password is a token.
 pub(crate) fn parse(urls: &str) -> Option<(Vec<ServerAddr>, ConnectOptions)> {

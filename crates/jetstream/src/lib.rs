@@ -31,6 +31,8 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
+pub use crate::address::NatsFiles;
+
 /// Messages that wait to be written to NATS. One more is dropped.
 const OUTBOX: usize = 256;
 /// Messages that wait for each subscriber. The client drops what comes after, which shows as a gap.
@@ -47,6 +49,8 @@ pub enum Error {
     /// It does not quote the URL, which may hold a password.
     #[error("the NATS URL is not valid; write it like nats://user:password@host:4222, with commas between servers")]
     BadUrl,
+    #[error("cannot use {} for NATS: {cause}", path.display())]
+    File { path: std::path::PathBuf, cause: std::io::Error },
     #[error("cannot set up the NATS client: {0}")]
     Client(#[from] async_nats::ConnectError),
 }
@@ -69,10 +73,12 @@ struct Nats {
 
 impl JetStream {
     /// Returns at once, and connects in the background: a router works without NATS.
-    pub async fn connect(url: &str, cluster_id: &str, router_name: &str) -> Result<Self, Error> {
+    pub async fn connect(url: &str, files: NatsFiles, cluster_id: &str, router_name: &str) -> Result<Self, Error> {
         let (servers, options) = address::parse(url).ok_or(Error::BadUrl)?;
         let (changed, link_changes) = watch::channel(());
-        let client = options
+        let client = files
+            .apply(options)
+            .await?
             .name(router_name)
             .no_echo()
             .retry_on_initial_connect()

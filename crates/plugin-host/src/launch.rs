@@ -56,8 +56,11 @@ pub(crate) struct Launch {
 }
 
 impl Launch {
-    /// `None` if something else starts the adapter.
+    /// `None` if something else starts the adapter, such as its Deployment.
     pub(crate) fn of(name: &str, spec: &AdapterSpec, owner: Owner, local: &LocalConfig) -> Option<Self> {
+        if owner == Owner::Kubernetes {
+            return None;
+        }
         let is_own = owner == Owner::File;
         let shell = spec.command.clone().filter(|_| is_own).map(Program::Shell);
         let program = shell.or_else(|| spec.plugin.clone().map(Program::Installed))?;
@@ -131,7 +134,7 @@ fn with_secrets(ResolvedConfig(config): &ResolvedConfig, folder: &Path) -> Resul
 
 fn read_secret(folder: &Path, name: &str) -> Result<String, String> {
     // The validator has not seen a reference that came out of `${env:}` or `${file:}`.
-    switchyard_model::check_name(name).map_err(|remedy| format!("the secret's name is not valid; {remedy}"))?;
+    switchyard_model::split_secret_name(name).map_err(|remedy| format!("the secret's name is not valid; {remedy}"))?;
     let path = folder.join(name);
     // Opening a pipe would hang.
     if !path.is_file() {

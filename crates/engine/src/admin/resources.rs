@@ -1,16 +1,17 @@
 //! Applying and deleting resources, and reloading the node's own file.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     time::Duration,
 };
 
 use switchyard_api::{Applied, Change, OwnedResource, Reloaded, ResourceChange, ResourceList, WriteOptions};
 use switchyard_model::{Kind, LocalConfig, Owner, Problem, Resource, ResourceKey, Severity, unresolved_refs, validate};
+use switchyard_store::RouterRecord;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    Engine, Error, Result, Served,
+    Engine, Entry, Error, Result, Served,
     catalog::{ROUTER_SILENCE, seal},
     conveyor::Notice,
     error::in_range,
@@ -31,9 +32,50 @@ fn adapter_names(served: &Served) -> BTreeSet<&str> {
     served.adapters().map(|(name, ..)| name).collect()
 }
 
-fn owned_by_file(key: &ResourceKey) -> Error {
-    Error::Conflict(format!("{key} belongs to a node's configuration file; change it there and reload"))
+/// Why somebody else may not change a resource.
+pub(super) fn belongs_to(key: &ResourceKey, owner: Owner) -> String {
+    match owner {
+        Owner::File => format!("{key} belongs to a node's configuration file; change it there and reload"),
+        Owner::Api => format!("{key} was applied through the API; delete it there, or use another name"),
+        Owner::Kubernetes => format!("{key} belongs to Kubernetes; change it with kubectl, or use another name"),
+    }
 }
+
+/// Who owns each name, as far as this router knows and the others have said.
+pub(super) struct Owners<'a> {
+    pub(super) served: &'a Served,
+    pub(super) routes_in_other_files: &'a HashSet<String>,
+}
+
+impl Owners<'_> {
+    /// Whoever has the name, unless that is `asking`.
+    pub(super) fn other_than(&self, asking: Owner, key: &ResourceKey) -> Option<Owner> {
+        let elsewhere = key.kind == Kind::Route && self.routes_in_other_files.contains(&key.name);
+        let owner = self.served.resources.get(key).map(|(owner, _)| *owner);
+        owner.filter(|&owner| owner != asking).or(elsewhere.then_some(Owner::File))
+    }
+}
+
+/// What a write stores and deletes.
+#[derive(Default)]
+pub(super) struct Swap {
+    pub(super) put: Vec<Entry>,
+    pub(super) delete: Vec<ResourceKey>,
+}
+
+impl Swap {
+    fn check_limits(&self, served: &Served) -> Result<()> {
+        let entries = served.applied.entries.iter().chain(&self.put);
+        let mut after: HashSet<_> = entries.map(|entry| entry.resource.key()).collect();
+        self.delete.iter().for_each(|key| _ = after.remove(key));
+        in_range("the number of applied resources", after.len(), 0, MAX_APPLIED_RESOURCES)?;
+        let adapters = after.iter().filter(|key| key.kind == Kind::Adapter).count();
+        in_range("the number of applied adapters", adapters, 0, MAX_APPLIED_ADAPTERS).map(drop)
+    }
+}
+
+/// The generation after a write, and the live routers that do not serve it yet.
+pub(super) type Rollout = (u64, Vec<String>);
 
 impl Engine {
     pub async fn resources(&self) -> Result<ResourceList> {
@@ -66,34 +108,50 @@ impl Engine {
     }
 
     async fn change(&self, put: &[Resource], delete: &[ResourceKey], options: WriteOptions) -> Result<Applied> {
-        for router in
-            self.store.routers_besides(&self.router).await?.iter().filter(|router| router.silent_for < ROUTER_SILENCE)
-        {
-            let in_its_file = |resource: &&Resource| {
-                resource.kind() == Kind::Route && router.file_routes.iter().any(|route| route == resource.name())
-            };
-            if let Some(resource) = put.iter().find(in_its_file) {
-                return Err(owned_by_file(&resource.key()));
-            }
-        }
+        let (applied, (generation, lagging_routers)) =
+            self.write(options, |owners| plan_change(owners, put, delete)).await?;
+        Ok(Applied { generation, lagging_routers, ..applied })
+    }
+
+    /// Plans a change against the latest generation and makes it, planning again if another writer was first.
+    pub(super) async fn write<T>(
+        &self,
+        options: WriteOptions,
+        plan: impl Fn(&Owners<'_>) -> Result<(Swap, T)>,
+    ) -> Result<(T, Rollout)> {
+        let others = self.live_routers().await?;
+        let routes_in_other_files = others.iter().flat_map(|router| router.file_routes.iter().cloned()).collect();
         for _ in 0..SWAP_ATTEMPTS {
             let served = self.refresh().await?;
-            let mut applied = plan_change(&served, put, delete, options)?;
-            let changed = put.iter().zip(&applied.changes).filter(|(_, planned)| planned.change != Change::Unchanged);
-            let stored: Vec<_> = changed.map(|(resource, _)| seal(&self.keys, resource)).collect();
-            if options.dry_run || (stored.is_empty() && delete.is_empty()) {
-                return Ok(applied);
+            let generation = served.applied.generation;
+            if let Some(expected) = options.if_generation.filter(|&expected| expected != generation) {
+                return Err(Error::Conflict(format!(
+                    "the generation is {generation}, not {expected}; read the resources again"
+                )));
             }
-            let gone: Vec<_> = delete.iter().map(|key| (key.kind.as_str(), key.name.as_str())).collect();
-            if self.store.swap_resources(applied.generation, &stored, &gone).await.map_err(Error::after_write)? {
-                applied.generation += 1;
+            let (swap, answer) = plan(&Owners { served: &served, routes_in_other_files: &routes_in_other_files })?;
+            if swap.put.is_empty() && swap.delete.is_empty() {
+                return Ok((answer, (generation, behind(others, generation))));
+            }
+            swap.check_limits(&served)?;
+            if options.dry_run {
+                return Ok((answer, (generation, behind(others, generation))));
+            }
+            let stored: Vec<_> = swap.put.iter().map(|entry| seal(&self.keys, entry)).collect();
+            let gone: Vec<_> = swap.delete.iter().map(|key| (key.kind.as_str(), key.name.as_str())).collect();
+            if self.store.swap_resources(generation, &stored, &gone).await.map_err(Error::after_write)? {
                 // The change is made, whatever fails from here on, and every router will come to it by itself.
-                let lagging = self.roll_out(applied.generation).await;
-                applied.lagging_routers = lagging.unwrap_or_else(|_| vec![self.router.clone()]);
-                return Ok(applied);
+                let lagging = self.roll_out(generation + 1).await.unwrap_or_else(|_| vec![self.router.clone()]);
+                return Ok((answer, (generation + 1, lagging)));
             }
         }
         Err(Error::Unavailable("other writers keep changing the resources; nothing was changed".to_owned()))
+    }
+
+    async fn live_routers(&self) -> Result<Vec<RouterRecord>> {
+        let mut others = self.store.routers_besides(&self.router).await?;
+        others.retain(|router| router.silent_for < ROUTER_SILENCE);
+        Ok(others)
     }
 
     /// Waits for the live routers to serve `generation`, and returns those that do not in time.
@@ -103,9 +161,7 @@ impl Engine {
         self.abandon_orphans(&self.measure_room().await?).await?;
         let deadline = Instant::now() + ROLLOUT_DEADLINE;
         loop {
-            let others = self.store.routers_besides(&self.router).await?.into_iter();
-            let lagging = others.filter(|router| router.silent_for < ROUTER_SILENCE && router.generation < generation);
-            let lagging: Vec<_> = lagging.map(|router| router.id).collect();
+            let lagging = behind(self.live_routers().await?, generation);
             if lagging.is_empty() || Instant::now() >= deadline {
                 return Ok(lagging);
             }
@@ -116,11 +172,10 @@ impl Engine {
     /// Replaces the node's own configuration, which the caller has read and validated.
     pub async fn reload(&self, mut config: LocalConfig) -> Result<Reloaded> {
         let before = self.refresh().await?;
-        let is_applied = |key: &ResourceKey| matches!(before.resources.get(key), Some((Owner::Api, _)));
-        if let Some(key) = config.resources.iter().map(Resource::key).find(is_applied) {
-            return Err(Error::Conflict(format!(
-                "{key} was applied through the API; delete it there, or rename it in the file"
-            )));
+        for key in config.resources.iter().map(Resource::key) {
+            if let Some((owner, _)) = before.resources.get(&key).filter(|(owner, _)| *owner != Owner::File) {
+                return Err(Error::Conflict(belongs_to(&key, *owner)));
+            }
         }
         let mut restart_required = Vec::new();
         if config.settings.data_dir != before.settings().data_dir {
@@ -145,49 +200,52 @@ impl Engine {
     }
 }
 
-/// What a change would do to `served`, or why it may not be made. The changes to `put` come first, in its order.
-fn plan_change(served: &Served, put: &[Resource], delete: &[ResourceKey], options: WriteOptions) -> Result<Applied> {
-    let generation = served.applied.generation;
-    if let Some(expected) = options.if_generation.filter(|&expected| expected != generation) {
-        return Err(Error::Conflict(format!(
-            "the generation is {generation}, not {expected}; read the resources again"
-        )));
-    }
-    let mut after: BTreeMap<_, _> =
-        served.applied.resources.iter().map(|resource| (resource.key(), resource)).collect();
-    let is_in_file = |key: &ResourceKey| matches!(served.resources.get(key), Some((Owner::File, _)));
-    let mut changes = Vec::new();
+fn behind(routers: Vec<RouterRecord>, generation: u64) -> Vec<String> {
+    routers.into_iter().filter(|router| router.generation < generation).map(|router| router.id).collect()
+}
+
+/// What a change through the API would do, or why it may not be made. The changes to `put` come first, in its order.
+fn plan_change(owners: &Owners<'_>, put: &[Resource], delete: &[ResourceKey]) -> Result<(Swap, Applied)> {
+    let served = owners.served;
+    let mut after: BTreeMap<_, _> = served.applied.entries.iter().map(|entry| (entry.resource.key(), entry)).collect();
+    let taken =
+        |key: &ResourceKey| owners.other_than(Owner::Api, key).map(|owner| Error::Conflict(belongs_to(key, owner)));
+    let (mut swap, mut changes) = (Swap { put: Vec::new(), delete: delete.to_vec() }, Vec::new());
     for resource in put {
         let key = resource.key();
-        let change = match after.insert(key.clone(), resource) {
-            _ if is_in_file(&key) => return Err(owned_by_file(&key)),
+        taken(&key).map_or(Ok(()), Err)?;
+        let change = match after.get(&key) {
             None => Change::Created,
-            Some(before) if before == resource => Change::Unchanged,
+            Some(before) if before.resource == *resource => Change::Unchanged,
             Some(_) => Change::Configured,
         };
+        if change != Change::Unchanged {
+            swap.put.push(Entry {
+                owner: Owner::Api,
+                resource: resource.clone(),
+                revision: String::new(),
+                token_sha256: None,
+            });
+        }
         changes.push(ResourceChange { kind: key.kind, name: key.name, change });
     }
     for key in delete {
-        if after.remove(key).is_none() {
-            return Err(if is_in_file(key) {
-                owned_by_file(key)
-            } else {
-                Error::NotFound(format!("there is no {key}"))
-            });
+        // One that a file hides can still be deleted.
+        if after.remove(key).is_none_or(|entry| entry.owner != Owner::Api) {
+            return Err(taken(key).unwrap_or_else(|| Error::NotFound(format!("there is no {key}"))));
         }
         changes.push(ResourceChange { kind: key.kind, name: key.name.clone(), change: Change::Deleted });
     }
 
-    let applied_adapters: Vec<_> =
-        after.keys().filter(|key| key.kind == Kind::Adapter).map(|key| key.name.as_str()).collect();
-    in_range("the number of applied resources", after.len(), 0, MAX_APPLIED_RESOURCES)?;
-    in_range("the number of applied adapters", applied_adapters.len(), 0, MAX_APPLIED_ADAPTERS)?;
+    let remaining = || after.values().map(|entry| &entry.resource);
     let in_file = served.adapters().filter(|(.., owner)| *owner == Owner::File).map(|(name, ..)| name);
-    let adapters = in_file.chain(applied_adapters).collect();
+    let applied = remaining().chain(put).filter(|resource| resource.kind() == Kind::Adapter).map(Resource::name);
+    let adapters = in_file.chain(applied).collect();
     // Deleting an adapter leaves other people's routes dangling, so then all are checked.
-    let checked =
-        if delete.iter().any(|key| key.kind == Kind::Adapter) { served.applied.resources.as_slice() } else { put };
-    let dangling = unresolved_refs(checked, &adapters, Severity::Warning);
-    let warnings = dangling.iter().filter(|problem| after.contains_key(&problem.resource)).map(describe).collect();
-    Ok(Applied { generation, changes, warnings, lagging_routers: Vec::new() })
+    let checked: Vec<_> =
+        if delete.iter().any(|key| key.kind == Kind::Adapter) { remaining().collect() } else { put.iter().collect() };
+    let dangling =
+        checked.into_iter().flat_map(|one| unresolved_refs(std::slice::from_ref(one), &adapters, Severity::Warning));
+    let warnings = dangling.map(|problem| describe(&problem)).collect();
+    Ok((swap, Applied { generation: served.applied.generation, changes, warnings, lagging_routers: Vec::new() }))
 }

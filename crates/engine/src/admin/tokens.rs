@@ -2,14 +2,11 @@
 
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
-use switchyard_api::{NewToken, Token, TokenList};
+use switchyard_api::{NewToken, TOKEN_PREFIX, Token, TokenList};
 use switchyard_model::check_name;
 use switchyard_store::TokenRecord;
 
 use crate::{Engine, Error, Result};
-
-/// Lets secret scanners recognise a token, and the node refuse anything else without asking the store.
-const PREFIX: &str = "swy_";
 
 /// Whom a token speaks for.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,7 +28,7 @@ impl Engine {
     pub async fn create_token(&self, NewToken { name, adapter }: NewToken) -> Result<Token> {
         checked("name", &name)?;
         adapter.as_deref().map_or(Ok(()), |adapter| checked("adapter", adapter))?;
-        let token = format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 32]>()));
+        let token = format!("{TOKEN_PREFIX}{}", hex::encode(rand::random::<[u8; 32]>()));
         let record = TokenRecord { name, adapter, created_at: Timestamp::now() };
         if !self.store.add_token(&record, &Sha256::digest(&token)).await.map_err(Error::after_write)? {
             return Err(Error::Conflict(format!(
@@ -57,10 +54,16 @@ impl Engine {
     }
 
     pub async fn authenticate(&self, token: &str) -> Result<Option<Principal>> {
-        if !token.starts_with(PREFIX) {
+        if !token.starts_with(TOKEN_PREFIX) {
             return Ok(None);
         }
-        let record = self.store.token_with_hash(&Sha256::digest(token)).await?;
-        Ok(record.map(|record| record.adapter.map_or(Principal::Admin, Principal::Adapter)))
+        let hash = Sha256::digest(token);
+        if let Some(record) = self.store.token_with_hash(&hash).await? {
+            return Ok(Some(record.adapter.map_or(Principal::Admin, Principal::Adapter)));
+        }
+        // The token of an Adapter from Kubernetes is part of it, and ends with it.
+        let (served, hash) = (self.refresh().await?, hex::encode(hash));
+        let holder = served.applied.entries.iter().find(|entry| entry.token_sha256.as_ref() == Some(&hash));
+        Ok(holder.map(|entry| Principal::Adapter(entry.resource.name().to_owned())))
     }
 }

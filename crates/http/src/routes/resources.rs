@@ -3,15 +3,20 @@
 use std::collections::HashSet;
 
 use axum::{Json, extract::State};
-use switchyard_api::{Applied, Change, Deletion, OwnedResource, ResourceList, WriteOptions, parse_kind};
-use switchyard_config::{limits::MAX_FILE_BYTES, parse_manifests};
-use switchyard_model::{Resource, ResourceKey};
+use switchyard_api::{
+    Applied, Change, Deletion, Desired, OwnedResource, Refused, ResourceList, Sync, Synced, WriteOptions, parse_kind,
+};
+use switchyard_config::{limits::MAX_FILE_BYTES, parse_manifests, parse_object};
+use switchyard_engine::Entry;
+use switchyard_model::{Kind, Owner, Resource, ResourceKey};
 
 use super::Context;
 use crate::{
     extract::{Object, Path, Query, Upload},
     problem::{Problem, Result},
 };
+
+const MAX_REVISION_BYTES: usize = 128;
 
 fn key((kind, name): (String, String)) -> Result<ResourceKey> {
     Ok(ResourceKey { kind: parse_kind(&kind).map_err(|error| Problem::not_found(error.to_string()))?, name })
@@ -73,6 +78,49 @@ pub(super) async fn delete_resources(
     let mut seen = HashSet::new();
     keys.retain(|key| seen.insert(key.clone()));
     Ok(recorded(context.engine.delete(keys, options).await?, options))
+}
+
+/// Replaces the resources that Kubernetes owns. It is the operator's call.
+#[utoipa::path(
+    post, path = "/v1/resources/sync", tag = "resources", params(WriteOptions), request_body = Sync,
+    responses((status = OK, description = "What is in force, and what was refused", body = Synced)),
+)]
+pub(super) async fn sync_resources(
+    State(context): State<Context>,
+    Query(options): Query<WriteOptions>,
+    upload: Upload<MAX_FILE_BYTES>,
+) -> Result<Json<Synced>> {
+    // serde would fill the fields by position.
+    if upload.is_array() {
+        return Err(Problem::bad_request("the body must be a JSON object"));
+    }
+    let (Sync { put, mut keep }, _charge) = upload.json().await?;
+    let turn = context.manifest_turn.clone().lock_owned().await;
+    let read = move || (put.into_iter().map(entry).collect::<Vec<_>>(), turn);
+    let (read, _) = tokio::task::spawn_blocking(read).await.map_err(Problem::internal)?;
+    let (mut entries, mut invalid) = (Vec::new(), Vec::new());
+    for outcome in read {
+        outcome.map_or_else(|refused| invalid.push(refused), |entry| entries.push(entry));
+    }
+    keep.extend(invalid.iter().map(|refused| refused.resource.clone()));
+    let mut synced = context.engine.sync(&entries, &keep, options).await?;
+    synced.refused.extend(invalid);
+    Ok(Json(synced))
+}
+
+fn entry(Desired { resource: key, manifest, revision, token_sha256 }: Desired) -> std::result::Result<Entry, Refused> {
+    let is_hash =
+        |text: &String| text.len() == 64 && text.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+    let message = match parse_object(&manifest).map(|mut read| read.resources.pop().filter(|read| read.key() == key)) {
+        Err(faults) => faults.to_string(),
+        Ok(None) => "the manifest is not that of the resource named beside it".to_owned(),
+        Ok(_) if revision.len() > MAX_REVISION_BYTES => format!("a revision may have {MAX_REVISION_BYTES} bytes"),
+        Ok(_) if token_sha256.as_ref().is_some_and(|hash| key.kind != Kind::Adapter || !is_hash(hash)) => {
+            "token_sha256 is for an Adapter, and has 64 lower-case hex digits".to_owned()
+        }
+        Ok(Some(resource)) => return Ok(Entry { owner: Owner::Kubernetes, resource, revision, token_sha256 }),
+    };
+    Err(Refused { resource: key, conflict: false, message })
 }
 
 /// Reads one resource.
