@@ -1,0 +1,289 @@
+//! From what is known of a resource to its status. No I/O and no clock.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use switchyard_api::{PluginHealth, PluginStatus};
+use switchyard_model::{Resource, Severity, unresolved_refs};
+
+use crate::{judge::Subject, routers::View};
+
+const ACCEPTED: &str = "Accepted";
+const RESOLVED_REFS: &str = "ResolvedRefs";
+const PROGRAMMED: &str = "Programmed";
+const READY: &str = "Ready";
+
+const LISTED_FAULTS: usize = 5;
+/// An Event's note may have 1 KiB.
+const MAX_MESSAGE_BYTES: usize = 1000;
+
+/// Why a condition is not true.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reason {
+    Invalid,
+    Unsupported,
+    Conflict,
+    AdapterNotFound,
+    SecretNotFound,
+    NotAccepted,
+    UnresolvedRefs,
+    RoutersUnavailable,
+    RoutersLagging,
+    WorkloadFailed,
+    RollingOut,
+    NotAttached,
+    BackendDown,
+    Disabled,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Fault {
+    reason: Reason,
+    message: String,
+}
+
+impl Fault {
+    pub(crate) fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+}
+
+pub(crate) fn list(faults: impl IntoIterator<Item = String>) -> String {
+    let mut faults = faults.into_iter();
+    let listed = faults.by_ref().take(LISTED_FAULTS).collect::<Vec<_>>().join(". ");
+    match faults.count() {
+        0 => listed,
+        more => format!("{listed}. There are {more} more"),
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Status {
+    observed_generation: i64,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Condition {
+    r#type: String,
+    status: String,
+    pub(crate) reason: String,
+    pub(crate) message: String,
+    observed_generation: i64,
+    last_transition_time: String,
+}
+
+impl Condition {
+    pub(crate) fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+
+    /// Whether it waits for something that needs nobody's help.
+    pub(crate) fn is_benign(&self) -> bool {
+        let passing = [Reason::RoutersLagging, Reason::RollingOut, Reason::Disabled];
+        self.is_true() || passing.iter().any(|reason| reason.to_string() == self.reason)
+    }
+}
+
+impl Status {
+    pub(crate) fn of(subject: &Subject) -> Self {
+        Self::deserialize(&subject.object.data["status"]).unwrap_or_default()
+    }
+
+    fn get(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == kind)
+    }
+
+    pub(crate) fn ready(&self) -> Option<&Condition> {
+        self.get(READY)
+    }
+
+    pub(crate) fn is_about(&self, subject: &Subject) -> bool {
+        self.observed_generation == subject.generation()
+    }
+}
+
+/// All that bears on one resource.
+pub(crate) struct Facts<'a> {
+    pub(crate) subject: &'a Subject,
+    pub(crate) revision: &'a str,
+    pub(crate) view: &'a View,
+    /// Why `view` is not today's.
+    pub(crate) outage: Option<&'a str>,
+    /// What became of an Adapter's objects.
+    pub(crate) workload: Result<(), Fault>,
+    pub(crate) rollout: Result<(), Fault>,
+}
+
+type Outcome = Result<String, Fault>;
+
+impl Facts<'_> {
+    /// `now` becomes the transition time of each condition that has flipped since `before`.
+    pub(crate) fn status(&self, before: &Status, now: &str) -> Status {
+        let accepted = self.accepted();
+        let (resolved, programmed) = match self.subject.resource().filter(|_| accepted.is_ok()) {
+            Some(resource) => (self.resolved(resource), self.programmed(before)),
+            None => {
+                let not_accepted = || Err(Fault::new(Reason::NotAccepted, self.what_is_in_force()));
+                (not_accepted(), not_accepted())
+            }
+        };
+        let first_fault = [&accepted, &resolved, &programmed].into_iter().find(|outcome| outcome.is_err());
+        let ready = first_fault.cloned().unwrap_or_else(|| self.working());
+
+        let generation = self.subject.generation();
+        let condition = |(kind, outcome): (&str, Outcome)| {
+            let (status, reason, mut message) = match outcome {
+                Ok(message) => ("True", kind.to_owned(), message),
+                Err(Fault { reason: reason @ Reason::RoutersUnavailable, message }) => {
+                    ("Unknown", reason.to_string(), message)
+                }
+                Err(Fault { reason, message }) => ("False", reason.to_string(), message),
+            };
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+            let since = before.get(kind).filter(|earlier| earlier.status == status);
+            Condition {
+                r#type: kind.to_owned(),
+                status: status.to_owned(),
+                reason,
+                message: message.replace(char::is_control, " "),
+                observed_generation: generation,
+                last_transition_time: since.map_or(now, |earlier| &earlier.last_transition_time).to_owned(),
+            }
+        };
+        let all = [(ACCEPTED, accepted), (RESOLVED_REFS, resolved), (PROGRAMMED, programmed), (READY, ready)];
+        Status { observed_generation: generation, conditions: all.map(condition).into() }
+    }
+
+    fn what_is_in_force(&self) -> String {
+        match (self.view.generation_of(self.subject), self.outage) {
+            (Some(generation), _) => format!("Generation {generation}, the last good one, stays in force"),
+            (None, Some(_)) => "The last good generation, if there is one, stays in force".to_owned(),
+            (None, None) => "It is not in force".to_owned(),
+        }
+    }
+
+    fn accepted(&self) -> Outcome {
+        let refused = self.subject.key().and_then(|key| self.view.refused.get(&key)).filter(|_| self.outage.is_none());
+        let Fault { reason, message } = match (&*self.subject.verdict, refused) {
+            (Err(fault), _) => fault.clone(),
+            (Ok(_), Some(refused)) => {
+                Fault::new(if refused.conflict { Reason::Conflict } else { Reason::Invalid }, &refused.message)
+            }
+            (Ok(valid), None) => return Ok(valid.warnings.clone().unwrap_or_else(|| "It is valid".to_owned())),
+        };
+        Err(Fault::new(reason, format!("{message}. {}", self.what_is_in_force())))
+    }
+
+    fn resolved(&self, resource: &Resource) -> Outcome {
+        if let Some(fault) = self.workload.as_ref().err().filter(|fault| fault.reason == Reason::SecretNotFound) {
+            return Err(fault.clone());
+        }
+        let adapters = self.view.adapters.iter().map(String::as_str).collect();
+        let missing = unresolved_refs(std::slice::from_ref(resource), &adapters, Severity::Warning);
+        let missing =
+            missing.iter().map(|problem| format!("{}: {}; {}", problem.field, problem.message, problem.remedy));
+        match (list(missing), self.outage) {
+            (none, _) if none.is_empty() => Ok("All that it names exists".to_owned()),
+            (_, Some(cause)) => Err(Fault::new(Reason::RoutersUnavailable, cause)),
+            (missing, None) => Err(Fault::new(Reason::AdapterNotFound, missing)),
+        }
+    }
+
+    fn programmed(&self, before: &Status) -> Outcome {
+        let is_stored =
+            self.subject.key().and_then(|key| self.view.revisions.get(&key)).is_some_and(|held| held == self.revision);
+        // A router that lags behind somebody else's change still serves this one.
+        let was_served = before.is_about(self.subject) && before.get(PROGRAMMED).is_some_and(Condition::is_true);
+        match (&self.workload, self.outage) {
+            (Err(Fault { reason: Reason::SecretNotFound, .. }), _) => {
+                Err(Fault::new(Reason::UnresolvedRefs, "Its pod, if it has one, keeps its last good configuration"))
+            }
+            (Err(fault), _) => Err(fault.clone()),
+            (Ok(()), Some(cause)) => Err(Fault::new(Reason::RoutersUnavailable, cause)),
+            (Ok(()), None) if is_stored && (was_served || !self.view.is_lagging) => {
+                Ok("Every router serves this generation".to_owned())
+            }
+            (Ok(()), None) => Err(Fault::new(Reason::RoutersLagging, "Not every router serves this generation yet")),
+        }
+    }
+
+    fn working(&self) -> Outcome {
+        let Some(Resource::Adapter(adapter)) = self.subject.resource() else { return Ok("It is in force".to_owned()) };
+        if !adapter.spec.enabled {
+            return Err(Fault::new(Reason::Disabled, "spec.enabled is false, so its messages wait"));
+        }
+        self.rollout.clone()?;
+        match self.view.plugins.get(&adapter.metadata.name).filter(|plugin| plugin.connected) {
+            None => Err(Fault::new(Reason::NotAttached, "It is attached to no router; its log may say why")),
+            Some(PluginStatus { health: PluginHealth::Down, detail, .. }) => {
+                Err(Fault::new(Reason::BackendDown, detail.as_deref().unwrap_or("It has not reached its network yet")))
+            }
+            Some(_) => Ok("It is attached, and its network is up".to_owned()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{cache::Shelf, judge};
+
+    fn route(generation: i64, destination: &str) -> Subject {
+        let spec = json!({"sources": ["api:in"], "destinations": [destination]});
+        let object: Value = json!({"metadata": {"name": "r", "uid": "u", "generation": generation}, "spec": spec});
+        let object = serde_json::from_value(object).unwrap();
+        let verdict = Arc::new(judge::verdict(&judge::manifest(Shelf::Route, &object)));
+        Subject { shelf: Shelf::Route, object: Arc::new(object), verdict }
+    }
+
+    fn holding(revision: &str, is_lagging: bool) -> View {
+        let mut view = View::default();
+        view.revisions.insert(route(1, "api:out").key().unwrap(), revision.to_owned());
+        view.is_lagging = is_lagging;
+        view
+    }
+
+    fn status(subject: &Subject, view: &View, before: &Status, now: &str) -> Status {
+        let revision = format!("u/{}/", subject.generation());
+        Facts { subject, revision: &revision, view, outage: None, workload: Ok(()), rollout: Ok(()) }
+            .status(before, now)
+    }
+
+    #[test]
+    fn ready_waits_for_every_router_and_then_ignores_lag_behind_other_changes() {
+        let (first, second) = (route(1, "api:out"), route(2, "api:other"));
+        let waiting = status(&first, &holding("u/1/", true), &Status::default(), "t1");
+        let served = status(&first, &holding("u/1/", false), &waiting, "t2");
+        assert_eq!([&waiting, &served].map(|status| &status.ready().unwrap().reason), ["RoutersLagging", "Ready"]);
+        assert_eq!(
+            served.conditions.iter().map(|c| &c.last_transition_time).collect::<Vec<_>>(),
+            ["t1", "t1", "t2", "t2"]
+        );
+        assert_eq!(status(&first, &holding("u/1/", true), &served, "t3"), served);
+        assert!(!status(&second, &holding("u/2/", true), &served, "t3").ready().unwrap().is_true());
+        assert!(!status(&second, &holding("u/1/", false), &served, "t3").ready().unwrap().is_true());
+    }
+
+    #[test]
+    fn an_invalid_edit_names_its_field_and_what_stays_in_force() {
+        let message = |held| {
+            status(&route(2, "api:#"), &holding(held, false), &Status::default(), "").ready().unwrap().message.clone()
+        };
+        assert!(message("u/1/").starts_with("spec.destinations[0]: "));
+        assert!(message("u/1/").ends_with("Generation 1, the last good one, stays in force"));
+        assert!(message("an-earlier-object/1/").ends_with("It is not in force"));
+    }
+}
