@@ -110,7 +110,7 @@ fn metadata(inputs: &Inputs<'_>, is_owned: bool) -> Value {
     let name = &inputs.adapter.metadata.name;
     let owner =
         json!({"apiVersion": API_VERSION, "kind": Kind::Adapter, "name": name, "uid": inputs.uid, "controller": true});
-    json!({"name": object_name(inputs.args, name), "labels": labels(inputs), "ownerReferences": is_owned.then(|| [owner])})
+    json!({"name": object_name(inputs.args, name), "labels": labels(inputs), "ownerReferences": is_owned.then_some([owner])})
 }
 
 fn deployment(inputs: &Inputs<'_>, pod: &AdapterPod, entries: &Entries) -> Value {
