@@ -13,6 +13,12 @@ pub trait Adapter {
 
     fn describe(&self) -> Description;
 
+    /// Awaited before each connection to the node. With [`Node::release`], it lets a copy that cannot work leave the
+    /// lane to one that can.
+    fn wants_lane(&mut self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
     /// Opens the backend, calls [`Node::healthy`], and carries messages both ways.
     ///
     /// - When the lane is lost, this future is **dropped**, and that must close the backend.

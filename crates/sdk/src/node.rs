@@ -28,6 +28,7 @@ pub(crate) enum Command {
     Answer(DeliveryResult),
     Report(HealthReport),
     Gauges(BTreeMap<String, f64>),
+    Release,
 }
 
 /// Bounds what waits for a verdict. Emergencies and checkpoints have their own, so that a node that is full of
@@ -100,6 +101,11 @@ impl Node {
     /// Replaces the adapter's gauges.
     pub fn gauges<'a>(&self, gauges: impl IntoIterator<Item = (&'a str, f64)>) {
         self.send(Command::Gauges(gauges.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()));
+    }
+
+    /// Drains and gives up the lane, until [`Adapter::wants_lane`](crate::Adapter::wants_lane).
+    pub fn release(&self) {
+        self.send(Command::Release);
     }
 
     /// Resolves when the adapter should finish what is open and return.

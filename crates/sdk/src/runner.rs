@@ -36,6 +36,7 @@ pub async fn serve<A: Adapter>(
     let mut backoff = Backoff::up_to(LONGEST_NODE_DELAY);
     let (mut was_accepted, mut lasted, mut last_failures) = (false, Duration::ZERO, vec![String::new(); target.len()]);
     for place in (0..target.len()).cycle() {
+        let Some(()) = stop.run_until_cancelled(adapter.wants_lane()).await else { break };
         let node = target.describe(place);
         let hello = hello(name, &adapter);
         let attach = async { Link::greet(target.connect(place, name).await?, hello, &mut memory, &stop).await };

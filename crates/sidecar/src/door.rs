@@ -121,6 +121,10 @@ impl Door {
         }
     }
 
+    pub(crate) fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     /// Gives `hello_ack` to the plugin that has waited longest and is still there.
     pub(crate) fn welcome(&mut self) -> Option<(Hello, Connection)> {
         std::iter::from_fn(|| self.waiting.pop_front()).find(|(_, connection)| connection.answer(None).is_ok())

@@ -81,8 +81,8 @@ fn run(
 ) -> Result<(), BackendError> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
-        let (uplink, news) = uplink::pair();
-        let relay = Relay::new(Door::new(listener, name)?, news, ping, termination()?);
+        let (uplink, handle) = uplink::pair();
+        let relay = Relay::new(Door::new(listener, name)?, handle, ping, termination()?);
         // The SDK is told to stop only after the flush, because from then on it would not reconnect.
         let flushed = CancellationToken::new();
         let relaying = async {

@@ -5,20 +5,25 @@ use std::{future::pending, time::Duration};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use switchyard_plugin_protocol::{FrameError, PluginFrame};
 use switchyard_sdk::{Attempt, Delivery, Health, Lane, Node, Outcome, Receipt, Slot};
-use tokio::{
-    sync::mpsc,
-    time::{Instant, MissedTickBehavior, interval},
-};
+use tokio::time::{Instant, MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::{backlog::Backlog, door::Door, plugin::Plugin, sends::Sends, uplink::News};
+use crate::{
+    backlog::Backlog,
+    door::Door,
+    plugin::Plugin,
+    sends::Sends,
+    uplink::{News, UplinkHandle},
+};
 
 const TICK: Duration = Duration::from_millis(250);
 /// After SIGTERM, for a plugin that is still there to answer its sends.
 const ANSWER_DEADLINE: Duration = Duration::from_secs(5);
 /// After SIGTERM, for the routers to acknowledge what is held. A pod has 30 s by default.
 const FLUSH_DEADLINE: Duration = Duration::from_secs(25);
+/// With no plugin for this long, a copy that has one should get the lane.
+const VACANCY: Duration = Duration::from_secs(10);
 /// The node keeps 32, and one is ours.
 const MAX_PLUGIN_GAUGES: usize = 31;
 const DROPPED_GAUGE: &str = "sidecar_dropped_messages";
@@ -36,11 +41,13 @@ enum Event {
 
 pub(crate) struct Relay {
     door: Door,
-    news: mpsc::UnboundedReceiver<News>,
+    uplink: UplinkHandle,
     ping: bool,
     terminated: CancellationToken,
     stopping_since: Option<Instant>,
     plugin: Option<Plugin>,
+    /// When there was last a plugin, or a message to hand over.
+    busy_at: Instant,
     lane: Option<Lane>,
     /// From the latest lane. It works on any later connection.
     node: Option<Node>,
@@ -54,19 +61,15 @@ pub(crate) struct Relay {
 }
 
 impl Relay {
-    pub(crate) fn new(
-        door: Door,
-        news: mpsc::UnboundedReceiver<News>,
-        ping: bool,
-        terminated: CancellationToken,
-    ) -> Self {
+    pub(crate) fn new(door: Door, uplink: UplinkHandle, ping: bool, terminated: CancellationToken) -> Self {
         Self {
             door,
-            news,
+            uplink,
             ping,
             terminated,
             stopping_since: None,
             plugin: None,
+            busy_at: Instant::now(),
             lane: None,
             node: None,
             is_superseded: false,
@@ -87,7 +90,7 @@ impl Relay {
             let node = self.node.as_ref().filter(|_| self.lane.is_some() || self.is_superseded);
             let reading = self.backlog.may_read();
             let event = tokio::select! {
-                news = self.news.recv() => Event::News(news),
+                news = self.uplink.news.recv() => Event::News(news),
                 event = from_lane(self.lane.as_mut()) => event,
                 event = from_plugin(self.plugin.as_mut(), reading) => event,
                 event = room(node, &self.backlog) => event,
@@ -100,6 +103,10 @@ impl Relay {
             self.handle(event, now);
             self.welcome(now);
             self.report_health();
+            if self.plugin.is_some() || self.door.has_waiting() || self.unacknowledged() > 0 {
+                self.busy_at = now;
+            }
+            self.uplink.want_lane(now < self.busy_at + VACANCY);
             if uplink_ended || self.wind_down(now) {
                 return self.unacknowledged();
             }

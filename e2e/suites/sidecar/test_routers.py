@@ -157,7 +157,7 @@ def test_the_plugin_is_welcomed_only_when_its_sidecar_holds_the_lane(lab):
 
 
 def test_the_plugin_is_disconnected_when_another_copy_has_the_lane_and_its_messages_still_arrive(lab):
-    node = lab.node(radio(), env=LEASE)
+    node = lab.node(radio(), store="postgres", env=LEASE)
     ear, proxy = node.plugin("ear", settle=True), lab.proxy(node.port)
     pod = Pod(lab, node, url=f"http://127.0.0.1:{proxy.port}")
     plugin = pod.plugin()
@@ -174,6 +174,23 @@ def test_the_plugin_is_disconnected_when_another_copy_has_the_lane_and_its_messa
     assert "another copy holds the lane" in pod.sidecar.log
     rival.close()
     pod.plugin()
+
+
+def test_a_sidecar_whose_plugin_stays_away_leaves_the_lane_to_one_that_has_a_plugin(lab):
+    node = lab.node(radio())
+    first = Pod(lab, node)
+    crashing = first.plugin()
+    second = Pod(lab, node)
+    standby = second.connect()
+    standby.hello()
+
+    crashing.close()
+    standby.wait_accepted()
+
+    assert second.sidecar.stop() == 0
+    wait_health(node, "radio", "offline")
+    node.api.send("api:in", "welcome back")
+    assert first.plugin().next()["body"] == "welcome back"
 
 
 def test_results_get_past_the_messages_that_a_full_node_holds_back(lab):

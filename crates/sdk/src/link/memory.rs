@@ -36,7 +36,7 @@ impl Memory {
             match command {
                 Command::Submit(submission) => self.outbox.push(submission),
                 Command::Answer(result) => self.ledger.answer(&result, now),
-                Command::Report(_) | Command::Gauges(_) => {}
+                Command::Report(_) | Command::Gauges(_) | Command::Release => {}
             }
         }
         self.outbox.rewind();

@@ -142,7 +142,7 @@ impl<'a> Session<'a> {
         self.report(HealthReport { state: Health::Down, detail: Some(why), capabilities: None });
     }
 
-    /// The process is to end.
+    /// It is we who want the connection to end.
     pub(super) fn stop(&mut self, now: Instant) {
         if self.agreed.lease {
             self.replies.push(PluginFrame::Drain);
@@ -259,7 +259,8 @@ impl<'a> Session<'a> {
                 }
                 self.report(report);
             }
-            Command::Report(_) => {}
+            Command::Release if !self.is_draining() => self.stop(now),
+            Command::Report(_) | Command::Release => {}
             Command::Gauges(gauges) if self.gauges.as_ref() == Some(&gauges) => {}
             Command::Gauges(gauges) => {
                 self.gauges = Some(gauges);
