@@ -139,6 +139,8 @@ fn deployment(inputs: &Inputs<'_>, pod: &AdapterPod, entries: &Entries) -> Value
     let spec = json!({
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
+        // The sidecar flushes what it holds only after the plugin has ended.
+        "terminationGracePeriodSeconds": 60,
         "imagePullSecrets": args.image_pull_secret.iter().map(|name| json!({"name": name})).collect::<Vec<_>>(),
         "nodeSelector": pod.node_selector,
         "securityContext": {
@@ -202,6 +204,7 @@ fn container(inputs: &Inputs<'_>, pod: &AdapterPod, has_sidecar: bool) -> Value 
 fn sidecar(inputs: &Inputs<'_>) -> Value {
     let ((mut env, mut mounts), (socket_env, socket_mounts)) = (attachment(inputs), socket(inputs));
     env.extend(socket_env.into_iter().filter(|entry| entry["name"] != variable::PLUGIN_NAME));
+    env.extend(inputs.adapter.spec.ping.then(|| plain("SWITCHYARD_PING", "true")));
     mounts.extend(socket_mounts);
     let program = format!("{PROGRAMS}/switchyard-sidecar");
     json!({
