@@ -79,6 +79,8 @@
 {{- end }}
 {{- if or (hasKey .Values.config "routes") (hasKey .Values.config "plugins") }}
 {{- fail "config.routes, config.plugins: apply these as Route and Adapter resources" }}
+{{- else if and .Values.config.ttl_default_secs (.Values.config.ttl).default }}
+{{- fail "config.ttl_default_secs: give it or config.ttl.default, not both" }}
 {{- end }}
 {{- end }}
 
@@ -118,6 +120,8 @@
 {{- fail "postgres.external.url: write it like postgres://user@host:5432/database" }}
 {{- else if regexMatch "[?&]ssl-?mode=" .external.url }}
 {{- fail "postgres.external.url: give its sslmode as postgres.external.sslMode" }}
+{{- else if and (ne .mode "external") (ne .external.sslMode "verify-full") }}
+{{- fail "postgres.external.sslMode: needs postgres.mode=external" }}
 {{- else if and .external.caSecret.name (not (hasPrefix "verify-" .external.sslMode)) }}
 {{- fail "postgres.external.caSecret: needs postgres.external.sslMode verify-ca or verify-full" }}
 {{- else if and .external.clientCertSecret (eq .external.sslMode "disable") }}

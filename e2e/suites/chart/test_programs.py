@@ -11,8 +11,10 @@ from harness import built, installed, manifests, route, run, wait_equal, wait_fo
 from harness.ports import LOOPBACK
 from suites.chart.rendering import profile
 
+EXTREMES = {"ttl_default_secs": "999d 999d 999d", "retention_secs": 0, "node": {"name": "Zürich"}}
 
-@pytest.mark.parametrize("config", [{}, profile("everything")["config"], {"ttl_default_secs": 60}])
+
+@pytest.mark.parametrize("config", [{}, profile("everything")["config"], EXTREMES])
 def test_a_router_takes_every_setting_that_the_schema_does(render, tmp_path, config):
     path = tmp_path / "relayfabric.yaml"
     path.write_text(render({"config": config}).all("ConfigMap")["switchyard-router"]["data"]["relayfabric.yaml"])
