@@ -10,6 +10,8 @@ use crate::scenario::Scenario;
 
 /// Measures Switchyard beside the floor of its storage engine.
 ///
+/// The operator has a benchmark of its own: see `e2e/bench kubernetes --help`.
+///
 /// The data goes under SWITCHYARD_E2E_TMP, by default /var/tmp.
 ///
 /// Exits with 1 if a target is missed, and with 2 if a run fails or loses, repeats or reorders a message.
