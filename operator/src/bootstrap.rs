@@ -15,6 +15,8 @@ use rcgen::{
 
 use crate::{Context, backoff, in_time, refusal};
 
+/// Marks a Secret that no Adapter may use, however it is labelled.
+pub(crate) const BACKBONE_LABEL: &str = "switchyard.dev/backbone";
 const CERTIFICATE_YEARS: i32 = 10;
 
 type Entries = BTreeMap<String, String>;
@@ -55,7 +57,7 @@ async fn create(context: &Context, name: &str, content: &Content<'_>) -> Result<
         Content::Random(keys) => ("Opaque", keys.iter().map(|key| ((*key).to_owned(), random_hex())).collect()),
         Content::Certificate { names } => ("kubernetes.io/tls", certificate(names)?),
     };
-    let labels = [("app.kubernetes.io/name", "switchyard"), ("switchyard.dev/backbone", &context.args.name)];
+    let labels = [("app.kubernetes.io/name", "switchyard"), (BACKBONE_LABEL, &context.args.name)];
     let labels = Some(labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into());
     let secret = Secret {
         metadata: ObjectMeta { name: Some(name.to_owned()), labels, ..ObjectMeta::default() },
@@ -64,6 +66,10 @@ async fn create(context: &Context, name: &str, content: &Content<'_>) -> Result<
         ..Secret::default()
     };
     match in_time(secrets.create(&Default::default(), &secret)).await {
+        Ok(_) if context.args.create_keys.as_deref() == Some(name) => {
+            let advice = "back them up; or, if the database is not new, put its own keys back before a router restarts";
+            tracing::warn!(secret = name, "created new keys: {advice}");
+        }
         Ok(_) => tracing::info!(secret = name, "created a Secret"),
         // Another replica was first.
         Err(error) if refusal(&error).is_some_and(|status| status.is_already_exists()) => {}

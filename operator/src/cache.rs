@@ -152,13 +152,10 @@ impl Cache {
         self.shelves.get(&shelf)?.get(name)
     }
 
-    /// By name. One that is being deleted counts as gone.
+    /// By name. An Adapter that is being deleted counts as gone, or its objects would be made again as they are collected.
     pub(crate) fn all(&self, shelf: Shelf) -> impl Iterator<Item = &Arc<DynamicObject>> {
-        self.shelves
-            .get(&shelf)
-            .into_iter()
-            .flat_map(Objects::values)
-            .filter(|object| object.metadata.deletion_timestamp.is_none())
+        let objects = self.shelves.get(&shelf).into_iter().flat_map(Objects::values);
+        objects.filter(move |object| shelf != Shelf::Adapter || object.metadata.deletion_timestamp.is_none())
     }
 }
 
@@ -197,5 +194,26 @@ async fn follow(
         if changes.send((shelf, change)).await.is_err() {
             return;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use watcher::Event::{Init, InitApply, InitDone};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_list_that_breaks_off_is_never_passed_on() {
+        let page = |name| Ok(InitApply(DynamicObject::new(name, &Shelf::Route.resource())));
+        let broken = || [Ok(Init), page("deleted since"), Err(watcher::Error::NoResourceVersion)];
+        let events = broken().into_iter().chain([Ok(Init), page("a"), page("b"), Ok(InitDone)]).chain(broken());
+        let (sender, mut changes) = mpsc::channel(16);
+
+        follow(Shelf::Route, futures_util::stream::iter(events).boxed(), sender).await;
+
+        let Some((_, Change::Listed(listed))) = changes.recv().await else { panic!("the first change is no list") };
+        assert_eq!(listed.keys().collect::<Vec<_>>(), ["a", "b"]);
+        assert!(changes.recv().await.is_none());
     }
 }

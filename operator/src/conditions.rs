@@ -44,7 +44,7 @@ impl fmt::Display for Reason {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Fault {
-    reason: Reason,
+    pub(crate) reason: Reason,
     message: String,
 }
 
@@ -223,7 +223,9 @@ impl Facts<'_> {
         }
         self.rollout.clone()?;
         match self.view.plugins.get(&adapter.metadata.name).filter(|plugin| plugin.connected) {
-            None => Err(Fault::new(Reason::NotAttached, "It is attached to no router; its log may say why")),
+            None => {
+                Err(Fault::new(Reason::NotAttached, "It is attached to no router; its pod's state or log may say why"))
+            }
             Some(PluginStatus { health: PluginHealth::Down, detail, .. }) => {
                 Err(Fault::new(Reason::BackendDown, detail.as_deref().unwrap_or("It has not reached its network yet")))
             }

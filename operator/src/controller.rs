@@ -31,6 +31,7 @@ const RESTING_POLL: Duration = Duration::from_secs(3);
 const CREDENTIALS_LIFETIME: Duration = Duration::from_secs(60);
 /// A shorter outage of the routers changes no status: what they had stored, they will serve again.
 const OUTAGE_GRACE: Duration = Duration::from_secs(30);
+const CAUSE_LIFETIME: Duration = Duration::from_secs(15);
 /// So that a fresh edit waits for no more than this many others.
 const STATUSES_PER_PASS: usize = 256;
 const CONCURRENT_WRITES: usize = 8;
@@ -38,6 +39,7 @@ const CONCURRENT_WRITES: usize = 8;
 struct Outage {
     since: Instant,
     cause: String,
+    explained_at: Instant,
     failures: u32,
     retry_at: Instant,
 }
@@ -149,12 +151,20 @@ impl Controller {
             (Ok(_), None) => {}
             (Ok(_), Some(_)) => tracing::info!("the routers answer again"),
             (Err(error), earlier) => {
-                let fresh = || {
-                    tracing::warn!("cannot program the routers: {error:#}");
-                    // The first cause stands, since one that changed would rewrite every status.
-                    Outage { since: Instant::now(), cause: format!("{error:#}"), failures: 0, retry_at: Instant::now() }
-                };
-                let outage = earlier.unwrap_or_else(fresh);
+                let (cause, now) = (format!("{error:#}"), Instant::now());
+                let mut outage = earlier.unwrap_or(Outage {
+                    since: now,
+                    cause: String::new(),
+                    explained_at: now,
+                    failures: 0,
+                    retry_at: now,
+                });
+                // A new cause rewrites every status, so one that flaps is followed only now and then.
+                if outage.cause.is_empty() || (outage.cause != cause && outage.explained_at.elapsed() > CAUSE_LIFETIME)
+                {
+                    tracing::warn!("cannot program the routers: {cause}");
+                    (outage.cause, outage.explained_at) = (cause, now);
+                }
                 let retry_at = Instant::now() + backoff(outage.failures).min(RESTING_POLL);
                 self.outage = Some(Outage { failures: outage.failures + 1, retry_at, ..outage });
             }

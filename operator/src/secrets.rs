@@ -50,7 +50,7 @@ impl<'a> Resolver<'a> {
 
     fn find(&self, name: &str) -> Result<Entries, String> {
         (self.offered)(name).ok_or_else(|| {
-            format!("there is no Secret {name:?} with the label {ADAPTER_SECRET_LABEL}=true; create or label it")
+            format!("there is no Secret {name:?} with the label {ADAPTER_SECRET_LABEL}=true; create it, or label it if it is meant for adapters, which the backbone's own never are")
         })
     }
 

@@ -59,7 +59,8 @@ pub(crate) fn render(inputs: &Inputs<'_>) -> Result<Workload, Vec<String>> {
     let spec = &inputs.adapter.spec;
     let pod = spec.pod.clone().unwrap_or_default();
     let runs_here = spec.plugin.is_some() || pod.image.is_some();
-    let mut entries = if runs_here { pod_entries(inputs, &pod)? } else { Entries::new() };
+    // Disabling must work whatever has become of its Secrets, and it drops their copies.
+    let mut entries = if runs_here && spec.enabled { pod_entries(inputs, &pod)? } else { Entries::new() };
     entries.insert(TOKEN_KEY.to_owned(), inputs.token.into());
     entries.extend(inputs.ca.map(|ca| (CA_KEY.to_owned(), ca.to_vec())));
 
@@ -163,6 +164,7 @@ fn deployment(inputs: &Inputs<'_>, pod: &AdapterPod, entries: &Entries) -> Value
         "spec": {
             "replicas": if adapter.spec.enabled { pod.replicas.unwrap_or(1) } else { 0 },
             "revisionHistoryLimit": 0,
+            "progressDeadlineSeconds": 120,
             "selector": {"matchLabels": labels(inputs)},
             "strategy": {"type": "RollingUpdate", "rollingUpdate": surge},
             "template": {"metadata": {"labels": labels(inputs), "annotations": annotations}, "spec": spec},
@@ -329,5 +331,13 @@ mod tests {
             let only_its_file = json!([{"key": "files.1.password", "path": "password"}]);
             assert!(volume["secret"].is_null() || volume["secret"]["items"] == only_its_file, "{volume}");
         }
+    }
+
+    #[test]
+    fn a_disabled_adapter_stops_even_without_its_secret() {
+        let workload =
+            rendered(json!({"enabled": false, "plugin": "mqtt", "config": {"k": "${secret:gone}"}}), "").unwrap();
+        assert_eq!(workload.deployment.unwrap()["spec"]["replicas"], 0);
+        assert_eq!(workload.secret["data"].as_object().unwrap().keys().collect::<Vec<_>>(), ["ca.crt", "token"]);
     }
 }

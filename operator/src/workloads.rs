@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use kube::{
     ResourceExt,
     api::{DynamicObject, Patch, PatchParams},
@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use crate::{
     Context, OPERATOR, backoff,
-    bootstrap::random_hex,
+    bootstrap::{BACKBONE_LABEL, random_hex},
     cache::{Cache, Shelf},
     conditions::{Fault, Reason, list},
     in_time,
@@ -82,7 +82,11 @@ impl Workloads {
         ca: Option<&[u8]>,
     ) -> Result<(), Fault> {
         let memory = self.memory(context, cache, subject);
-        let offered = |name: &str| cache.get(Shelf::OfferedSecret, name).map(|secret| secrets::entries(secret));
+        let offered = |name: &str| {
+            let secret = cache.get(Shelf::OfferedSecret, name)?;
+            let is_the_backbones = secret.labels().contains_key(BACKBONE_LABEL) || name == context.args.token_secret;
+            (!is_the_backbones).then(|| secrets::entries(secret))
+        };
         let inputs =
             Inputs { args: &context.args, adapter, uid: subject.uid(), token: &memory.token, ca, offered: &offered };
         let workload = workload::render(&inputs).map_err(|faults| Fault::new(Reason::SecretNotFound, list(faults)))?;
@@ -121,14 +125,25 @@ struct Site<'a> {
 
 impl Site<'_> {
     async fn build(&mut self, Workload { secret, claim, deployment }: Workload) -> Result<()> {
-        if let Some(claim) = claim {
-            self.apply(Shelf::Claim, claim).await?;
+        let claimed = match claim {
+            Some(claim) => self.apply(Shelf::Claim, claim).await,
+            None => Ok(()),
+        };
+        // The pod may mount a claim only if it is ours. A refused change to ours need not hold up the rest.
+        if claimed.is_err() && self.cache.get(Shelf::Claim, self.name).is_none() {
+            return claimed.context("spec.pod.volume");
         }
         self.apply(Shelf::OwnSecret, secret).await?;
         match deployment {
-            Some(deployment) => self.apply(Shelf::Deployment, deployment).await,
-            None => self.delete(Shelf::Deployment).await,
+            Some(deployment) => self.apply(Shelf::Deployment, deployment).await?,
+            None => self.delete(Shelf::Deployment).await?,
         }
+        let name = self.name;
+        claimed.with_context(|| {
+            format!(
+                "spec.pod.volume: the claim cannot change like this; revert it, or delete the claim {name} and its data"
+            )
+        })
     }
 
     async fn apply(&mut self, shelf: Shelf, mut wanted: Value) -> Result<()> {
@@ -148,12 +163,7 @@ impl Site<'_> {
         } else if let Some(other) = in_time(api.get_opt(self.name)).await? {
             let is_ours =
                 is_owned_by(&other, self.uid) || other.labels().get(MANAGED_BY_LABEL).is_some_and(|by| by == OPERATOR);
-            ensure!(
-                is_ours,
-                "the {} {} is not the operator's; delete it, or rename the Adapter",
-                shelf.kind(),
-                self.name
-            );
+            ensure!(is_ours, "the {} {} is not the operator's; give the Adapter another name", shelf.kind(), self.name);
         }
         let written =
             in_time(api.patch(self.name, &PatchParams::apply(OPERATOR).force(), &Patch::Apply(&wanted))).await;
@@ -193,17 +203,48 @@ fn contains(actual: &Value, wanted: &Value) -> bool {
     }
 }
 
-/// Why a Deployment's pods are not yet the ones that it asks for.
+/// Why a Deployment has not yet replaced its pods. One that dies later shows as not attached.
 pub(crate) fn rollout(deployment: &DynamicObject) -> Result<(), Fault> {
-    let (status, wanted) = (&deployment.data["status"], deployment.data["spec"]["replicas"].as_u64().unwrap_or(1));
-    let is_failure = |condition: &&Value| condition["type"] == "ReplicaFailure" && condition["status"] == "True";
-    if let Some(failure) = status["conditions"].as_array().into_iter().flatten().find(is_failure) {
-        return Err(Fault::new(Reason::WorkloadFailed, failure["message"].as_str().unwrap_or_default()));
+    let (name, status) = (deployment.name_any(), &deployment.data["status"]);
+    let condition =
+        |kind: &str| status["conditions"].as_array().into_iter().flatten().find(|each| each["type"] == kind);
+    let progress = condition("Progressing").and_then(|progress| progress["reason"].as_str());
+    let is_current = status["observedGeneration"].as_i64() >= deployment.metadata.generation;
+    let has_all =
+        |count: &str| status[count].as_u64().unwrap_or(0) == deployment.data["spec"]["replicas"].as_u64().unwrap_or(1);
+    let has_started = has_all("readyReplicas") || progress == Some("NewReplicaSetAvailable");
+
+    if let Some(failure) = condition("ReplicaFailure").filter(|failure| failure["status"] == "True") {
+        Err(Fault::new(Reason::WorkloadFailed, failure["message"].as_str().unwrap_or_default()))
+    } else if is_current && has_all("replicas") && has_all("updatedReplicas") && has_started {
+        Ok(())
+    } else if is_current && progress == Some("ProgressDeadlineExceeded") {
+        let remedy = "check spec.plugin and spec.pod against `kubectl describe pod`";
+        Err(Fault::new(Reason::WorkloadFailed, format!("the pods of the Deployment {name} do not start; {remedy}")))
+    } else {
+        Err(Fault::new(Reason::RollingOut, format!("the pods of the Deployment {name} are not all running yet")))
     }
-    let counts = ["replicas", "updatedReplicas", "readyReplicas"].map(|count| status[count].as_u64().unwrap_or(0));
-    if status["observedGeneration"].as_i64() >= deployment.metadata.generation && counts == [wanted; 3] {
-        return Ok(());
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_rollout_is_under_way_then_done_or_stuck() {
+        let reason = |observed: i64, ready: u32, progress: &str| {
+            let conditions = json!([{"type": "Progressing", "reason": progress}]);
+            let status = json!({"observedGeneration": observed, "replicas": 1, "updatedReplicas": 1, "readyReplicas": ready, "conditions": conditions});
+            let deployment =
+                json!({"metadata": {"name": "d", "generation": 2}, "spec": {"replicas": 1}, "status": status});
+            rollout(&serde_json::from_value(deployment).unwrap()).err().map(|fault| fault.reason)
+        };
+        assert_eq!(reason(1, 1, "NewReplicaSetAvailable"), Some(Reason::RollingOut));
+        assert_eq!(reason(2, 0, "ReplicaSetUpdated"), Some(Reason::RollingOut));
+        assert_eq!(reason(2, 0, "ProgressDeadlineExceeded"), Some(Reason::WorkloadFailed));
+        assert_eq!(reason(2, 1, "ReplicaSetUpdated"), None);
+        assert_eq!(reason(2, 0, "NewReplicaSetAvailable"), None);
     }
-    let name = deployment.name_any();
-    Err(Fault::new(Reason::RollingOut, format!("the pods of the Deployment {name} are not all running yet")))
 }
