@@ -153,3 +153,27 @@ def test_a_third_partys_v1_plugin_works_and_survives_a_restart_of_the_routers(ba
     wait_for(lambda: backbone.ask("plugins")["radio"]["connected"], timeout=PATIENCE)
     assert backbone.carries("to-radio", "from-radio")
     assert lives(backbone.pods("adapter/radio")) == plugin
+
+
+def test_it_stays_manageable_with_a_claim_that_cannot_change_and_a_secret_that_is_gone(backbone, apply):
+    def stuck(size, **spec):
+        manifest = mqtt("stuck", env={"PIN": "${secret:pin}"}, volume={"size": size, "mountPath": "/data"})
+        return manifest | {"spec": manifest["spec"] | spec}
+
+    apply(secret("pin", FOR_ADAPTERS, pin="first"), stuck("20Mi"))
+    backbone.kube.wait_ready(ADAPTER, "stuck")
+    before = backbone.pods("adapter/stuck")
+
+    apply(stuck("10Mi"))
+    message = backbone.kube.wait_reason(ADAPTER, "stuck", "WorkloadFailed")["Ready"]["message"]
+    apply(secret("pin", FOR_ADAPTERS, pin="second"))
+
+    assert message.startswith("spec.pod.volume: ")
+    backbone.wait_pods("adapter/stuck", 1, without=before)
+    assert inside(backbone, "stuck", "printenv", "PIN").stdout == "second\n"
+
+    backbone.kube.delete("secret", "pin")
+    apply(stuck("20Mi", enabled=False))
+
+    backbone.kube.wait_reason(ADAPTER, "stuck", "Disabled")
+    backbone.wait_pods("adapter/stuck", 0)
