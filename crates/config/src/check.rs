@@ -66,7 +66,7 @@ pub(crate) fn whole(all: &[Found]) {
 /// Configuration never crosses the socket, so only an adapter that the node starts can be given any.
 fn warn_of_unused_config(found: &Found) {
     let Resource::Adapter(Adapter { spec, .. }) = &found.resource else { return };
-    if spec.enabled && spec.has_settings() && spec.plugin.is_none() && spec.command.is_none() {
+    if spec.enabled && spec.has_settings() && spec.plugin.is_none() && spec.command.is_none() && spec.pod.is_none() {
         let remedy = "set plugin or command; or whatever starts it must set RELAYFABRIC_PLUGIN_CONFIG";
         found.spec.warn("the node does not start this adapter, so it cannot hand it these settings", remedy);
     }

@@ -106,17 +106,21 @@ def test_the_api_refuses_an_alias_bomb_and_carries_on(lab):
     assert node.api.apply(manifests(CHAT))["changes"][0]["change"] == "created"
 
 
-@pytest.mark.parametrize("path", sorted((REPOSITORY / "examples").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted((REPOSITORY / "examples").glob("*.yaml")), ids=lambda path: path.name)
 def test_every_example_loads_without_a_warning(path):
     done = check(path, env=dict.fromkeys(re.findall(r"\$\{env:(\w+)\}", path.read_text()), "a secret"))
 
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_the_manuals_examples_load_without_a_warning(tmp_path):
+def test_the_manuals_examples_load_with_no_warning_but_for_a_pod(tmp_path):
     blocks = re.findall(r"(?s)```yaml\n(.*?)```", MANUAL)
 
-    assert [check(write(tmp_path, "a.yaml", block)).stderr for block in blocks] == ["", ""]
+    manifest, with_a_pod, relayfabric = (check(write(tmp_path, "a.yaml", block)) for block in blocks)
+
+    assert (manifest.stderr, relayfabric.stderr) == ("", "")
+    (warning,) = with_a_pod.stderr.splitlines()
+    assert with_a_pod.returncode == 0 and "no effect outside Kubernetes" in warning
 
 
 def test_the_manual_names_every_key_that_the_loader_knows(tmp_path):

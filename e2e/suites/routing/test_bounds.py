@@ -115,7 +115,8 @@ def test_a_full_node_stops_reading_from_a_v1_plugin_and_loses_nothing(lab):
 
 
 def test_a_full_disk_pushes_back_but_takes_emergencies(lab):
-    more_than_is_free = 2 * shutil.disk_usage(lab.root).total
+    # Emergencies need an eighth of it to be free.
+    more_than_is_free = 3 * shutil.disk_usage(lab.root).free
     node = lab.node(config(OUT, limits={"global": {"min_free_disk_bytes": more_than_is_free}}))
     a, b = node.plugin("a", EXTENSIONS), node.plugin("b", settle=True)
     wait_admitting(node, "emergencies")
