@@ -95,7 +95,7 @@ impl<const LIMIT: usize> FromRequest<Context> for Upload<LIMIT> {
                 return Err(too_large());
             }
             spend(&mut charge, data.len())?;
-            // Growing by steps would leave as much freed memory behind as the budget counts. Unused pages are free.
+            // Growing by steps would leave as much freed memory behind as the budget counts. Untouched pages cost none.
             if bytes.len() > FREE_BYTES {
                 let rest = body.size_hint().exact().map_or(LIMIT - bytes.len(), |left| data.len() + left as usize);
                 bytes.try_reserve_exact(rest).map_err(|_| too_large())?;
