@@ -124,13 +124,13 @@ impl<const LIMIT: usize> Upload<LIMIT> {
 }
 
 /// A JSON object, whatever the `Content-Type` says, so that `curl -d` works.
-pub(crate) struct Object<T>(pub(crate) T, pub(crate) Charge);
+pub(crate) struct Object<T, const LIMIT: usize = MAX_OTHER_BODY_BYTES>(pub(crate) T, pub(crate) Charge);
 
-impl<T: DeserializeOwned + Send + 'static> FromRequest<Context> for Object<T> {
+impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<Context> for Object<T, LIMIT> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, context: &Context) -> Result<Self> {
-        let upload = Upload::<MAX_OTHER_BODY_BYTES>::from_request(request, context).await?;
+        let upload = Upload::<LIMIT>::from_request(request, context).await?;
         // serde would fill the fields by position, and take `[]` for a selector that matches everything.
         if upload.is_array() {
             return Err(Problem::bad_request("the body must be a JSON object"));

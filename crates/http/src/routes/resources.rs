@@ -88,13 +88,8 @@ pub(super) async fn delete_resources(
 pub(super) async fn sync_resources(
     State(context): State<Context>,
     Query(options): Query<WriteOptions>,
-    upload: Upload<MAX_FILE_BYTES>,
+    Object(Sync { put, mut keep }, _charge): Object<Sync, MAX_FILE_BYTES>,
 ) -> Result<Json<Synced>> {
-    // serde would fill the fields by position.
-    if upload.is_array() {
-        return Err(Problem::bad_request("the body must be a JSON object"));
-    }
-    let (Sync { put, mut keep }, _charge) = upload.json().await?;
     let turn = context.manifest_turn.clone().lock_owned().await;
     let read = move || (put.into_iter().map(entry).collect::<Vec<_>>(), turn);
     let (read, _) = tokio::task::spawn_blocking(read).await.map_err(Problem::internal)?;
