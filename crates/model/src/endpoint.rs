@@ -6,6 +6,8 @@ use crate::limits::{MAX_ENDPOINT_BYTES, MAX_NAME_BYTES};
 
 /// The built-in adapter behind `api:<name>` endpoints.
 pub const API_ADAPTER: &str = "api";
+/// The built-in adapter behind `drop:<public key>` destinations.
+pub const DROP_ADAPTER: &str = "drop";
 
 /// Where a message comes from or goes to: `<adapter>:<name>`, split at the first colon.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]

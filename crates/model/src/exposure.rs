@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{IdentityMode, Period, Rate, names::named_enum};
+use crate::{DeadDrop, IdentityMode, Period, Rate, names::named_enum};
 
 /// Offers one service to the public. Nothing is public without one.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -20,36 +20,13 @@ pub struct PublicServiceSpec {
     /// Shows senders no more openly than this. By default, `pseudonymous`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity_mode: Option<IdentityMode>,
-    /// The longest that a message or a deposit is kept for its recipient, such as `24h`.
+    /// The longest that a message or a deposit is kept for its recipient, such as `24h`. For a dead drop, by
+    /// default `30d`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_ttl: Option<Period>,
     /// Limits and review, for the type `dead-drop`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dead_drop: Option<DeadDrop>,
-}
-
-/// The terms of a dead drop. A full one refuses deposits, and never evicts any.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct DeadDrop {
-    /// The largest deposit. By default, 1 MiB.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_deposit_bytes: Option<u32>,
-    /// What may wait under one claim key.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_bytes_per_claim_key: Option<u64>,
-    /// What may wait in all.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_total_bytes: Option<u64>,
-    /// Rates of deposit from one source network.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub per_source: Vec<Rate>,
-    /// The networks, such as `10.0.0.0/8`, whose forwarded headers are believed.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub trusted_proxies: Vec<String>,
-    /// A webhook that reviews each open deposit. While it does not answer, open deposits are refused.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reviewer_url: Option<String>,
 }
 
 /// Another backbone or an edge site, and what may cross to and from it. Its endpoints are `fed:<name>/<route>`.

@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads a clock. Each type parses once, at the edge, so that a value of it is valid.
 
 mod criteria;
+mod dead_drop;
 mod delivery;
 mod endpoint;
 mod envelope;
@@ -18,10 +19,14 @@ mod trail;
 mod validate;
 
 pub use criteria::{Criteria, MetadataTest, SecurityMode, TimeOfDay, TrustDomain, TrustDomains};
+pub use dead_drop::{
+    CONCEALED_NAMESPACE, DEAD_DROP_TYPE, DEFAULT_NAMESPACE, DeadDrop, DropNamespace, DropTerms, ForwardedHeader,
+    parse_network,
+};
 pub use delivery::{DeliveryId, Progress, QueueState, Reason, Refusal};
-pub use endpoint::{API_ADAPTER, Endpoint, EndpointError, SourcePattern};
+pub use endpoint::{API_ADAPTER, DROP_ADAPTER, Endpoint, EndpointError, SourcePattern};
 pub use envelope::{Attachment, ENVELOPE_VERSION, Envelope, MessageId, NativeMetadata, Priority};
-pub use exposure::{DeadDrop, FederationPeerSpec, IdentityExposure, PublicServiceSpec, SignalsPeer, TrustLevel};
+pub use exposure::{FederationPeerSpec, IdentityExposure, PublicServiceSpec, SignalsPeer, TrustLevel};
 pub use names::{UnknownName, nearest};
 pub use period::{Period, PeriodError};
 pub use pod::{AdapterPod, AdapterVolume, Attach, POD_RUNTIME_DIR, PodResources, Quantity, SecretMount};

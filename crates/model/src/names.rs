@@ -23,6 +23,8 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
         .map(|(_, candidate)| candidate)
 }
 
+/// Declares an enum whose variants each have one spelling. The crate that uses it needs `serde` and `utoipa`.
+#[macro_export]
 macro_rules! named_enum {
     ($(#[$meta:meta])* $name:ident as $what:literal { $($(#[$variant_meta:meta])* $variant:ident = $text:tt,)+ }) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,6 +62,7 @@ macro_rules! named_enum {
         }
     };
 }
+
 pub(crate) use named_enum;
 
 #[cfg(test)]
