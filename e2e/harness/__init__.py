@@ -3,7 +3,8 @@
 from harness.api import Api, Metrics, Response
 from harness.certificates import Certificates
 from harness.cluster import Cluster
-from harness.config import adapter, manifests, route
+from harness.config import adapter, dead_drop, manifests, route
+from harness.drop import DropClient, Key
 from harness.kube import PATIENCE, Kube
 from harness.lab import Lab
 from harness.mosquitto import Mosquitto, MqttMessage, Subscriber
@@ -25,7 +26,9 @@ __all__ = [
     "Certificates",
     "Cluster",
     "Database",
+    "DropClient",
     "Frame",
+    "Key",
     "Kube",
     "Lab",
     "Metrics",
@@ -41,6 +44,7 @@ __all__ = [
     "Subscriber",
     "adapter",
     "built",
+    "dead_drop",
     "encode",
     "installed",
     "manifests",

@@ -59,6 +59,8 @@ class Api:
     token: str | None = None
     #: Turns TLS on.
     ca_file: Path | None = None
+    #: The loopback address that its connections come from.
+    source: str | None = None
 
     def with_token(self, token: str | None) -> "Api":
         return replace(self, token=token)
@@ -67,7 +69,7 @@ class Api:
         """A bare connection, for a test that writes its own bytes."""
         if isinstance(self.address, Path):
             return connect_unix(self.address, timeout)
-        stream = socket.create_connection((LOOPBACK, self.address), timeout)
+        stream = socket.create_connection((LOOPBACK, self.address), timeout, (self.source, 0) if self.source else None)
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self.ca_file is None:
             return stream

@@ -14,6 +14,11 @@ def adapter(name: str, **spec: object) -> dict[str, Any]:
     return _resource("Adapter", name, spec)
 
 
+def dead_drop(name: str = "drop", *, maxTtl: str | None = None, **settings: object) -> dict[str, Any]:
+    retention = {"maxTtl": maxTtl} if maxTtl else {}
+    return _resource("PublicService", name, {"type": "dead-drop", **retention, "deadDrop": settings})
+
+
 def manifests(*resources: dict[str, Any]) -> str:
     return yaml.safe_dump_all(resources, sort_keys=False)
 

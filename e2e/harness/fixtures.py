@@ -13,7 +13,7 @@ from harness.lab import Lab
 from harness.mosquitto import Mosquitto
 from harness.postgres import Postgres
 
-_LAB = pytest.StashKey[Lab]()
+_LABS = pytest.StashKey[list[Lab]]()
 _REPORTED_LINES = 60
 
 
@@ -26,13 +26,19 @@ def shared_postgres() -> Iterator[Callable[[], Postgres]]:
 
 @pytest.fixture
 def lab(request: pytest.FixtureRequest, shared_postgres: Callable[[], Postgres]) -> Iterator[Lab]:
-    with closing(Lab(shared_postgres)) as lab:
-        request.node.stash[_LAB] = lab
+    with closing(Lab(shared_postgres)) as lab, watched(request, lab):
         yield lab
-        # A panic in a task leaves the process running, so a test could pass without noticing it.
-        for process in lab.processes:
-            before, panic, after = process.log.partition("panicked at")
-            assert not panic, f"{process.name} {panic}{after[:1000]}\nafter logging:\n{before[-1000:]}"
+
+
+@contextmanager
+def watched(request: pytest.FixtureRequest, lab: Lab) -> Iterator[None]:
+    """Shows the lab's logs if the test fails, and fails it if one has a panic."""
+    request.node.stash.setdefault(_LABS, []).append(lab)
+    yield
+    # A panic in a task leaves the process running, so a test could pass without noticing it.
+    for process in lab.processes:
+        before, panic, after = process.log.partition("panicked at")
+        assert not panic, f"{process.name} {panic}{after[:1000]}\nafter logging:\n{before[-1000:]}"
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -67,8 +73,8 @@ def helm() -> Path:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.failed and report.when != "teardown" and (lab := item.stash.get(_LAB, None)):
-        for process in lab.processes:
+    if report.failed and report.when != "teardown":
+        for process in (process for lab in item.stash.get(_LABS, []) for process in lab.processes):
             for title, text in (("stdout", process.stdout), ("log", process.log)):
                 if lines := text.splitlines()[-_REPORTED_LINES:]:
                     report.sections.append((f"{title} of {process.name}", "\n".join(line[:400] for line in lines)))

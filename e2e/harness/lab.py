@@ -113,14 +113,19 @@ class Lab:
         args: Command = (),
         env: Mapping[str, str] | None = None,
         tls: Certificates | None = None,
+        public: bool = False,
         start: bool = True,
     ) -> Node:
-        """A lone node on `sqlite`, or the only router of a cluster on `postgres`."""
+        """A lone node on `sqlite`, or the only router of a cluster on `postgres`. `public` adds that listener."""
         if store == "postgres":
-            return self.router(self.cluster(0), config, args=args, env=env, tls=tls, start=start)
+            return self.router(self.cluster(0), config, args=args, env=env, tls=tls, public=public, start=start)
         assert store == "sqlite", f"there is no store named {store}"
         folder = self.folder("node")
-        return self._own(Node(folder.name, folder, self.port(), config or {}, args=args, env=env, tls=tls), start)
+        public_port = self.port() if public else None
+        node = Node(
+            folder.name, folder, self.port(), config or {}, args=args, env=env, tls=tls, public_port=public_port
+        )
+        return self._own(node, start)
 
     def cluster(
         self,
@@ -129,12 +134,13 @@ class Lab:
         *,
         postgres: Postgres | None = None,
         env: Mapping[str, str] | None = None,
+        public: bool = False,
         start: bool = True,
     ) -> Cluster:
         """Routers on a new database and their own NATS. The database's server is shared, unless one is given."""
         cluster = Cluster((postgres or self._shared_postgres()).create_database(), self.nats(), self.keys())
         for _ in range(size):
-            self.router(cluster, config, env=env, start=False)
+            self.router(cluster, config, env=env, public=public, start=False)
         if start and size:
             cluster.start()
         return cluster
@@ -147,6 +153,7 @@ class Lab:
         args: Command = (),
         env: Mapping[str, str] | None = None,
         tls: Certificates | None = None,
+        public: bool = False,
         start: bool = True,
     ) -> Node:
         """One more router."""
@@ -154,7 +161,15 @@ class Lab:
         shared = {"SWITCHYARD_NATS_URL": cluster.nats.url, "SWITCHYARD_KEYS_DIR": str(cluster.keys_dir)}
         env = shared | {"SWITCHYARD_LEASE": LEASE} | dict(env or {})
         router = Node(
-            folder.name, folder, self.port(), config or {}, args=args, env=env, database=cluster.database, tls=tls
+            folder.name,
+            folder,
+            self.port(),
+            config or {},
+            args=args,
+            env=env,
+            database=cluster.database,
+            tls=tls,
+            public_port=self.port() if public else None,
         )
         cluster.routers.append(router)
         return self._own(router, start)

@@ -36,8 +36,10 @@ class Node(Process):
         env: Mapping[str, str] | None = None,
         database: Database | None = None,
         tls: Certificates | None = None,
+        public_port: int | None = None,
     ) -> None:
         self.port = port
+        self.public_port = public_port
         self.url = f"{'https' if tls else 'http'}://{LOOPBACK}:{port}"
         self.database = database
         self.data_dir = folder / "d"
@@ -58,11 +60,22 @@ class Node(Process):
         }
         if database:
             settings["SWITCHYARD_DATABASE_URL"] = database.url
+        if public_port:
+            settings["SWITCHYARD_PUBLIC_LISTEN"] = f"{LOOPBACK}:{public_port}"
         if tls:
             settings |= {"SWITCHYARD_TLS_CERT": str(tls.cert), "SWITCHYARD_TLS_KEY": str(tls.key)}
         command = [built("switchyardd"), "--config", self.config_path, *args]
         super().__init__(name, folder, command, env=settings | dict(env or {}))
         self.write_config(config)
+
+    @property
+    def public(self) -> Api:
+        assert self.public_port, f"{self.name} was made without public=True"
+        return Api(self.public_port)
+
+    @property
+    def public_url(self) -> str:
+        return f"http://{LOOPBACK}:{self.public.address}"
 
     def write_config(self, config: Config) -> None:
         """Replaces the file. The node reads it at its next start or reload."""

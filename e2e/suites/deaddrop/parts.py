@@ -1,0 +1,96 @@
+"""What the dead drop's tests are built from."""
+
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from harness import Cluster, DropClient, Key, Node, dead_drop, manifests, wait_for
+
+KIB = 1024
+MIB = 1024 * KIB
+#: For tests that are not about rates.
+UNLIMITED = {"perSource": [{"messages": 1_000_000, "period": "1s"}], "proofsPerMinute": 1_000_000}
+
+_markers = itertools.count()
+
+
+@dataclass
+class Site:
+    """A dead drop: a lone node on SQLite, or the routers of a cluster."""
+
+    nodes: list[Node]
+    cluster: Cluster | None = None
+
+    @classmethod
+    def start(cls, lab, kind, config=None, *, env=None):
+        """The drop is off until `configure`, unless `config` turns it on."""
+        if kind == "sqlite":
+            return cls([lab.node(config, env=env, public=True)])
+        cluster = lab.cluster(3, config, env=env, public=True)
+        return cls(cluster.routers, cluster)
+
+    @property
+    def api(self):
+        return self.nodes[-1].api
+
+    @property
+    def url(self):
+        return self.nodes[0].public_url
+
+    def client(self):
+        return DropClient([node.public for node in self.nodes])
+
+    def configure(self, **settings):
+        """Applies a PublicService, waits until every router has it, and returns a client."""
+        # The notice is the one setting that tells each version from the last.
+        notice = settings.setdefault("closingNotice", f"Terms number {next(_markers)}.")
+        self.api.apply(manifests(dead_drop(**UNLIMITED | settings)))
+        self.wait_page(lambda page: page.status == 200 and notice in " ".join(page.text.split()))
+        return self.client()
+
+    def turn_off(self):
+        self.api.delete("/v1/resources/PublicService/drop")
+        self.wait_page(lambda page: page.status == 404)
+
+    def wait_page(self, until):
+        for node in self.nodes:
+            wait_for(
+                lambda node=node: node.public.request("GET", "/"), until, what=f"the page of {node.name} to change"
+            )
+
+    def restart(self):
+        for node in self.nodes:
+            node.kill()
+        for node in self.nodes:
+            node.launch()
+        for node in self.nodes:
+            node.wait_ready()
+
+    def stored_bytes(self):
+        """All that a thief of the store would get."""
+        if self.cluster:
+            return self.cluster.database.dump().encode()
+        return b"".join(path.read_bytes() for path in self.nodes[0].data_dir.glob("switchyard.db*"))
+
+
+def verdict(answer):
+    """The kind of no, or else the status."""
+    return answer.json.get("result", answer.status)
+
+
+def refusal(answer):
+    return answer.status, answer.json.get("code")
+
+
+def ids(deposits):
+    return [deposit["id"] for deposit in deposits]
+
+
+def forged(drop, key, action="collect"):
+    """A proof for `key` by someone who knows only its public half."""
+    return Key().prove(drop.nonce(key.claim, action)) | {"public_key": key.public}
+
+
+def in_parallel(action, items, workers=16):
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(action, items))
