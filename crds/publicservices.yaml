@@ -26,6 +26,9 @@ spec:
     - jsonPath: .spec.type
       name: Type
       type: string
+    - jsonPath: .spec.deadDrop.url
+      name: URL
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -36,7 +39,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "Offers one service to the public. Nothing is public without one. Not supported in this version: it is stored, has no effect and is never Ready."
+        description: Offers one service to the public. Nothing is public without one.
         properties:
           apiVersion:
             type: string
@@ -49,26 +52,105 @@ spec:
                 type: string
             type: object
           spec:
-            description: Offers one service to the public. Nothing is public without one.
+            description: The desired state.
             properties:
               deadDrop:
                 description: Limits and review, for the type `dead-drop`.
                 properties:
-                  maxBytesPerClaimKey:
-                    description: What may wait under one claim key.
-                    minimum: 0
-                    type: integer
-                  maxDepositBytes:
-                    description: The largest deposit. By default, 1 MiB.
+                  closingNotice:
+                    description: >-
+                      Says that the store will close or shorten its retention, on its page and in its
+                      capabilities.
+                    maxLength: 2048
+                    type: string
+                  forwardedHeader:
+                    description: The header that those proxies append to. By default, `x-forwarded-for`.
+                    enum:
+                    - x-forwarded-for
+                    - forwarded
+                    type: string
+                  ipv4Prefix:
+                    description: The leading bits of an IPv4 address that make a source network. By default, 24.
                     maximum: 4294967295
                     minimum: 0
                     type: integer
-                  maxTotalBytes:
-                    description: What may wait in all.
+                    x-kubernetes-validations:
+                    - message: the prefix is out of range; use 8 to 32
+                      rule: self >= 8 && self <= 32
+                  ipv6Prefix:
+                    description: The same for IPv6. By default, 48.
+                    maximum: 4294967295
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: the prefix is out of range; use 16 to 128
+                      rule: self >= 16 && self <= 128
+                  maxBytesPerClaimKey:
+                    description: >-
+                      What may wait under one claim key in one namespace. One source gets a quarter.
+                      By default, 64 MiB.
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the allowance is out of range; use 65536 to 1125899906842624
+                      rule: self >= 65536 && self <= 1125899906842624
+                  maxDepositBytes:
+                    description: >-
+                      The largest payload. By default, 1 MiB, or an eighth of `maxBytesPerClaimKey`
+                      if that is less.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the size is out of range; use 1 to 8388608
+                      rule: self >= 1 && self <= 8388608
+                  maxTotalBytes:
+                    description: What may wait in all. One source gets a quarter. By default, 1 GiB.
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the allowance is out of range; use 65536 to 1125899906842624
+                      rule: self >= 65536 && self <= 1125899906842624
+                  namespaces:
+                    description: Namespaces besides the built-in `default` and `concealed`.
+                    items:
+                      properties:
+                        concealed:
+                          description: Answers every unauthorised query ABSENT.
+                          type: boolean
+                        name:
+                          description: What depositors and collectors call it.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              this is not a name; use up to 63 letters, digits, '-', '_' and '.', starting
+                              with a letter or a digit
+                            rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
+                          - message: this namespace is built in; remove it, or choose another name
+                            rule: "!(self in [\"default\",\"concealed\"])"
+                      required:
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-validations:
+                    - message: a namespace is listed twice; remove one
+                      rule: self.all(a, self.exists_one(b, a.name == b.name))
+                  nonceTtl:
+                    description: How long a nonce works. By default, `5m`.
+                    maxLength: 64
+                    minimum: 0
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        this is not a length of time of up to ten years; write it like 500ms, 30s, 10m,
+                        24h or 7d
+                      rule: "type(self) == int ? self <= 315619200 : self.matches(r'^ *([0-9]+ *|([0-9][0-9. ]*[nuµmshdwy][a-z]* *)+)$')"
                   perSource:
-                    description: Rates of deposit from one source network.
+                    description: >-
+                      Rates of deposit from one source network. By default, 1,200 a minute and 256
+                      MiB an hour.
                     items:
                       properties:
                         bytes:
@@ -97,8 +179,40 @@ spec:
                       x-kubernetes-validations:
                       - message: the rate limits nothing; set messages or bytes
                         rule: has(self.messages) || has(self.bytes)
-                    maxItems: 8
+                    maxItems: 4
                     type: array
+                  proofsPerMinute:
+                    description: Proofs that one source network may present in a minute. By default, 6,000.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the number of proofs is out of range; use 1 to 4294967295
+                      rule: self >= 1 && self <= 4294967295
+                  refuseDeposits:
+                    description: Takes no more deposits. What is stored can still be collected.
+                    type: boolean
+                  rememberedKeys:
+                    description: >-
+                      Emptied claim keys that are remembered exactly, and answer EXPIRED. Older ones
+                      answer UNKNOWN. By default, a million.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  reviewerCa:
+                    description: The authority to trust for the reviewer, as PEM. By default, the system's.
+                    maxLength: 65536
+                    type: string
+                  reviewerTimeout:
+                    description: How long the reviewer may take. By default, `10s`.
+                    maxLength: 64
+                    minimum: 0
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        this is not a length of time of up to ten years; write it like 500ms, 30s, 10m,
+                        24h or 7d
+                      rule: "type(self) == int ? self <= 315619200 : self.matches(r'^ *([0-9]+ *|([0-9][0-9. ]*[nuµmshdwy][a-z]* *)+)$')"
                   reviewerUrl:
                     description: >-
                       A webhook that reviews each open deposit. While it does not answer, open
@@ -109,15 +223,51 @@ spec:
                     - message: this is not a URL; write it like https://relay.example/path
                       rule: self.matches(r'^https?://[^\s/]\S*$')
                   trustedProxies:
-                    description: The networks, such as `10.0.0.0/8`, whose forwarded headers are believed.
+                    description: >-
+                      The addresses or networks, such as `10.0.0.0/8`, whose forwarded header is
+                      believed.
                     items:
                       maxLength: 64
                       type: string
                     maxItems: 64
                     type: array
+                  url:
+                    description: >-
+                      Where the public reaches it, such as `https://drop.example.org`. Nonces name
+                      its host, which lets a client see that a nonce is not another store's.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: this is not a URL; write it like https://relay.example/path
+                      rule: self.matches(r'^https?://[^\s/]\S*$')
+                  workBits:
+                    description: >-
+                      The least work that is asked of a source over its rate, in leading zero bits.
+                      With 0, it can only wait. By default, 18.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the work is out of range; use 0 to 28
+                      rule: self >= 0 && self <= 28
                 type: object
+                x-kubernetes-validations:
+                - message: there is no reviewer to check; set reviewerUrl, or remove reviewerCa
+                  rule: "!has(self.reviewerCa) || has(self.reviewerUrl)"
+                - message: >-
+                    one claim key is allowed more than the whole store; lower maxBytesPerClaimKey,
+                    or raise maxTotalBytes
+                  rule: "!has(self.maxBytesPerClaimKey) || !has(self.maxTotalBytes) || self.maxBytesPerClaimKey <= self.maxTotalBytes"
+                - message: >-
+                    maxBytesPerClaimKey holds fewer than 8 of the largest deposits; raise it, or
+                    lower maxDepositBytes
+                  rule: "!has(self.maxBytesPerClaimKey) || !has(self.maxDepositBytes) || self.maxBytesPerClaimKey / 8 >= self.maxDepositBytes"
+                - message: >-
+                    maxTotalBytes holds fewer than 8 of the largest deposits; raise it, or lower
+                    maxDepositBytes
+                  rule: "!has(self.maxTotalBytes) || !has(self.maxDepositBytes) || self.maxTotalBytes / 8 >= self.maxDepositBytes"
               egress:
-                description: The adapters that the public may reach.
+                description: The adapters that the public may reach. Not supported in this version.
                 items:
                   maxLength: 63
                   type: string
@@ -129,14 +279,14 @@ spec:
                 maxItems: 64
                 type: array
               identityMode:
-                description: Shows senders no more openly than this. By default, `pseudonymous`.
+                description: Shows senders no more openly than this. Not supported in this version.
                 enum:
                 - pseudonymous
                 - anonymous
                 - linked
                 type: string
               ingress:
-                description: The adapters that the public may send from.
+                description: The adapters that the public may send from. Not supported in this version.
                 items:
                   maxLength: 63
                   type: string
@@ -150,7 +300,7 @@ spec:
               maxTtl:
                 description: >-
                   The longest that a message or a deposit is kept for its recipient, such as
-                  `24h`.
+                  `24h`. For a dead drop, by default `30d`.
                 maxLength: 64
                 minimum: 0
                 x-kubernetes-int-or-string: true
@@ -160,7 +310,9 @@ spec:
                     24h or 7d
                   rule: "type(self) == int ? self <= 315619200 : self.matches(r'^ *([0-9]+ *|([0-9][0-9. ]*[nuµmshdwy][a-z]* *)+)$')"
               type:
-                description: "`dead-drop`, `mail` and `signals` are built in. Any other word, such as `chat`, is a class of routed messages."
+                description: >-
+                  What is offered. This version supports only `dead-drop`, of which a backbone
+                  may have one.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:

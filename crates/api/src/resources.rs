@@ -105,6 +105,9 @@ pub struct Synced {
     pub refused: Vec<Refused>,
     /// Every adapter, whoever owns it.
     pub adapters: Vec<String>,
+    /// Whether there is a dead drop, whoever owns it.
+    #[serde(default)]
+    pub has_dead_drop: bool,
     /// Live routers that do not serve this generation yet.
     pub lagging_routers: Vec<String>,
 }

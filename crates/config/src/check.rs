@@ -5,7 +5,9 @@ use std::{
     slice,
 };
 
-use switchyard_model::{Adapter, Kind, Owner, Problem, Resource, Severity, unresolved_refs, validate};
+use switchyard_model::{
+    Adapter, Kind, Owner, Problem, Resource, Severity, second_dead_drop, unresolved_refs, validate, waits_for_dead_drop,
+};
 
 use crate::{
     diagnostic::Report,
@@ -50,6 +52,15 @@ pub(crate) fn each(all: &[Found], owner: Owner, report: &Report) {
             found.name.error(format!("{key} is already defined at {}", other.place()), "rename or remove one");
         }
     }
+    let mut dead_drops = dead_drops(all);
+    let Some(first) = dead_drops.next().map(|found| found.resource.key()) else { return };
+    for found in dead_drops.filter(|found| found.resource.key() != first).take_while(|_| !report.is_full()) {
+        found.report(vec![second_dead_drop(found.resource.key(), &first)]);
+    }
+}
+
+fn dead_drops<'a, 'b>(all: &'b [Found<'a>]) -> impl Iterator<Item = &'b Found<'a>> {
+    all.iter().filter(|found| found.resource.as_dead_drop().is_some())
 }
 
 /// Checks what holds only of a whole configuration, such as that each endpoint's adapter is in it.
@@ -58,6 +69,9 @@ pub(crate) fn whole(all: &[Found]) {
     let adapters = resources.filter(|resource| resource.kind() == Kind::Adapter).map(Resource::name).collect();
     for found in all {
         found.report(unresolved_refs(slice::from_ref(&found.resource), &adapters, Severity::Error));
+    }
+    if dead_drops(all).next().is_none() {
+        all.iter().for_each(|found| found.report(waits_for_dead_drop(&found.resource)));
     }
     warn_of_disabled_destinations(all);
     all.iter().for_each(warn_of_unused_config);

@@ -97,7 +97,7 @@ fn parse_as(owner: Owner, origin: &str, text: &[u8]) -> Result<Manifests, Diagno
     let report = Report::default();
     let documents = yaml::parse(origin, text, &report);
     if documents.is_empty() && !report.has_errors() {
-        report.add(Diagnostic::of_file(origin, "there is no manifest in it", "add a Route or an Adapter"));
+        report.add(Diagnostic::of_file(origin, "there is no manifest in it", "add one, such as a Route"));
     }
     let mut found = Vec::new();
     for root in documents.iter().map(|document| Field::root(document, &report)) {

@@ -1,17 +1,18 @@
 //! Documents with `apiVersion` and `kind`.
 
-use switchyard_model::{API_VERSION, Adapter, ApiVersion, Kind, Metadata, Resource, Route};
+use serde::de::DeserializeOwned;
+use switchyard_model::{API_VERSION, Adapter, ApiVersion, Kind, Metadata, PublicService, Resource, Route};
 
 use crate::{
     check::Found,
     decode,
     field::{Dialect::Manifest, Field},
-    shape::{ADAPTER_SPEC, METADATA, ROUTE_SPEC},
+    shape::{ADAPTER_SPEC, METADATA, PUBLIC_SERVICE_SPEC, Property, ROUTE_SPEC},
     yaml::Value,
 };
 
 /// Kinds of this API group that this version cannot enforce.
-const UNSUPPORTED_KINDS: [&str; 4] = ["Policy", "Quota", "PublicService", "FederationPeer"];
+const UNSUPPORTED_KINDS: [&str; 3] = ["Policy", "Quota", "FederationPeer"];
 
 /// What a Kubernetes API server keeps in `metadata`.
 const KUBERNETES_METADATA: [&str; 11] = [
@@ -69,26 +70,28 @@ fn resource<'a>(field: &Field<'a>) -> Option<Found<'a>> {
 
     let (api_version, metadata) = (ApiVersion::default(), metadata(&head)?);
     let resource = match kind? {
-        Kind::Route => {
-            let spec = decode::typed(&spec, decode::record(&spec, &ROUTE_SPEC, Manifest))?;
-            Resource::Route(Route { api_version, metadata, spec })
-        }
-        Kind::Adapter => {
-            let spec = decode::typed(&spec, decode::record(&spec, &ADAPTER_SPEC, Manifest))?;
-            Resource::Adapter(Adapter { api_version, metadata, spec })
+        Kind::Adapter => Resource::Adapter(Adapter { api_version, metadata, spec: typed(&spec, &ADAPTER_SPEC)? }),
+        Kind::Route => Resource::Route(Route { api_version, metadata, spec: typed(&spec, &ROUTE_SPEC)? }),
+        Kind::PublicService => {
+            Resource::PublicService(PublicService { api_version, metadata, spec: typed(&spec, &PUBLIC_SERVICE_SPEC)? })
         }
     };
     Some(Found { resource, name: head.key("name"), spec, dialect: Manifest })
 }
 
+fn typed<T: DeserializeOwned>(spec: &Field, shape: &[Property]) -> Option<T> {
+    decode::typed(spec, decode::record(spec, shape, Manifest))
+}
+
 fn kind(field: &Field) -> Option<Kind> {
     let word = field.text()?;
+    let kinds: Vec<_> = Kind::ALL.iter().map(|kind| kind.as_str()).collect();
     if UNSUPPORTED_KINDS.contains(&word) {
         field.unsupported(&format!("the kind {word}"), "remove this manifest");
     } else if field.is_blank() {
-        field.error("the kind is empty", "write Route or Adapter");
+        field.error("the kind is empty", format!("use one of: {}", kinds.join(", ")));
     }
-    field.choice(&Kind::ALL.iter().map(|kind| kind.as_str()).collect::<Vec<_>>())
+    field.choice(&kinds)
 }
 
 fn metadata(field: &Field) -> Option<Metadata> {

@@ -3,12 +3,13 @@
 use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
-use switchyard_model::{AdapterSpec, Metadata, RetryPolicy, RouteSpec};
+use switchyard_model::{AdapterSpec, Metadata, PublicServiceSpec, RetryPolicy, RouteSpec};
 use utoipa::ToSchema;
 
 pub(crate) static METADATA: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<Metadata>);
 pub(crate) static ROUTE_SPEC: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<RouteSpec>);
 pub(crate) static ADAPTER_SPEC: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<AdapterSpec>);
+pub(crate) static PUBLIC_SERVICE_SPEC: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<PublicServiceSpec>);
 pub(crate) static RETRY_POLICY: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<RetryPolicy>);
 
 pub(crate) enum Shape {
@@ -106,7 +107,8 @@ mod tests {
 
     #[test]
     fn every_field_of_the_model_is_understood_but_an_adapters_own_config() {
-        let all = [&METADATA, &ROUTE_SPEC, &ADAPTER_SPEC, &RETRY_POLICY].into_iter().flat_map(|shape| shape.iter());
+        let all = [&METADATA, &ROUTE_SPEC, &ADAPTER_SPEC, &PUBLIC_SERVICE_SPEC, &RETRY_POLICY];
+        let all = all.into_iter().flat_map(|shape| shape.iter());
         assert_eq!(all.flat_map(|p| unchecked(&p.name, &p.shape)).collect::<Vec<_>>(), ["config"]);
     }
 }

@@ -1,14 +1,17 @@
 //! The bounds and rules of each type and field, as patches to its schema.
 
 use serde_json::{Value, json};
-use switchyard_model::{IdentityMode, POD_RUNTIME_DIR, Period, QUANTITY_SUFFIXES, RESERVED_VARIABLES, limits::*};
+use switchyard_model::{
+    CONCEALED_NAMESPACE, DEFAULT_NAMESPACE, DropTerms, IdentityMode, POD_RUNTIME_DIR, Period, QUANTITY_SUFFIXES,
+    RESERVED_VARIABLES, limits::*,
+};
 
 use crate::rules::{all, check, list, map, matches, number_or_text, range, raw, text};
 
 /// The length of a list that the model sets no limit for.
 const ENTRIES: usize = 64;
 const RATES: usize = 8;
-/// A pattern, a template or a URL.
+/// A pattern, a template or a key.
 const LONG_TEXT: usize = 1024;
 
 const NAME: &str = "[A-Za-z0-9][A-Za-z0-9_.-]{0,62}";
@@ -78,6 +81,19 @@ pub(crate) fn of_type(name: &str) -> Value {
             "!has(self.deadDrop) || self.type == 'dead-drop'",
             "deadDrop is only for the type dead-drop; remove it, or change the type",
         ),
+        "DeadDrop" => all([
+            check(
+                "!has(self.reviewerCa) || has(self.reviewerUrl)",
+                "there is no reviewer to check; set reviewerUrl, or remove reviewerCa",
+            ),
+            check(
+                "!has(self.maxBytesPerClaimKey) || !has(self.maxTotalBytes) \
+                 || self.maxBytesPerClaimKey <= self.maxTotalBytes",
+                "one claim key is allowed more than the whole store; lower maxBytesPerClaimKey, or raise maxTotalBytes",
+            ),
+            holds_enough_deposits("maxBytesPerClaimKey"),
+            holds_enough_deposits("maxTotalBytes"),
+        ]),
         _ => json!({}),
     }
 }
@@ -89,6 +105,7 @@ pub(crate) fn of_field(owner: &str, field: &str) -> Value {
         .or_else(|| of_pod(owner, field))
         .or_else(|| of_policy(owner, field))
         .or_else(|| of_exposure(owner, field))
+        .or_else(|| of_dead_drop(owner, field))
         .unwrap_or_default()
 }
 
@@ -213,12 +230,7 @@ fn of_exposure(owner: &str, field: &str) -> Option<Value> {
         ("PublicServiceSpec", "type") => name(),
         ("PublicServiceSpec", "ingress" | "egress") => list(ENTRIES, name()),
         ("PublicServiceSpec" | "FederationPeerSpec", "maxTtl") => period(),
-        ("DeadDrop", "perSource") => entries(RATES),
-        ("DeadDrop", "trustedProxies") => list(ENTRIES, text(64)),
-        ("DeadDrop", "reviewerUrl") | ("SignalsPeer", "url") => all([
-            text(LONG_TEXT),
-            matches(r"^https?://[^\s/]\S*$", "this is not a URL; write it like https://relay.example/path"),
-        ]),
+        ("SignalsPeer", "url") => url(),
         ("FederationPeerSpec", "nodeId") => node_id(),
         ("FederationPeerSpec", "address") => all([
             text(MAX_OBJECT_NAME_BYTES + ":65535".len()),
@@ -228,7 +240,7 @@ fn of_exposure(owner: &str, field: &str) -> Option<Value> {
             ),
         ]),
         ("FederationPeerSpec", "ingressRoutes" | "egressRoutes") => list(ENTRIES, text(MAX_OBJECT_NAME_BYTES)),
-        ("FederationPeerSpec", "maxHops") => range(1, u8::MAX.into(), "the number of hops"),
+        ("FederationPeerSpec", "maxHops") => range(1, u8::MAX, "the number of hops"),
         ("FederationPeerSpec", "sealedKey") => {
             all([text(128), matches("^[0-9A-Fa-f]{64}$", "this is not an X25519 key; write 64 hex digits")])
         }
@@ -236,6 +248,54 @@ fn of_exposure(owner: &str, field: &str) -> Option<Value> {
         ("SignalsPeer", "serviceId" | "publicKey") => text(LONG_TEXT),
         _ => return None,
     })
+}
+
+fn of_dead_drop(owner: &str, field: &str) -> Option<Value> {
+    Some(match (owner, field) {
+        ("DeadDrop", "url" | "reviewerUrl") => url(),
+        ("DeadDrop", "maxDepositBytes") => range(1, MAX_DEPOSIT_BYTES, "the size"),
+        ("DeadDrop", "maxBytesPerClaimKey" | "maxTotalBytes") => {
+            range(MIN_CLAIM_KEY_BYTES, MAX_ALLOWANCE_BYTES, "the allowance")
+        }
+        ("DeadDrop", "perSource") => entries(MAX_SOURCE_RATES),
+        ("DeadDrop", "proofsPerMinute") => range(1, u32::MAX, "the number of proofs"),
+        ("DeadDrop", "workBits") => range(0, MAX_WORK_BITS, "the work"),
+        ("DeadDrop", "ipv4Prefix") => range(IPV4_PREFIXES.start(), IPV4_PREFIXES.end(), "the prefix"),
+        ("DeadDrop", "ipv6Prefix") => range(IPV6_PREFIXES.start(), IPV6_PREFIXES.end(), "the prefix"),
+        ("DeadDrop", "trustedProxies") => list(MAX_TRUSTED_PROXIES, text(64)),
+        ("DeadDrop", "namespaces") => all([
+            entries(MAX_DROP_NAMESPACES),
+            check("self.all(a, self.exists_one(b, a.name == b.name))", "a namespace is listed twice; remove one"),
+        ]),
+        ("DeadDrop", "nonceTtl" | "reviewerTimeout") => period(),
+        ("DeadDrop", "reviewerCa") => text(MAX_REVIEWER_CA_BYTES),
+        ("DeadDrop", "closingNotice") => text(MAX_CLOSING_NOTICE_BYTES),
+        ("DropNamespace", "name") => all([
+            name(),
+            check(
+                format!("!(self in {})", json!([DEFAULT_NAMESPACE, CONCEALED_NAMESPACE])),
+                "this namespace is built in; remove it, or choose another name",
+            ),
+        ]),
+        _ => return None,
+    })
+}
+
+fn holds_enough_deposits(allowance: &str) -> Value {
+    let count = DropTerms::DEPOSITS_PER_ALLOWANCE;
+    check(
+        format!(
+            "!has(self.{allowance}) || !has(self.maxDepositBytes) || self.{allowance} / {count} >= self.maxDepositBytes"
+        ),
+        format!("{allowance} holds fewer than {count} of the largest deposits; raise it, or lower maxDepositBytes"),
+    )
+}
+
+fn url() -> Value {
+    all([
+        text(MAX_URL_BYTES),
+        matches(r"^https?://[^\s/]\S*$", "this is not a URL; write it like https://relay.example/path"),
+    ])
 }
 
 /// A list whose items are constrained by their type.

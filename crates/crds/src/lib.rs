@@ -11,8 +11,8 @@ mod tests;
 
 use serde_json::{Value, json};
 use switchyard_model::{
-    API_VERSION, Adapter, AdapterSpec, FederationPeerSpec, PolicySpec, PublicServiceSpec, QuotaSpec, RESERVED_ADAPTERS,
-    Route, RouteSpec,
+    API_VERSION, Adapter, AdapterSpec, FederationPeerSpec, PolicySpec, PublicService, PublicServiceSpec, QuotaSpec,
+    RESERVED_ADAPTERS, Route, RouteSpec,
     limits::{MAX_NAME_BYTES, MAX_OBJECT_NAME_BYTES},
 };
 use utoipa::ToSchema;
@@ -79,11 +79,11 @@ pub fn definitions() -> Vec<Value> {
             name: "PublicService",
             plural: "publicservices",
             short_name: "syservice",
-            description: unsupported::<PublicServiceSpec>(),
+            description: description_of::<PublicService>(),
             spec: schema_of::<PublicServiceSpec>(),
             needs_spec: true,
             name_rules: vec![short_name()],
-            columns: &[("Type", ".spec.type")],
+            columns: &[("Type", ".spec.type"), ("URL", ".spec.deadDrop.url")],
         },
         Kind {
             name: "FederationPeer",

@@ -53,7 +53,7 @@ pub(crate) fn map(max: usize, values: Value) -> Value {
     json!({"maxProperties": max, "additionalProperties": values})
 }
 
-pub(crate) fn range(min: u32, max: u32, what: &str) -> Value {
+pub(crate) fn range<T: Display>(min: T, max: T, what: &str) -> Value {
     check(format!("self >= {min} && self <= {max}"), format!("{what} is out of range; use {min} to {max}"))
 }
 

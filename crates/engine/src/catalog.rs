@@ -9,7 +9,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use switchyard_keys::Keys;
 use switchyard_model::{
-    AdapterSpec, Kind, LocalConfig, Owner, Presentation, Resource, ResourceKey, RetryPolicy, Settings,
+    AdapterSpec, DropTerms, Kind, LocalConfig, Owner, Presentation, Resource, ResourceKey, RetryPolicy, Settings,
 };
 use switchyard_routing::{RouteTable, Stamp, StampOf};
 use switchyard_store::{Store, StoredResource};
@@ -31,6 +31,7 @@ pub struct Served {
     pub(crate) routes: RouteTable,
     /// Each route's presentation as deliveries record it, where it is not the default.
     pub(crate) presentations: HashMap<Arc<str>, Arc<str>>,
+    dead_drop: Option<(ResourceKey, Arc<DropTerms>)>,
 }
 
 /// One generation of the resources in the store.
@@ -64,12 +65,7 @@ impl Served {
                 tracing::warn!(resource = %resource.key(), "this node's file hides an applied resource of the same name");
             }
         }
-        let routes = || {
-            resources.values().filter_map(|(_, resource)| match resource {
-                Resource::Route(route) => Some(route),
-                Resource::Adapter(_) => None,
-            })
-        };
+        let routes = || resources.values().filter_map(|(_, resource)| resource.as_route());
         let exists = |name: &str| resources.contains_key(&ResourceKey { kind: Kind::Adapter, name: name.to_owned() });
         let table = RouteTable::new(routes(), exists, |of| stamp(keys, of));
         let presentations = routes()
@@ -77,31 +73,57 @@ impl Served {
             .filter(|(_, presentation)| *presentation != Presentation::default())
             .map(|(name, presentation)| (name.into(), serde_json::json!(presentation).to_string().into()))
             .collect();
-        Self { local, applied, resources, routes: table, presentations }
+        let dead_drop = dead_drop(&resources);
+        Self { local, applied, resources, routes: table, presentations, dead_drop }
+    }
+
+    /// The terms of the dead drop, if a PublicService opens one.
+    pub fn dead_drop(&self) -> Option<&Arc<DropTerms>> {
+        self.dead_drop.as_ref().map(|(_, terms)| terms)
+    }
+
+    /// Whether `resource` is a dead drop that this node ignores for another.
+    pub(crate) fn ignores(&self, resource: &Resource) -> bool {
+        resource.as_dead_drop().is_some() && self.dead_drop.as_ref().is_some_and(|(key, _)| *key != resource.key())
     }
 
     pub fn settings(&self) -> &Settings {
         &self.local.settings
     }
 
+    pub(crate) fn owned(&self) -> impl Iterator<Item = (Owner, &Resource)> {
+        self.resources.values().map(|(owner, resource)| (*owner, resource))
+    }
+
     pub fn adapters(&self) -> impl Iterator<Item = (&str, &AdapterSpec, Owner)> {
-        // Adapters sort before routes.
-        self.resources.values().map_while(|(owner, resource)| match resource {
-            Resource::Adapter(adapter) => Some((adapter.metadata.name.as_str(), &adapter.spec, *owner)),
-            Resource::Route(_) => None,
+        // Adapters sort before every other kind.
+        self.resources.values().map_while(|(owner, resource)| {
+            resource.as_adapter().map(|adapter| (adapter.metadata.name.as_str(), &adapter.spec, *owner))
         })
     }
 
     pub fn adapter(&self, name: &str) -> Option<&AdapterSpec> {
-        match self.resources.get(&ResourceKey { kind: Kind::Adapter, name: name.to_owned() })? {
-            (_, Resource::Adapter(adapter)) => Some(&adapter.spec),
-            (_, Resource::Route(_)) => None,
-        }
+        let (_, resource) = self.resources.get(&ResourceKey { kind: Kind::Adapter, name: name.to_owned() })?;
+        resource.as_adapter().map(|adapter| &adapter.spec)
     }
 
     pub(crate) fn retry_policy(&self, adapter: &str) -> &RetryPolicy {
         self.adapter(adapter).and_then(|spec| spec.retry.as_ref()).unwrap_or(&self.settings().retry)
     }
+}
+
+/// A node can start with one in its file while another is applied. The file's wins, then the first by name.
+fn dead_drop(resources: &BTreeMap<ResourceKey, (Owner, Resource)>) -> Option<(ResourceKey, Arc<DropTerms>)> {
+    let mut all: Vec<_> =
+        resources.values().filter_map(|(owner, resource)| Some((*owner, resource.as_dead_drop()?))).collect();
+    all.sort_by_key(|(owner, _)| *owner != Owner::File);
+    let ((_, winner), hidden) = all.split_first()?;
+    for (_, service) in hidden {
+        let (ignored, serving) = (&service.metadata.name, &winner.metadata.name);
+        tracing::warn!(ignored, serving, "a backbone has one dead drop, and this node ignores a second");
+    }
+    let key = ResourceKey { kind: Kind::PublicService, name: winner.metadata.name.clone() };
+    Some((key, Arc::new(DropTerms::of(&winner.spec))))
 }
 
 pub(crate) fn stamp(keys: &Keys, of: StampOf<'_>) -> Stamp {

@@ -1,5 +1,6 @@
 use std::{fmt, str::FromStr, sync::Arc};
 
+use ed25519_dalek::VerifyingKey;
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{MAX_ENDPOINT_BYTES, MAX_NAME_BYTES};
@@ -30,6 +31,15 @@ pub enum EndpointError {
     MisplacedWildcard,
 }
 
+/// Why a `drop:` destination names nobody. It never quotes the text, which may be a private key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum DropKeyError {
+    #[error("what follows drop: is not 64 hex digits")]
+    NotHex,
+    #[error("these 64 hex digits are not a usable ed25519 public key")]
+    NotAKey,
+}
+
 impl Endpoint {
     pub fn new(adapter: &str, name: &str) -> Result<Self, EndpointError> {
         if adapter.is_empty() || name.is_empty() {
@@ -43,6 +53,10 @@ impl Endpoint {
         }
         if name.chars().any(char::is_control) {
             return Err(EndpointError::ControlCharacter);
+        }
+        if adapter == DROP_ADAPTER {
+            // A key is one destination, in whichever case it is written.
+            return Ok(Self([adapter, ":", &name.to_ascii_lowercase()].concat().into()));
         }
         Ok(Self([adapter, ":", name].concat().into()))
     }
@@ -61,6 +75,23 @@ impl Endpoint {
 
     pub fn is_api(&self) -> bool {
         self.adapter() == API_ADAPTER
+    }
+
+    pub fn is_drop(&self) -> bool {
+        self.adapter() == DROP_ADAPTER
+    }
+
+    /// The public key that a `drop:` destination seals to.
+    pub fn drop_key(&self) -> Result<[u8; 32], DropKeyError> {
+        let mut bytes = [0; 32];
+        if !self.is_drop() || hex::decode_to_slice(self.name(), &mut bytes).is_err() {
+            return Err(DropKeyError::NotHex);
+        }
+        // Every real key lies in the main subgroup. Most hashes do not, which catches a claim key given by mistake.
+        match VerifyingKey::from_bytes(&bytes) {
+            Ok(key) if !key.is_weak() && key.to_edwards().is_torsion_free() => Ok(bytes),
+            _ => Err(DropKeyError::NotAKey),
+        }
     }
 
     /// The queue that this endpoint's deliveries wait in: its adapter's, or its own for an API endpoint.

@@ -3,21 +3,29 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{DeadDrop, IdentityMode, Period, Rate, names::named_enum};
+use crate::{ApiVersion, DeadDrop, IdentityMode, Metadata, Period, Rate, names::named_enum};
 
 /// Offers one service to the public. Nothing is public without one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PublicService {
+    pub api_version: ApiVersion,
+    pub metadata: Metadata,
+    pub spec: PublicServiceSpec,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PublicServiceSpec {
-    /// `dead-drop`, `mail` and `signals` are built in. Any other word, such as `chat`, is a class of routed messages.
+    /// What is offered. This version supports only `dead-drop`, of which a backbone may have one.
     pub r#type: String,
-    /// The adapters that the public may send from.
+    /// The adapters that the public may send from. Not supported in this version.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ingress: Vec<String>,
-    /// The adapters that the public may reach.
+    /// The adapters that the public may reach. Not supported in this version.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub egress: Vec<String>,
-    /// Shows senders no more openly than this. By default, `pseudonymous`.
+    /// Shows senders no more openly than this. Not supported in this version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity_mode: Option<IdentityMode>,
     /// The longest that a message or a deposit is kept for its recipient, such as `24h`. For a dead drop, by

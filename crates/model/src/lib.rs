@@ -24,9 +24,9 @@ pub use dead_drop::{
     parse_network,
 };
 pub use delivery::{DeliveryId, Progress, QueueState, Reason, Refusal};
-pub use endpoint::{API_ADAPTER, DROP_ADAPTER, Endpoint, EndpointError, SourcePattern};
+pub use endpoint::{API_ADAPTER, DROP_ADAPTER, DropKeyError, Endpoint, EndpointError, SourcePattern};
 pub use envelope::{Attachment, ENVELOPE_VERSION, Envelope, MessageId, NativeMetadata, Priority};
-pub use exposure::{FederationPeerSpec, IdentityExposure, PublicServiceSpec, SignalsPeer, TrustLevel};
+pub use exposure::{FederationPeerSpec, IdentityExposure, PublicService, PublicServiceSpec, SignalsPeer, TrustLevel};
 pub use names::{UnknownName, nearest};
 pub use period::{Period, PeriodError};
 pub use pod::{AdapterPod, AdapterVolume, Attach, POD_RUNTIME_DIR, PodResources, Quantity, SecretMount};
@@ -39,5 +39,5 @@ pub use settings::{LocalConfig, QueueLimits, ResolvedConfig, RetryPolicy, Settin
 pub use trail::{Mark, Trail, TrailError};
 pub use validate::{
     Problem, QUANTITY_SUFFIXES, RESERVED_ADAPTERS, RESERVED_VARIABLES, SecretRef, Severity, check_name, check_retry,
-    split_secret_name, unresolved_refs, validate,
+    second_dead_drop, split_secret_name, unresolved_refs, validate, waits_for_dead_drop,
 };

@@ -1,5 +1,7 @@
 //! Fixed limits on what a sender or an operator may hand to a node.
 
+use std::{ops::RangeInclusive, time::Duration};
+
 /// Names of resources and tokens: the length of a DNS label, so that Kubernetes takes them too.
 pub const MAX_NAME_BYTES: usize = 63;
 /// The part of an endpoint after the colon.
@@ -56,3 +58,33 @@ pub const MAX_POD_ENTRIES: usize = 16;
 pub const MAX_POD_PATH_BYTES: usize = 255;
 /// An amount such as `64Mi`.
 pub const MAX_QUANTITY_BYTES: usize = 32;
+/// The most that a dead drop may allow one payload.
+pub const MAX_DEPOSIT_BYTES: u32 = 8 << 20;
+/// The least that a dead drop may allow one claim key.
+pub const MIN_CLAIM_KEY_BYTES: u64 = 64 << 10;
+/// A dead drop's allowances and rates of bytes, so that sums of them fit a database's integers.
+pub const MAX_ALLOWANCE_BYTES: u64 = 1 << 50;
+/// Rates that a dead drop sets for each source.
+pub const MAX_SOURCE_RATES: usize = 4;
+/// The period of one of those rates, which is also how long a source is remembered.
+pub const SOURCE_RATE_PERIODS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(86_400);
+/// The least work that a dead drop asks for, in leading zero bits.
+pub const MAX_WORK_BITS: u32 = 28;
+/// The leading bits of an IPv4 address that make a source network.
+pub const IPV4_PREFIXES: RangeInclusive<u32> = 8..=32;
+/// The same for IPv6.
+pub const IPV6_PREFIXES: RangeInclusive<u32> = 16..=128;
+/// Proxies whose forwarded header a dead drop believes.
+pub const MAX_TRUSTED_PROXIES: usize = 64;
+/// A dead drop's namespaces, besides the built-in ones.
+pub const MAX_DROP_NAMESPACES: usize = 16;
+/// How long a nonce works.
+pub const NONCE_TTLS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(3600);
+/// How long a reviewer may take.
+pub const REVIEWER_TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(30);
+/// The certificates that a reviewer is checked against, as PEM.
+pub const MAX_REVIEWER_CA_BYTES: usize = 64 << 10;
+/// A dead drop's closing notice.
+pub const MAX_CLOSING_NOTICE_BYTES: usize = 2048;
+/// A dead drop's own URL, and its reviewer's.
+pub const MAX_URL_BYTES: usize = 1024;

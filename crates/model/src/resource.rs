@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    AdapterPod, Criteria, Endpoint, Period, Priority, RetryPolicy, SecurityMode, SourcePattern, TrustDomains,
-    names::named_enum,
+    AdapterPod, Criteria, DEAD_DROP_TYPE, Endpoint, Period, Priority, PublicService, RetryPolicy, SecurityMode,
+    SourcePattern, TrustDomains, names::named_enum,
 };
 
 pub const API_VERSION: &str = ApiVersion::V1Alpha1.as_str();
@@ -24,6 +24,7 @@ named_enum! {
     Kind as "kind" {
         Adapter = "Adapter",
         Route = "Route",
+        PublicService = "PublicService",
     }
 }
 
@@ -43,6 +44,7 @@ named_enum! {
 pub enum Resource {
     Adapter(Adapter),
     Route(Route),
+    PublicService(PublicService),
 }
 
 impl Resource {
@@ -50,6 +52,7 @@ impl Resource {
         match self {
             Self::Adapter(_) => Kind::Adapter,
             Self::Route(_) => Kind::Route,
+            Self::PublicService(_) => Kind::PublicService,
         }
     }
 
@@ -57,6 +60,23 @@ impl Resource {
         match self {
             Self::Adapter(adapter) => &adapter.metadata.name,
             Self::Route(route) => &route.metadata.name,
+            Self::PublicService(service) => &service.metadata.name,
+        }
+    }
+
+    pub fn as_adapter(&self) -> Option<&Adapter> {
+        if let Self::Adapter(adapter) = self { Some(adapter) } else { None }
+    }
+
+    pub fn as_route(&self) -> Option<&Route> {
+        if let Self::Route(route) = self { Some(route) } else { None }
+    }
+
+    /// This, if it is a PublicService of the type `dead-drop`.
+    pub fn as_dead_drop(&self) -> Option<&PublicService> {
+        match self {
+            Self::PublicService(service) if service.spec.r#type == DEAD_DROP_TYPE => Some(service),
+            _ => None,
         }
     }
 

@@ -60,7 +60,7 @@ impl RouteTable {
                     destinations.push(Destination {
                         endpoint: endpoint.clone(),
                         stamp: stamp(StampOf::Source(endpoint)),
-                        adapter_exists: endpoint.is_api() || adapter_exists(endpoint.adapter()),
+                        adapter_exists: endpoint.is_api() || endpoint.is_drop() || adapter_exists(endpoint.adapter()),
                     });
                 }
             }
@@ -190,6 +190,17 @@ mod tests {
             ["r0 b:x", "r0 c:x", "r1 c:x", "r1 ghost:x DESTINATION_UNKNOWN", "r2 a:x"]
         );
         assert_eq!(copies(&table, &envelope("c:x", "")), [""; 0]);
+    }
+
+    #[test]
+    fn a_drop_destination_needs_no_adapter_and_gets_one_copy_in_either_case() {
+        let spec = json!({"sources": ["a:x"], "destinations": ["drop:AB", "drop:ab"]});
+        let route = Route {
+            api_version: ApiVersion::default(),
+            metadata: Metadata::named("r"),
+            spec: serde_json::from_value(spec).unwrap(),
+        };
+        assert_eq!(copies(&RouteTable::new([&route], |_| false, stamp), &envelope("a:x", "")), ["r drop:ab"]);
     }
 
     #[test]

@@ -12,7 +12,6 @@ pub(super) fn refuse_unsupported(top: &mut Section) {
     for (key, feature) in [
         ("policies", "policies"),
         ("federation", "federation"),
-        ("public_services", "public services"),
         ("transport_budgets", "transport budgets"),
         ("alerts", "alerts"),
         ("rate_limit", "rate limits"),

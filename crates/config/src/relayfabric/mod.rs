@@ -33,5 +33,6 @@ fn read_sections<'a>(top: &mut Section<'a>, found: &mut Vec<Found<'a>>) -> Setti
     features::refuse_unsupported(top);
     found.extend(resources::adapters(&top.get("plugins"), &top.get("transports")));
     found.extend(top.get("routes").items().filter_map(|route| resources::route(&route, identity_mode)));
+    found.extend(top.get("public_services").items().filter_map(|service| resources::public_service(&service)));
     settings
 }

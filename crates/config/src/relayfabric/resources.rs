@@ -1,7 +1,9 @@
-//! `plugins` and `routes`, which have the keys of an Adapter's and a Route's `spec` in snake case.
+//! `plugins`, `routes` and `public_services`, whose entries have the keys of their kind's `spec` in snake case.
 
 use serde_json::{Map, Value};
-use switchyard_model::{Adapter, AdapterSpec, ApiVersion, IdentityMode, Metadata, Resource, Route, RouteSpec, nearest};
+use switchyard_model::{
+    Adapter, AdapterSpec, ApiVersion, IdentityMode, Metadata, PublicService, Resource, Route, RouteSpec, nearest,
+};
 
 use super::{features, transports};
 use crate::{
@@ -9,7 +11,7 @@ use crate::{
     decode,
     diagnostic::quoted,
     field::{Dialect::Relayfabric, Field, Section},
-    shape::{ADAPTER_SPEC, ROUTE_SPEC},
+    shape::{ADAPTER_SPEC, PUBLIC_SERVICE_SPEC, ROUTE_SPEC},
 };
 
 pub(super) fn route<'a>(field: &Field<'a>, default_mode: Option<IdentityMode>) -> Option<Found<'a>> {
@@ -35,6 +37,22 @@ pub(super) fn route<'a>(field: &Field<'a>, default_mode: Option<IdentityMode>) -
     }
     let metadata = Metadata::named(name.text().unwrap_or_default());
     let resource = Resource::Route(Route { api_version: ApiVersion::default(), metadata, spec });
+    Some(Found { resource, name, spec: field.clone(), dialect: Relayfabric })
+}
+
+pub(super) fn public_service<'a>(field: &Field<'a>) -> Option<Found<'a>> {
+    if !field.is_set() {
+        return None;
+    }
+    let mut section = field.section(Relayfabric);
+    let name = section.require("name");
+    let record = decode::properties(&mut section, PUBLIC_SERVICE_SPEC.iter());
+    section.finish();
+    if !field.is_mapping() {
+        return None;
+    }
+    let (metadata, spec) = (Metadata::named(name.text().unwrap_or_default()), decode::typed(field, record)?);
+    let resource = Resource::PublicService(PublicService { api_version: ApiVersion::default(), metadata, spec });
     Some(Found { resource, name, spec: field.clone(), dialect: Relayfabric })
 }
 

@@ -1,6 +1,7 @@
 // Helpers outside `#[test]` functions may panic too.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod dead_drop;
 mod files;
 mod manifests;
 mod objects;

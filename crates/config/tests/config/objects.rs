@@ -92,7 +92,7 @@ fn each_fault_of_a_pod_names_its_field() {
 
 #[test]
 fn what_this_version_lacks_is_refused_by_name_for_every_owner() {
-    let kinds = ["Policy", "Quota", "PublicService", "FederationPeer"].map(|kind| (object(kind, json!({})), "kind"));
+    let kinds = ["Policy", "Quota", "FederationPeer"].map(|kind| (object(kind, json!({})), "kind"));
     let fields = [
         (route_with("securityMode", json!("sealed")), "spec.securityMode"),
         (route_with("sealedTo", json!("rf:00")), "spec.sealedTo"),
@@ -104,6 +104,10 @@ fn what_this_version_lacks_is_refused_by_name_for_every_owner() {
         (route_with("commands", json!(["help"])), "spec.commands"),
         (route_with("identityMode", json!("linked")), "spec.identityMode"),
         (route_with("destinations", json!(["fed:a/b"])), "spec.destinations[0]"),
+        (object("PublicService", json!({"type": "mail"})), "spec.type"),
+        (object("PublicService", json!({"type": "dead-drop", "ingress": ["mqtt"]})), "spec.ingress"),
+        (object("PublicService", json!({"type": "dead-drop", "egress": ["mqtt"]})), "spec.egress"),
+        (object("PublicService", json!({"type": "dead-drop", "identityMode": "anonymous"})), "spec.identityMode"),
     ];
     for (object, field) in kinds.into_iter().chain(fields) {
         let text = object.to_string();

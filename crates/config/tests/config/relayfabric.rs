@@ -154,7 +154,7 @@ fn a_feature_that_is_not_built_is_refused_by_name() {
     for (text, field, feature) in [
         ("policies: [{name: p}]", "policies", "policies"),
         ("federation: {listen: '127.0.0.1:47000'}", "federation", "federation"),
-        ("public_services: [{name: p}]", "public_services", "public services"),
+        ("public_services: [{name: p, type: chat}]", "public_services[0].type", "public services"),
         ("transport_budgets: {a: {messages_per_minute: 5}}", "transport_budgets", "transport budgets"),
         ("alerts: {endpoint: 'api:a'}", "alerts", "alerts"),
         ("rate_limit: {a: {messages: 10}}", "rate_limit", "rate limits"),

@@ -6,7 +6,10 @@ use std::{
 };
 
 use switchyard_api::{Applied, Change, OwnedResource, Reloaded, ResourceChange, ResourceList, WriteOptions};
-use switchyard_model::{Kind, LocalConfig, Owner, Problem, Resource, ResourceKey, Severity, unresolved_refs, validate};
+use switchyard_model::{
+    Kind, LocalConfig, Owner, Problem, Resource, ResourceKey, Severity, second_dead_drop, unresolved_refs, validate,
+    waits_for_dead_drop,
+};
 use switchyard_store::RouterRecord;
 use tokio::time::{Instant, sleep};
 
@@ -30,6 +33,32 @@ fn describe(problem: &Problem) -> String {
 
 fn adapter_names(served: &Served) -> BTreeSet<&str> {
     served.adapters().map(|(name, ..)| name).collect()
+}
+
+/// Warnings of what `resource` names that does not exist.
+fn dangling(resource: &Resource, adapters: &BTreeSet<&str>, has_dead_drop: bool) -> Vec<String> {
+    let mut problems = unresolved_refs(std::slice::from_ref(resource), adapters, Severity::Warning);
+    if !has_dead_drop {
+        problems.extend(waits_for_dead_drop(resource));
+    }
+    problems.iter().map(describe).collect()
+}
+
+/// Why `resource` cannot be in force beside `others`, if it cannot.
+pub(super) fn clash<'a>(
+    resource: &Resource,
+    others: impl IntoIterator<Item = (Owner, &'a Resource)>,
+) -> Option<String> {
+    resource.as_dead_drop()?;
+    let is_rival = |(_, other): &(_, &Resource)| other.as_dead_drop().is_some() && other.name() != resource.name();
+    let (owner, rival) = others.into_iter().find(is_rival)?;
+    let Problem { message, remedy, .. } = second_dead_drop(resource.key(), &rival.key());
+    let origin = match owner {
+        Owner::File => "a node's configuration file",
+        Owner::Api => "the API",
+        Owner::Kubernetes => "Kubernetes",
+    };
+    Some(format!("{} is refused: {message}, from {origin}; {remedy}", resource.key()))
 }
 
 /// Why somebody else may not change a resource.
@@ -84,10 +113,7 @@ impl Engine {
         let item = |(owner, resource): &(Owner, Resource)| OwnedResource {
             owner: *owner,
             resource: resource.clone(),
-            warnings: unresolved_refs(std::slice::from_ref(resource), &adapters, Severity::Warning)
-                .iter()
-                .map(describe)
-                .collect(),
+            warnings: dangling(resource, &adapters, served.dead_drop().is_some()),
         };
         Ok(ResourceList { generation: served.applied.generation, items: served.resources.values().map(item).collect() })
     }
@@ -177,6 +203,12 @@ impl Engine {
                 return Err(Error::Conflict(belongs_to(&key, *owner)));
             }
         }
+        // The file may keep a dead drop that it started with.
+        let applied = || before.applied.entries.iter().map(|entry| (entry.owner, &entry.resource));
+        let mut added = config.resources.iter().filter(|resource| !before.resources.contains_key(&resource.key()));
+        if let Some(message) = added.find_map(|resource| clash(resource, applied())) {
+            return Err(Error::Conflict(message));
+        }
         let mut restart_required = Vec::new();
         if config.settings.data_dir != before.settings().data_dir {
             config.settings.data_dir.clone_from(&before.settings().data_dir);
@@ -214,6 +246,7 @@ fn plan_change(owners: &Owners<'_>, put: &[Resource], delete: &[ResourceKey]) ->
     for resource in put {
         let key = resource.key();
         taken(&key).map_or(Ok(()), Err)?;
+        clash(resource, served.owned()).map_or(Ok(()), |message| Err(Error::Conflict(message)))?;
         let change = match after.get(&key) {
             None => Change::Created,
             Some(before) if before.resource == *resource => Change::Unchanged,
@@ -241,11 +274,13 @@ fn plan_change(owners: &Owners<'_>, put: &[Resource], delete: &[ResourceKey]) ->
     let in_file = served.adapters().filter(|(.., owner)| *owner == Owner::File).map(|(name, ..)| name);
     let applied = remaining().chain(put).filter(|resource| resource.kind() == Kind::Adapter).map(Resource::name);
     let adapters = in_file.chain(applied).collect();
-    // Deleting an adapter leaves other people's routes dangling, so then all are checked.
-    let checked: Vec<_> =
-        if delete.iter().any(|key| key.kind == Kind::Adapter) { remaining().collect() } else { put.iter().collect() };
-    let dangling =
-        checked.into_iter().flat_map(|one| unresolved_refs(std::slice::from_ref(one), &adapters, Severity::Warning));
-    let warnings = dangling.map(|problem| describe(&problem)).collect();
+    let has_dead_drop = remaining().chain(put).chain(&served.local.resources).any(|one| one.as_dead_drop().is_some());
+    // Deleting what routes name leaves other people's dangling, so then all are checked.
+    let checked: Vec<_> = if delete.iter().any(|key| key.kind != Kind::Route) {
+        remaining().chain(&served.local.resources).collect()
+    } else {
+        put.iter().collect()
+    };
+    let warnings = checked.into_iter().flat_map(|one| dangling(one, &adapters, has_dead_drop)).collect();
     Ok((swap, Applied { generation: served.applied.generation, changes, warnings, lagging_routers: Vec::new() }))
 }

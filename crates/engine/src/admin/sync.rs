@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use switchyard_api::{Held, Refused, Synced, WriteOptions};
-use switchyard_model::{Owner, ResourceKey};
+use switchyard_model::{Owner, Resource, ResourceKey};
 
-use super::resources::{Owners, Swap, belongs_to};
+use super::resources::{Owners, Swap, belongs_to, clash};
 use crate::{Engine, Entry, Result, Served};
 
 fn own_entries(served: &Served) -> impl Iterator<Item = &Entry> {
@@ -20,10 +20,17 @@ impl Engine {
             let mut after: HashMap<_, _> =
                 own_entries(owners.served).map(|entry| (entry.resource.key(), entry)).collect();
             let (mut swap, mut refused) = (Swap::default(), Vec::new());
+            let stays =
+                |(owner, other): &(Owner, &Resource)| *owner != Owner::Kubernetes || wanted.contains(&other.key());
             for entry in put {
                 let resource = entry.resource.key();
-                if let Some(owner) = owners.other_than(Owner::Kubernetes, &resource) {
-                    refused.push(Refused { message: belongs_to(&resource, owner), conflict: true, resource });
+                // What is in force keeps its place, and of newcomers the first gets it.
+                let newcomers = swap.put.iter().map(|entry| (entry.owner, &entry.resource));
+                let taken = owners.other_than(Owner::Kubernetes, &resource).map(|owner| belongs_to(&resource, owner));
+                if let Some(message) =
+                    taken.or_else(|| clash(&entry.resource, owners.served.owned().filter(stays).chain(newcomers)))
+                {
+                    refused.push(Refused { message, conflict: true, resource });
                 } else if after.insert(resource, entry) != Some(entry) {
                     swap.put.push(entry.clone());
                 }
@@ -45,9 +52,10 @@ impl Engine {
         let held = |entry: &Entry| Held { resource: entry.resource.key(), revision: entry.revision.clone() };
         Ok(Synced {
             generation: served.applied.generation,
-            in_force: own_entries(&served).map(held).collect(),
+            in_force: own_entries(&served).filter(|entry| !served.ignores(&entry.resource)).map(held).collect(),
             refused,
             adapters: served.adapters().map(|(name, ..)| name.to_owned()).collect(),
+            has_dead_drop: served.dead_drop().is_some(),
             lagging_routers,
         })
     }

@@ -1,15 +1,20 @@
 //! The one validator behind `--check-config`, reloads, the API and the operator.
 
 mod pod;
+mod public_service;
 
 use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::pod::{QUANTITY_SUFFIXES, RESERVED_VARIABLES};
+pub use self::{
+    pod::{QUANTITY_SUFFIXES, RESERVED_VARIABLES},
+    public_service::{second_dead_drop, waits_for_dead_drop},
+};
 use crate::{
-    API_ADAPTER, AdapterSpec, Endpoint, Kind, Owner, Resource, ResourceKey, RetryPolicy, RouteSpec, SecurityMode,
+    API_ADAPTER, AdapterSpec, DROP_ADAPTER, DropKeyError, Endpoint, Kind, Owner, Resource, ResourceKey, RetryPolicy,
+    RouteSpec, SecurityMode,
     endpoint::is_adapter_name,
     limits::{
         MAX_ADAPTER_CONFIG_BYTES, MAX_CROSSING_KEY_BYTES, MAX_CROSSING_KEYS, MAX_NAME_BYTES, MAX_OBJECT_NAME_BYTES,
@@ -20,7 +25,7 @@ use crate::{
 };
 
 /// Endpoint prefixes of built-in services, which no adapter may take.
-pub const RESERVED_ADAPTERS: [&str; 3] = [API_ADAPTER, "fed", "drop"];
+pub const RESERVED_ADAPTERS: [&str; 3] = [API_ADAPTER, "fed", DROP_ADAPTER];
 
 named_enum! {
     Severity as "severity" {
@@ -85,7 +90,7 @@ impl<'a> SecretRef<'a> {
     }
 }
 
-/// Checks each resource by itself, and that no name is used twice.
+/// Checks each resource by itself, that no name is used twice, and that there is at most one dead drop.
 pub fn validate(resources: &[Resource], owner: Owner) -> Vec<Problem> {
     let mut seen = HashSet::new();
     let mut problems = Vec::new();
@@ -97,7 +102,12 @@ pub fn validate(resources: &[Resource], owner: Owner) -> Vec<Problem> {
         match resource {
             Resource::Adapter(adapter) => report.adapter(&adapter.metadata.name, &adapter.spec),
             Resource::Route(route) => report.route(&route.metadata.name, &route.spec),
+            Resource::PublicService(service) => report.public_service(&service.metadata.name, &service.spec),
         }
+    }
+    let mut dead_drops = resources.iter().filter(|resource| resource.as_dead_drop().is_some()).map(Resource::key);
+    if let Some(first) = dead_drops.next() {
+        problems.extend(dead_drops.filter(|key| *key != first).map(|key| second_dead_drop(key, &first)));
     }
     problems
 }
@@ -218,7 +228,9 @@ impl Report<'_> {
             }
         }
         for (field, endpoint) in endpoints_of(spec) {
-            if !endpoint.is_api() && RESERVED_ADAPTERS.contains(&endpoint.adapter()) {
+            if endpoint.is_drop() {
+                self.drop_endpoint(&field, endpoint);
+            } else if !endpoint.is_api() && RESERVED_ADAPTERS.contains(&endpoint.adapter()) {
                 self.unsupported(&field, format!("this version has no {}: endpoints", endpoint.adapter()), "remove it");
             } else if endpoint.name().trim() != endpoint.name() {
                 let message = format!("{:?} has a space before or after its name", endpoint.as_str());
@@ -258,6 +270,19 @@ impl Report<'_> {
             self.error("spec.nativeMetadata", "the list is too long", remedy);
         }
         self.refuse_unsupported(spec);
+    }
+
+    fn drop_endpoint(&mut self, field: &str, endpoint: &Endpoint) {
+        if field.starts_with("spec.sources") {
+            let message = "drop: cannot be a source, since only the holder of a key collects its deposits";
+            return self.error(field, message, "remove it, or make it a destination");
+        }
+        let Err(error) = endpoint.drop_key() else { return };
+        let remedy = match error {
+            DropKeyError::NotHex => "write the 32 bytes of the recipient's ed25519 public key in hex",
+            DropKeyError::NotAKey => "give the recipient's public key, not its claim key or its private key",
+        };
+        self.error(field, error.to_string(), remedy);
     }
 
     /// A route that ignored one of these would be less private or less strict than its manifest says.

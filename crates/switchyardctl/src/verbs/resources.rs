@@ -27,7 +27,7 @@ pub(crate) struct ApplyArgs {
 
 #[derive(clap::Args)]
 pub(crate) struct GetArgs {
-    /// route or adapter, or KIND/NAME; without it, every resource
+    /// adapter, route or publicservice, or KIND/NAME; without it, every resource
     #[arg(value_parser = subject, value_name = "KIND")]
     subject: Option<Subject>,
     /// Only this one
@@ -40,7 +40,7 @@ pub(crate) struct GetArgs {
 
 #[derive(clap::Args)]
 pub(crate) struct DeleteArgs {
-    /// route or adapter, or KIND/NAME
+    /// adapter, route or publicservice, or KIND/NAME
     #[arg(value_parser = subject, value_name = "KIND", required_unless_present = "files")]
     subject: Option<Subject>,
     /// The resources to delete
@@ -164,6 +164,7 @@ fn table(items: &[OwnedResource]) -> String {
                 _ if *owner == Owner::Kubernetes && adapter.spec.pod.is_some() => "runs in its own image".to_owned(),
                 (None, None) => "attaches by itself".to_owned(),
             },
+            Resource::PublicService(service) => service.spec.r#type.clone(),
         };
         table.row([&resource.kind(), &resource.name(), owner, &summary]);
         warnings.iter().for_each(output::warn);
