@@ -49,6 +49,7 @@ admin:
     port: 8443
     annotations: {}
 
+# The listener that a PublicService, such as a dead drop, is served on.
 public:
   enabled: false
   service:
@@ -234,7 +235,7 @@ networkPolicy:
   enabled: false
   adminFrom: [] # peers besides the operator and the adapters
   metricsFrom: []
-  routerEgress: [] # rules that reach an external Postgres or NATS
+  routerEgress: [] # rules that reach an external Postgres or NATS, or a dead drop's reviewer
   apiServerEgress:
     - ports: [{port: 443}, {port: 6443}]
 

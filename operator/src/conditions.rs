@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use switchyard_api::{PluginHealth, PluginStatus};
-use switchyard_model::{Resource, Severity, unresolved_refs};
+use switchyard_model::{Adapter, Resource, Severity, unresolved_refs, waits_for_dead_drop};
 
 use crate::{judge::Subject, routers::View};
 
@@ -24,6 +24,7 @@ pub(crate) enum Reason {
     Unsupported,
     Conflict,
     AdapterNotFound,
+    DeadDropNotFound,
     SecretNotFound,
     NotAccepted,
     UnresolvedRefs,
@@ -34,6 +35,7 @@ pub(crate) enum Reason {
     NotAttached,
     BackendDown,
     Disabled,
+    NoPublicListener,
 }
 
 impl fmt::Display for Reason {
@@ -118,6 +120,7 @@ pub(crate) struct Facts<'a> {
     pub(crate) view: &'a View,
     /// Why `view` is not today's.
     pub(crate) outage: Option<&'a str>,
+    pub(crate) has_public_listener: bool,
     /// What became of an Adapter's objects.
     pub(crate) workload: Result<(), Fault>,
     pub(crate) rollout: Result<(), Fault>,
@@ -188,13 +191,17 @@ impl Facts<'_> {
             return Err(fault.clone());
         }
         let adapters = self.view.adapters.iter().map(String::as_str).collect();
-        let missing = unresolved_refs(std::slice::from_ref(resource), &adapters, Severity::Warning);
+        let mut missing = unresolved_refs(std::slice::from_ref(resource), &adapters, Severity::Warning);
+        let reason = if missing.is_empty() { Reason::DeadDropNotFound } else { Reason::AdapterNotFound };
+        if !self.view.has_dead_drop {
+            missing.extend(waits_for_dead_drop(resource));
+        }
         let missing =
             missing.iter().map(|problem| format!("{}: {}; {}", problem.field, problem.message, problem.remedy));
         match (list(missing), self.outage) {
             (none, _) if none.is_empty() => Ok("All that it names exists".to_owned()),
             (_, Some(cause)) => Err(Fault::new(Reason::RoutersUnavailable, cause)),
-            (missing, None) => Err(Fault::new(Reason::AdapterNotFound, missing)),
+            (missing, None) => Err(Fault::new(reason, missing)),
         }
     }
 
@@ -217,7 +224,17 @@ impl Facts<'_> {
     }
 
     fn working(&self) -> Outcome {
-        let Some(Resource::Adapter(adapter)) = self.subject.resource() else { return Ok("It is in force".to_owned()) };
+        match self.subject.resource() {
+            Some(Resource::Adapter(adapter)) => self.attached(adapter),
+            Some(Resource::PublicService(_)) if !self.has_public_listener => Err(Fault::new(
+                Reason::NoPublicListener,
+                "The routers have no public listener, so nobody can reach it; set public.enabled in the chart",
+            )),
+            _ => Ok("It is in force".to_owned()),
+        }
+    }
+
+    fn attached(&self, adapter: &Adapter) -> Outcome {
         if !adapter.spec.enabled {
             return Err(Fault::new(Reason::Disabled, "spec.enabled is false, so its messages wait"));
         }
@@ -244,11 +261,14 @@ mod tests {
     use crate::{cache::Shelf, judge};
 
     fn route(generation: i64, destination: &str) -> Subject {
-        let spec = json!({"sources": ["api:in"], "destinations": [destination]});
+        subject(Shelf::Route, generation, &json!({"sources": ["api:in"], "destinations": [destination]}))
+    }
+
+    fn subject(shelf: Shelf, generation: i64, spec: &Value) -> Subject {
         let object: Value = json!({"metadata": {"name": "r", "uid": "u", "generation": generation}, "spec": spec});
         let object = serde_json::from_value(object).unwrap();
-        let verdict = Arc::new(judge::verdict(&judge::manifest(Shelf::Route, &object)));
-        Subject { shelf: Shelf::Route, object: Arc::new(object), verdict }
+        let verdict = Arc::new(judge::verdict(&judge::manifest(shelf, &object)));
+        Subject { shelf, object: Arc::new(object), verdict }
     }
 
     fn holding(revision: &str, is_lagging: bool) -> View {
@@ -260,8 +280,16 @@ mod tests {
 
     fn status(subject: &Subject, view: &View, before: &Status, now: &str) -> Status {
         let revision = format!("u/{}/", subject.generation());
-        Facts { subject, revision: &revision, view, outage: None, workload: Ok(()), rollout: Ok(()) }
-            .status(before, now)
+        Facts {
+            subject,
+            revision: &revision,
+            view,
+            outage: None,
+            has_public_listener: false,
+            workload: Ok(()),
+            rollout: Ok(()),
+        }
+        .status(before, now)
     }
 
     #[test]
@@ -277,6 +305,27 @@ mod tests {
         assert_eq!(status(&first, &holding("u/1/", true), &served, "t3"), served);
         assert!(!status(&second, &holding("u/2/", true), &served, "t3").ready().unwrap().is_true());
         assert!(!status(&second, &holding("u/1/", false), &served, "t3").ready().unwrap().is_true());
+    }
+
+    #[test]
+    fn a_route_into_the_dead_drop_is_unresolved_until_there_is_one() {
+        let subject = route(1, "drop:d75a980182b10ab7d54bfed3c964073a0ee172f3daa62325af021a68f707511a");
+        let reason = |has_dead_drop| {
+            let mut view = holding("u/1/", false);
+            view.has_dead_drop = has_dead_drop;
+            status(&subject, &view, &Status::default(), "").get(RESOLVED_REFS).unwrap().reason.clone()
+        };
+        assert_eq!([false, true].map(reason), ["DeadDropNotFound", "ResolvedRefs"]);
+    }
+
+    #[test]
+    fn a_dead_drop_that_nobody_can_reach_is_programmed_but_not_ready() {
+        let service = subject(Shelf::PublicService, 1, &json!({"type": "dead-drop"}));
+        let mut view = View::default();
+        view.revisions.insert(service.key().unwrap(), "u/1/".to_owned());
+        let conditions = status(&service, &view, &Status::default(), "").conditions;
+        let reasons: Vec<_> = conditions.iter().map(|condition| &condition.reason).collect();
+        assert_eq!(reasons, ["Accepted", "ResolvedRefs", "Programmed", "NoPublicListener"]);
     }
 
     #[test]

@@ -105,6 +105,7 @@ impl Controller {
                 revision: &candidate.revision(),
                 view: &self.routers.view,
                 outage: outage.map(|outage| outage.cause.as_str()),
+                has_public_listener: !self.context.args.no_public_listener,
                 workload,
                 rollout,
             };

@@ -53,6 +53,7 @@ pub(crate) struct View {
     pub(crate) refused: HashMap<ResourceKey, switchyard_api::Refused>,
     /// Every adapter in force, whoever owns it.
     pub(crate) adapters: BTreeSet<String>,
+    pub(crate) has_dead_drop: bool,
     pub(crate) is_lagging: bool,
     pub(crate) plugins: BTreeMap<String, PluginStatus>,
 }
@@ -69,6 +70,7 @@ impl View {
         self.revisions = synced.in_force.into_iter().map(|held| (held.resource, held.revision)).collect();
         self.refused = synced.refused.into_iter().map(|refused| (refused.resource.clone(), refused)).collect();
         self.adapters = synced.adapters.into_iter().collect();
+        self.has_dead_drop = synced.has_dead_drop;
         self.is_lagging = !synced.lagging_routers.is_empty();
     }
 

@@ -33,6 +33,7 @@ def test_by_default_nothing_is_exposed_and_the_operator_makes_every_secret(rende
     assert services.keys() == {"switchyard-admin", "switchyard-nats", "switchyard-postgres"}
     assert {each["spec"].get("type", "ClusterIP") for each in services.values()} == {"ClusterIP"}
     assert "SWITCHYARD_PUBLIC_LISTEN" not in output.env("router")
+    assert "--no-public-listener" in output.container("operator")["args"]
     created = {name for kind in ("keys", "token", "certificate", "password") for name in output.flags(f"create-{kind}")}
     used = [*output.env("router").values(), *output.secret_files("router").values()]
     assert created == {each[0] for each in used if isinstance(each, tuple)}
@@ -150,6 +151,17 @@ def test_each_listener_has_its_own_service_and_port_number(rendered):
     assert [name for name, port in ports.items() if port["protocol"] == "UDP"] == ["quic"]
     assert output.env("router")["SWITCHYARD_PUBLIC_LISTEN"] == f"[::]:{ports['public']['containerPort']}"
     assert output.env("router")["SWITCHYARD_LEASE"] == "20s"
+
+
+def test_a_dead_drop_is_open_to_anyone_and_reaches_its_reviewer_under_network_policies(render):
+    reviewer = {"to": [{"podSelector": {"matchLabels": {"app": "reviewer"}}}], "ports": [{"port": 8443}]}
+    output = render({"public": {"enabled": True}, "networkPolicy": {"enabled": True, "routerEgress": [reviewer]}})
+    policy = output.all("NetworkPolicy")["switchyard-router"]["spec"]
+    port = by_name(output.container("router")["ports"])["public"]["containerPort"]
+
+    assert {"ports": [{"port": port, "protocol": "TCP"}]} in policy["ingress"]
+    assert reviewer in policy["egress"]
+    assert "--no-public-listener" not in output.container("operator")["args"]
 
 
 def test_the_ingress_and_the_gateway_lead_only_to_the_public_listener(rendered):

@@ -114,7 +114,6 @@ def test_the_kinds_that_do_not_work_yet_say_so(backbone, apply):
     specs = {
         "Policy": {"rules": {"action": "deny"}},
         "Quota": {"maxQueued": 10},
-        "PublicService": {"type": "mail"},
         "FederationPeer": {},
     }
     apply(*(adapter("ahead", **spec) | {"kind": kind} for kind, spec in specs.items()))

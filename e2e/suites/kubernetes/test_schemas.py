@@ -55,6 +55,10 @@ def service(**spec):
     return manifest("PublicService", spec)
 
 
+def drop(**settings):
+    return service(type="dead-drop", deadDrop=settings)
+
+
 # A node takes these too.
 GOOD = {
     "wildcards": route(sources=["api:a/+/c", "api:#", "api:a/#"]),
@@ -103,6 +107,28 @@ GOOD = {
         }
     ),
     "standby": pod(replicas=3),
+    "into-the-drop": route(destinations=["drop:D75A980182B10AB7D54BFED3C964073A0EE172F3DAA62325AF021A68F707511A"]),
+    "whole-drop": drop(
+        url="https://drop.example/a",
+        maxDepositBytes=8 << 20,
+        maxBytesPerClaimKey=64 << 20,
+        maxTotalBytes=1 << 50,
+        perSource=[{"messages": 1}, {"bytes": 1 << 40, "period": "24h"}],
+        proofsPerMinute=4294967295,
+        workBits=0,
+        ipv4Prefix=32,
+        ipv6Prefix=16,
+        trustedProxies=["10.0.0.0/8", "::1"],
+        forwardedHeader="forwarded",
+        namespaces=[{"name": f"n{n}", "concealed": True} for n in range(16)],
+        nonceTtl=3600,
+        rememberedKeys=0,
+        reviewerUrl="https://review.example/",
+        reviewerCa="-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n",
+        reviewerTimeout="100ms",
+        closingNotice="We close\non Friday.",
+        refuseDeposits=True,
+    ),
 }
 
 # Well formed, so the API server takes them. A node refuses each by name.
@@ -113,7 +139,7 @@ UNSUPPORTED = {
     "match": route(match={"metadata": [{"key": "rssi", "min": -90}], "timeOfDay": {"from": "22:00", "until": "06:30"}}),
     "policy": policy({"destinationProtocols": ["meshtastic"]}, maxPayloadBytes=220, location="strip"),
     "quota": manifest("Quota", {"per": ["sender"], "ingress": [{"messages": 10}, {"bytes": 50000, "period": "1h"}]}),
-    "drop": named("the-drop", service(type="dead-drop", deadDrop={"reviewerUrl": "https://review.example/"})),
+    "chat": service(type="chat", ingress=["mqtt"], egress=["mqtt"], identityMode="anonymous"),
     "peer": peer(nodeId=NODE_ID, address="[2001:db8::1]:47000", maxTtl="24h", sealedKey="0" * 64),
 }
 
@@ -164,6 +190,21 @@ BAD = {
     "volumes-folder": (pod(secretMounts=mounts("/data"), volume=VOLUME), "spec.pod", "the same mountPath"),
     "label": (pod(nodeSelector={"radio": "a b"}), "spec.pod.nodeSelector", "this is not a label"),
     "amount": (pod(resources={"limits": {"cpu": "lots"}}), "spec.pod.resources.limits", "should match"),
+    "chat-drop": (service(type="chat", deadDrop={}), "spec", "only for the type dead-drop"),
+    "url": (drop(reviewerUrl="a"), "spec.deadDrop.reviewerUrl", "not a URL"),
+    "deposit": (drop(maxDepositBytes=0), "spec.deadDrop.maxDepositBytes", "use 1 to 8388608"),
+    "allowance": (drop(maxTotalBytes=65535), "spec.deadDrop.maxTotalBytes", "use 65536 to"),
+    "small-key": (drop(maxDepositBytes=8193, maxBytesPerClaimKey=65536), "spec.deadDrop", "fewer than 8"),
+    "small-store": (drop(maxDepositBytes=8193, maxTotalBytes=65536), "spec.deadDrop", "fewer than 8"),
+    "large-key": (drop(maxBytesPerClaimKey=65537, maxTotalBytes=65536), "spec.deadDrop", "the whole store"),
+    "rates": (drop(perSource=[{"messages": 1}] * 5), "spec.deadDrop.perSource", "at most 4 items"),
+    "proofs": (drop(proofsPerMinute=0), "spec.deadDrop.proofsPerMinute", "use 1 to"),
+    "work": (drop(workBits=29), "spec.deadDrop.workBits", "use 0 to 28"),
+    "ipv4": (drop(ipv4Prefix=7), "spec.deadDrop.ipv4Prefix", "use 8 to 32"),
+    "ipv6": (drop(ipv6Prefix=129), "spec.deadDrop.ipv6Prefix", "use 16 to 128"),
+    "built-in": (drop(namespaces=[{"name": "default"}]), "spec.deadDrop.namespaces[0].name", "built in"),
+    "same-namespace": (drop(namespaces=[{"name": "a"}] * 2), "spec.deadDrop.namespaces", "listed twice"),
+    "idle-ca": (drop(reviewerCa="a"), "spec.deadDrop", "no reviewer to check"),
 }
 
 # A node allows these in its own file.
@@ -181,8 +222,6 @@ BAD_AND_UNSUPPORTED = {
     "empty-rate": (policy(rateLimit={"period": "1h"}), "spec.rules.rateLimit", "set messages or bytes"),
     "zero-rate": (policy(rateLimit={"messages": 0}), "spec.rules.rateLimit.messages", "use 1 or more"),
     "idle-quota": (manifest("Quota", {"per": ["sender"]}), "spec", "the quota does nothing"),
-    "chat-drop": (service(type="chat", deadDrop={}), "spec", "only for the type dead-drop"),
-    "url": (service(type="dead-drop", deadDrop={"reviewerUrl": "a"}), "spec.deadDrop.reviewerUrl", "not a URL"),
     "node-id": (peer(nodeId="rf:75bc"), "spec.nodeId", "rf: and 64 hex digits"),
     "address": (peer(address="relay.example"), "spec.address", "a host and a port"),
     "hops": (peer(maxHops=256), "spec.maxHops", "use 1 to 255"),

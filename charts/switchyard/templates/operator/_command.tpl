@@ -6,6 +6,9 @@
 - --router-url={{ include "switchyard.adminUrl" . }}
 - --token-secret={{ include "switchyard.tokenSecret" . }}
 - --tls-secret={{ include "switchyard.tlsSecret" . }}
+{{- if not .Values.public.enabled }}
+- --no-public-listener
+{{- end }}
 - --image={{ include "switchyard.image" (list . .Values.image) }}
 - --image-pull-policy={{ .Values.image.pullPolicy }}
 {{- range .Values.imagePullSecrets }}
