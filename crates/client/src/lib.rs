@@ -1,29 +1,21 @@
-//! Requests to the admin API, over one connection that is opened again when it breaks.
+//! Requests to the admin API or to a dead drop, over one connection that is opened again when it breaks.
 
+mod connection;
+pub mod dead_drop;
 mod target;
 
-use std::{error::Error, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::{
-    Method, StatusCode,
-    body::Bytes,
-    client::conn::http1::{self, SendRequest},
-    header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderValue},
-};
-use hyper_util::rt::TokioIo;
+use hyper::{Method, StatusCode, body::Bytes, header::HeaderValue};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
-use switchyard_api::{MAX_WAIT_SECS, ProblemDetails};
-use tokio::time::{Instant, sleep, timeout};
+use switchyard_api::ProblemDetails;
+use tokio::time::{Instant, sleep};
 
+use crate::connection::{Connection, Reply};
 pub use crate::target::{Address, Target};
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(MAX_WAIT_SECS as u64 + 60);
-const MAX_ANSWER_BYTES: usize = 256 << 20;
-/// Well short of the time after which the node closes an idle connection.
-const MAX_IDLE: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -62,16 +54,17 @@ impl Failure {
     }
 }
 
+#[derive(Clone)]
 pub struct Request {
     method: Method,
     path: String,
     body: Bytes,
-    idempotency_key: Option<HeaderValue>,
+    headers: Vec<(&'static str, HeaderValue)>,
 }
 
 impl Request {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
-        Self { method, path: path.into(), body: Bytes::new(), idempotency_key: None }
+        Self { method, path: path.into(), body: Bytes::new(), headers: Vec::new() }
     }
 
     pub fn get(path: impl Into<String>) -> Self {
@@ -87,7 +80,12 @@ impl Request {
     }
 
     pub fn idempotency_key(self, key: &str) -> Result<Self> {
-        Ok(Self { idempotency_key: Some(key.try_into()?), ..self })
+        self.header("idempotency-key", key)
+    }
+
+    fn header(mut self, name: &'static str, value: &str) -> Result<Self> {
+        self.headers.push((name, value.try_into()?));
+        Ok(self)
     }
 }
 
@@ -111,22 +109,24 @@ pub struct Client {
     has_connected: bool,
 }
 
-struct Connection {
-    address: Address,
-    sender: SendRequest<Full<Bytes>>,
-    last_used: Instant,
-}
-
 impl Client {
     pub fn new(target: Target) -> Self {
         Self { target, connection: None, has_connected: false }
     }
 
     pub async fn call(&mut self, request: &Request) -> Result<Answer, Failure> {
+        let Reply { status, body, .. } = self.exchange(request).await?;
+        if status.is_success() {
+            return Ok(Answer(body));
+        }
+        Err(serde_json::from_slice(&body).map_or(Failure::Status(status), Failure::Refused))
+    }
+
+    async fn exchange(&mut self, request: &Request) -> Result<Reply, Failure> {
         // Taken out, so that an exchange that fails or is dropped halfway closes its connection.
-        let mut idle = self.connection.take().filter(|connection| connection.last_used.elapsed() < MAX_IDLE);
+        let mut idle = self.connection.take();
         if let Some(connection) = &mut idle
-            && connection.sender.ready().await.is_err()
+            && !connection.is_usable().await
         {
             idle = None;
         }
@@ -134,19 +134,14 @@ impl Client {
             Some(connection) => connection,
             None => self.connect().await?,
         };
-        let exchange = timeout(ANSWER_TIMEOUT, connection.exchange(request, self.target.authorization.as_ref()));
-        let outcome = match exchange.await {
-            Ok(Ok((status, body))) if status.is_success() => {
-                self.connection = Some(Connection { last_used: Instant::now(), ..connection });
-                return Ok(Answer(body));
-            }
-            Ok(Ok((status, body))) => serde_json::from_slice(&body).map_or(Failure::Status(status), Failure::Refused),
-            Ok(Err(error)) => Failure::Unanswered(error.to_string()),
-            Err(_) => Failure::Unanswered(format!("{} seconds passed", ANSWER_TIMEOUT.as_secs())),
-        };
-        // Another router may do better.
-        self.target.addresses.rotate_left(1);
-        Err(outcome)
+        let outcome = connection.exchange(request, self.target.authorization.as_ref()).await;
+        if outcome.as_ref().is_ok_and(|reply| reply.status.is_success()) {
+            self.connection = Some(connection);
+        } else {
+            // Another router may do better.
+            self.target.addresses.rotate_left(1);
+        }
+        outcome
     }
 
     /// Repeats a request that is safe to repeat while the node is full, restarting or without its store.
@@ -191,37 +186,5 @@ impl Client {
             }
             self.target.addresses.rotate_left(1);
         }
-    }
-}
-
-impl Connection {
-    async fn open(address: Address) -> Result<Self, Failure> {
-        let (sender, driver) = http1::handshake(TokioIo::new(address.connect().await?))
-            .await
-            .map_err(|error| Failure::Unreachable { address: address.to_string(), cause: error.to_string() })?;
-        // It ends when `sender` is dropped, and reports its errors there.
-        tokio::spawn(driver);
-        Ok(Self { address, sender, last_used: Instant::now() })
-    }
-
-    async fn exchange(
-        &mut self,
-        request: &Request,
-        authorization: Option<&HeaderValue>,
-    ) -> Result<(StatusCode, Bytes), Box<dyn Error + Send + Sync>> {
-        let (host, path) = self.address.locate(&request.path);
-        let mut head = hyper::Request::builder().method(&request.method).uri(path).header(HOST, host);
-        if !request.body.is_empty() {
-            head = head.header(CONTENT_TYPE, "application/json");
-        }
-        if let Some(value) = authorization {
-            head = head.header(AUTHORIZATION, value);
-        }
-        if let Some(key) = &request.idempotency_key {
-            head = head.header("idempotency-key", key);
-        }
-        let answer = self.sender.send_request(head.body(Full::new(request.body.clone()))?).await?;
-        let status = answer.status();
-        Ok((status, Limited::new(answer.into_body(), MAX_ANSWER_BYTES).collect().await?.to_bytes()))
     }
 }

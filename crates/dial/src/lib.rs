@@ -63,12 +63,21 @@ pub struct Remote {
 impl Remote {
     /// Trusts the certificates in `ca_file`, or without one, the system's.
     pub fn new(url: &str, ca_file: Option<&Path>) -> Result<Self, DialError> {
+        Self::allowing_plain_text(url, ca_file)?.confidential()
+    }
+
+    /// The same, but with plain http to any host. No token may be sent to it.
+    pub fn allowing_plain_text(url: &str, ca_file: Option<&Path>) -> Result<Self, DialError> {
         Self::trusting(url, || trusting(ca_file))
     }
 
     /// The same, for certificates that are in memory as PEM.
     pub fn with_authority(url: &str, pem: Option<&[u8]>) -> Result<Self, DialError> {
-        Self::trusting(url, || trusting_pem(pem.map(|pem| (Path::new("ca.crt"), pem))))
+        Self::trusting(url, || trusting_pem(pem.map(|pem| (Path::new("ca.crt"), pem))))?.confidential()
+    }
+
+    fn confidential(self) -> Result<Self, DialError> {
+        if self.tls.is_some() || self.is_loopback() { Ok(self) } else { Err(DialError::PlainText) }
     }
 
     fn trusting(url: &str, settings: impl FnOnce() -> Result<TlsSettings, DialError>) -> Result<Self, DialError> {
@@ -89,12 +98,14 @@ impl Remote {
         let tls = if url.scheme() == "https" {
             let name = ServerName::try_from(host.clone()).map_err(|_| DialError::BadUrl("has a malformed host"))?;
             Some((Arc::new(settings()?.with_no_client_auth()).into(), name))
-        } else if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback()) {
-            None
         } else {
-            return Err(DialError::PlainText);
+            None
         };
         Ok(Self { url, host, port, tls })
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
     }
 
     /// The value of the `Host` header.

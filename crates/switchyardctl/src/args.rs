@@ -9,7 +9,7 @@ use switchyard_model::{API_ADAPTER, Endpoint, MessageId, Period};
 use crate::{
     output::Format,
     target::TargetArgs,
-    verbs::{leases, plugin, queue, resources, send, tail, tokens},
+    verbs::{dead_drop, leases, plugin, queue, resources, send, tail, tokens},
 };
 
 /// A mistake on the command line that clap cannot see. Like those that it can, it exits 2.
@@ -74,6 +74,9 @@ pub(crate) enum Verb {
     /// Create, list or revoke tokens for the TCP listener
     #[command(subcommand, alias = "tokens")]
     Token(tokens::Verb),
+    /// Leave and collect deposits at a dead drop, or operate this node's
+    #[command(subcommand)]
+    Drop(dead_drop::Verb),
     /// Check an adapter program; no node is needed
     #[command(subcommand)]
     Plugin(plugin::Verb),
@@ -103,6 +106,11 @@ pub(crate) fn api_endpoint(text: &str) -> Result<Endpoint, String> {
 pub(crate) fn seconds(text: &str) -> Result<u32, String> {
     let period = text.parse::<Period>().map_err(|error| error.to_string())?.get();
     u32::try_from(period.as_secs()).ok().filter(|_| period.subsec_nanos() == 0).ok_or("use whole seconds".to_owned())
+}
+
+pub(crate) fn idempotency_key(text: &str) -> Result<String, &'static str> {
+    let is_valid = (1..=255).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic());
+    if is_valid { Ok(text.to_owned()) } else { Err("use 1 to 255 ASCII characters, with no spaces") }
 }
 
 #[cfg(test)]

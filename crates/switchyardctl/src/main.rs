@@ -1,6 +1,8 @@
-//! Switchyard's command line: a verb for each operation of the admin API. `docs/cli.md` is the manual.
+//! Switchyard's command line: a verb for each operation of the admin API and of the dead drop.
+//! `docs/cli.md` is the manual.
 
 mod args;
+mod interrupts;
 mod output;
 mod table;
 mod target;
@@ -17,7 +19,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::note(format_args!("error: {error:#}"));
-            if error.is::<Misuse>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+            ExitCode::from(if error.is::<Misuse>() { 2 } else { verbs::dead_drop::exit_code(&error).unwrap_or(1) })
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
 };
 
 use anyhow::{Context, Result};
@@ -54,10 +54,28 @@ fn yaml<T: Serialize>(value: &T) -> Result<String> {
 
 /// Prints to standard output. A reader that has seen enough, like `head`, is no failure.
 pub(crate) fn print(text: &str) -> Result<()> {
+    offer(text).map(drop)
+}
+
+/// Like [`print`], and tells whether the reader took it.
+pub(crate) fn offer(text: &str) -> Result<bool> {
+    write(escape_lines(text).as_bytes())
+}
+
+/// Like [`offer`], but a pipe or a file gets the exact bytes.
+pub(crate) fn offer_bytes(bytes: &[u8]) -> Result<bool> {
+    if !io::stdout().is_terminal() {
+        return write(bytes);
+    }
+    let text = String::from_utf8_lossy(bytes);
+    offer(&format!("{}\n", text.strip_suffix('\n').unwrap_or(&text)))
+}
+
+fn write(bytes: &[u8]) -> Result<bool> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(escape_lines(text).as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).context("cannot write to standard output"),
     }
 }
 

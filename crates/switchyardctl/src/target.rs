@@ -29,14 +29,15 @@ pub(crate) struct TargetArgs {
     /// A file with the token for --url [env: SWITCHYARD_TOKEN_FILE, or the token itself in SWITCHYARD_TOKEN]
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
-    /// The authorities to trust for --url, instead of the system's [env: SWITCHYARD_CA_FILE]
+    /// The authorities to trust for --url, instead of the system's [env: SWITCHYARD_CA_FILE]; or for a dead drop's
+    /// --store-url [env: SWITCHYARD_DROP_CA_FILE]
     #[arg(long, global = true, value_name = "FILE")]
     ca_file: Option<PathBuf>,
 }
 
 impl TargetArgs {
-    pub(crate) fn resolve(self) -> Result<Target> {
-        let (socket, url) = match (self.socket, self.url) {
+    pub(crate) fn resolve(&self) -> Result<Target> {
+        let (socket, url) = match (self.socket.clone(), self.url.clone()) {
             (None, None) => (variable("SWITCHYARD_SOCKET").map(PathBuf::from), variable("SWITCHYARD_URL")),
             flags => flags,
         };
@@ -49,15 +50,34 @@ impl TargetArgs {
         if socket.is_some() {
             return Err(misuse("both a socket and a URL are set; choose one with --socket or --url"));
         }
-        let ca_file = self.ca_file.or_else(|| variable("SWITCHYARD_CA_FILE").map(PathBuf::from));
+        let ca_file = self.ca_file.clone().or_else(|| variable("SWITCHYARD_CA_FILE").map(PathBuf::from));
         let remote = |url| match Remote::new(url, ca_file.as_deref()) {
             Ok(remote) => Ok(Address::Remote(Box::new(remote))),
             Err(error @ (DialError::BadUrl(_) | DialError::PlainText)) => Err(misuse(error)),
             Err(error) => Err(error.into()),
         };
         let addresses = urls.split(',').map(remote).collect::<Result<_>>()?;
-        Target::new(addresses, token(self.token_file)?.as_deref()).map_err(misuse)
+        Target::new(addresses, token(self.token_file.clone())?.as_deref()).map_err(misuse)
     }
+
+    /// What these flags mean to a verb that calls a public dead drop, which gets no token.
+    pub(crate) fn for_public_verb(self) -> Result<PublicTarget> {
+        if self.url.is_some() || self.token_file.is_some() {
+            return Err(misuse("--url and --token-file are for the admin API; name a dead drop with --store-url"));
+        }
+        // Whoever has set a URL for the admin API does not mean a node on this machine.
+        let socket = self.socket.or_else(|| {
+            let usual = || variable("SWITCHYARD_SOCKET").map_or_else(default_socket, PathBuf::from);
+            variable("SWITCHYARD_URL").is_none().then(usual)
+        });
+        Ok(PublicTarget { url_file: socket.map(|socket| socket.with_file_name("public.url")), ca_file: self.ca_file })
+    }
+}
+
+pub(crate) struct PublicTarget {
+    /// Where a `--dev` node on this machine says what its public listener is.
+    pub(crate) url_file: Option<PathBuf>,
+    pub(crate) ca_file: Option<PathBuf>,
 }
 
 /// The folder decides, and not the socket in it: a command for a stopped `--dev` node must not reach the real one.
@@ -74,10 +94,10 @@ fn token(token_file: Option<PathBuf>) -> Result<Option<String>> {
     })
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
 }
 
-fn misuse(message: impl fmt::Display) -> anyhow::Error {
+pub(crate) fn misuse(message: impl fmt::Display) -> anyhow::Error {
     Misuse(message.to_string()).into()
 }

@@ -1,5 +1,6 @@
 //! One module for each group of verbs, with its arguments and its tables.
 
+pub(crate) mod dead_drop;
 pub(crate) mod leases;
 mod manifests;
 mod node;
@@ -37,6 +38,7 @@ pub(crate) async fn run(Args { verb, output: format, target }: Args) -> Result<(
         Verb::Get(args) => resources::get(client()?, format, args).await,
         Verb::Delete(args) => resources::delete(client()?, format, args).await,
         Verb::Token(verb) => tokens::run(client()?, format, verb).await,
+        Verb::Drop(verb) => dead_drop::run(target, format, verb).await,
         Verb::Plugin(verb) => plugin::run(format, verb).await,
     }
 }

@@ -19,7 +19,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use uuid::Uuid;
 
 use crate::{
-    args::{api_endpoint, one_of, seconds},
+    args::{api_endpoint, idempotency_key, one_of, seconds},
     output::{self, Format},
 };
 
@@ -61,11 +61,6 @@ pub(crate) struct Args {
     /// Keep trying for this long while the node is full, restarting or without its store
     #[arg(long, value_name = "TIME", default_value = "30s")]
     retry_for: Period,
-}
-
-fn idempotency_key(text: &str) -> Result<String, &'static str> {
-    let is_valid = (1..=255).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic());
-    if is_valid { Ok(text.to_owned()) } else { Err("use 1 to 255 ASCII characters, with no spaces") }
 }
 
 impl Args {

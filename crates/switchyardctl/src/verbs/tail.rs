@@ -12,13 +12,13 @@ use switchyard_client::Client;
 use switchyard_model::{DeliveryId, Endpoint};
 use tokio::{
     io::{AsyncWriteExt, Stdout},
-    signal::unix::{Signal, SignalKind, signal},
     time::timeout,
 };
 
 use super::leases::{request, summary};
 use crate::{
     args::{api_endpoint, seconds},
+    interrupts::Interrupts,
     output::{self, Format},
 };
 
@@ -138,23 +138,5 @@ impl Tail {
             let _ = self.client.call(&request(&self.args.endpoint, "nack", &leases)?).await;
         }
         Ok(())
-    }
-}
-
-struct Interrupts {
-    interrupt: Signal,
-    terminate: Signal,
-}
-
-impl Interrupts {
-    fn new() -> io::Result<Self> {
-        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
-    }
-
-    async fn next(&mut self) {
-        tokio::select! {
-            _ = self.interrupt.recv() => {}
-            _ = self.terminate.recv() => {}
-        }
     }
 }

@@ -1,0 +1,83 @@
+//! One HTTP/1.1 connection.
+
+use std::{error::Error, time::Duration};
+
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::{
+    StatusCode,
+    body::Bytes,
+    client::conn::http1::{self, SendRequest},
+    header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderValue, RETRY_AFTER},
+};
+use hyper_util::rt::TokioIo;
+use switchyard_api::MAX_WAIT_SECS;
+use tokio::time::{Instant, timeout};
+
+use crate::{Address, Failure, Request};
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(MAX_WAIT_SECS as u64 + 60);
+const MAX_ANSWER_BYTES: usize = 256 << 20;
+/// Well short of the time after which the node closes an idle connection.
+const MAX_IDLE: Duration = Duration::from_secs(10);
+
+pub(crate) struct Connection {
+    address: Address,
+    sender: SendRequest<Full<Bytes>>,
+    last_used: Instant,
+}
+
+/// An answer of any status.
+pub(crate) struct Reply {
+    pub(crate) status: StatusCode,
+    pub(crate) retry_after: Option<Duration>,
+    pub(crate) body: Bytes,
+}
+
+impl Connection {
+    pub(crate) async fn open(address: Address) -> Result<Self, Failure> {
+        let (sender, driver) = http1::handshake(TokioIo::new(address.connect().await?))
+            .await
+            .map_err(|error| Failure::Unreachable { address: address.to_string(), cause: error.to_string() })?;
+        // It ends when `sender` is dropped, and reports its errors there.
+        tokio::spawn(driver);
+        Ok(Self { address, sender, last_used: Instant::now() })
+    }
+
+    pub(crate) async fn is_usable(&mut self) -> bool {
+        self.last_used.elapsed() < MAX_IDLE && self.sender.ready().await.is_ok()
+    }
+
+    pub(crate) async fn exchange(&mut self, request: &Request, token: Option<&HeaderValue>) -> Result<Reply, Failure> {
+        let outcome = timeout(ANSWER_TIMEOUT, self.send(request, token)).await;
+        self.last_used = Instant::now();
+        match outcome {
+            Ok(reply) => reply.map_err(|error| Failure::Unanswered(error.to_string())),
+            Err(_) => Err(Failure::Unanswered(format!("{} seconds passed", ANSWER_TIMEOUT.as_secs()))),
+        }
+    }
+
+    async fn send(
+        &mut self,
+        request: &Request,
+        authorization: Option<&HeaderValue>,
+    ) -> Result<Reply, Box<dyn Error + Send + Sync>> {
+        let (host, path) = self.address.locate(&request.path);
+        let mut head = hyper::Request::builder().method(&request.method).uri(path).header(HOST, host);
+        if !request.body.is_empty() {
+            head = head.header(CONTENT_TYPE, "application/json");
+        }
+        if let Some(value) = authorization {
+            head = head.header(AUTHORIZATION, value);
+        }
+        for (name, value) in &request.headers {
+            head = head.header(*name, value);
+        }
+        let (head, body) = self.sender.send_request(head.body(Full::new(request.body.clone()))?).await?.into_parts();
+        let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Ok(Reply {
+            status: head.status,
+            retry_after: retry_after.map(Duration::from_secs),
+            body: Limited::new(body, MAX_ANSWER_BYTES).collect().await?.to_bytes(),
+        })
+    }
+}
