@@ -1,6 +1,7 @@
 //! Measures real `switchyardd` processes beside the floor of their storage engine. `e2e/bench` runs it, and
 //! `docs/performance.md` gives the method.
 
+mod dead_drop;
 mod floor;
 mod load;
 mod measure;
@@ -9,7 +10,9 @@ mod options;
 mod postgres;
 mod process;
 mod report;
+mod runs;
 mod scenario;
+mod table;
 
 use std::{path::Path, process::ExitCode};
 
@@ -17,7 +20,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{options::Options, report::Report};
+use crate::{options::Options, scenario::Scenario};
 
 const TARGET_MISSED: u8 = 1;
 const RUN_FAILED: u8 = 2;
@@ -45,17 +48,12 @@ async fn main() -> ExitCode {
 /// Returns whether every target is met.
 async fn run(options: &Options) -> Result<bool> {
     warn_if_misleading(&options.dir)?;
+    if options.scenarios.contains(&Scenario::DeadDrop) {
+        dead_drop::check(options)?;
+    }
     let mut all_met = true;
     for &scenario in &options.scenarios {
-        let mut report = Report::new(scenario.title());
-        for number in 1..=options.runs {
-            let label = format!("{}, run {number} of {}", scenario.title(), options.runs);
-            let run = scenario.run(options).await.context(label.clone())?;
-            eprintln!("{label}: {run}");
-            report.add(run);
-        }
-        println!("\n{report}");
-        all_met &= report.targets().iter().all(|target| target.met);
+        all_met &= scenario.measure(options).await?;
     }
     Ok(all_met)
 }

@@ -54,7 +54,7 @@ fn cpu_times(groups: &[ProcessGroup]) -> Result<Vec<(&'static str, Duration)>> {
 }
 
 /// By nearest rank.
-fn percentile(sorted: &[Duration], percent: usize) -> Option<Duration> {
+pub(crate) fn percentile(sorted: &[Duration], percent: usize) -> Option<Duration> {
     sorted.get((sorted.len() * percent).div_ceil(100).checked_sub(1)?).copied()
 }
 

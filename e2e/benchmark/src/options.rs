@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, value_parser};
 use url::Url;
 
-use crate::scenario::Scenario;
+use crate::{process::ProcessGroup, scenario::Scenario};
 
 /// Measures Switchyard beside the floor of its storage engine.
 ///
@@ -19,12 +19,12 @@ use crate::scenario::Scenario;
 #[command(bin_name = "e2e/bench")]
 pub(crate) struct Options {
     /// What to measure
-    #[arg(value_name = "SCENARIO", default_values = ["sqlite", "cluster"])]
+    #[arg(value_name = "SCENARIO", default_values = ["sqlite", "cluster", "deaddrop"])]
     pub scenarios: Vec<Scenario>,
     /// Runs of each scenario; the report gives their median
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     pub runs: u32,
-    /// Messages of the saturating load, and of the floor in batches
+    /// Messages or deposits of the saturating load, and of the floor that it is compared with
     #[arg(long, default_value_t = 100_000, value_parser = value_parser!(u64).range(1..))]
     pub messages: u64,
     /// Messages of the paced load, and of the floor one at a time
@@ -36,6 +36,9 @@ pub(crate) struct Options {
     /// The most messages that the saturating load keeps between send and settlement
     #[arg(long, default_value_t = 4096, value_parser = value_parser!(u64).range(1..))]
     pub in_flight: u64,
+    /// Deposits in the large store that is collected from: at least 1000 for each run, or 0 for no collects
+    #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u32).range(..=100_000_000))]
+    pub stored: u32,
     /// Measure the engines alone
     #[arg(long)]
     pub floor_only: bool,
@@ -46,7 +49,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "PATH")]
     switchyardd: Option<PathBuf>,
     #[command(flatten)]
-    pub servers: Option<Servers>,
+    servers: Option<Servers>,
 }
 
 /// The private servers that `e2e/bench` has started.
@@ -57,14 +60,28 @@ pub(crate) struct Servers {
     #[arg(long, hide = true, required = false, env = "SWITCHYARD_TEST_DATABASE_URL")]
     pub database_url: Url,
     #[arg(long, hide = true, required = false, env = "SWITCHYARD_TEST_POSTGRES_PID")]
-    pub postgres_pid: u32,
+    postgres_pid: u32,
     #[arg(long, hide = true, required = false, env = "SWITCHYARD_TEST_NATS_URL")]
     pub nats_url: Url,
     #[arg(long, hide = true, required = false, env = "SWITCHYARD_TEST_NATS_PID")]
-    pub nats_pid: u32,
+    nats_pid: u32,
+}
+
+impl Servers {
+    pub(crate) fn postgres(&self) -> ProcessGroup {
+        ProcessGroup { name: "postgres", pid: self.postgres_pid }
+    }
+
+    pub(crate) fn nats(&self) -> ProcessGroup {
+        ProcessGroup { name: "nats", pid: self.nats_pid }
+    }
 }
 
 impl Options {
+    pub(crate) fn servers(&self) -> Result<&Servers> {
+        self.servers.as_ref().context("this scenario needs the servers that e2e/bench starts")
+    }
+
     pub(crate) fn time_limit(&self) -> Duration {
         Duration::from_secs(self.max_seconds)
     }

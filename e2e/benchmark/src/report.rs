@@ -1,12 +1,13 @@
 //! A scenario's runs as tables of medians, and the verdict on its targets.
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
 use crate::{
     floor::BATCH,
     measure::{Measurement, median},
     node::{NodeFigures, PACED_RATE, Phase},
     scenario::Run,
+    table::{Row, Target, cell, millis, write_cpu, write_line},
 };
 
 /// Of the floor in batches, for the saturated node.
@@ -14,24 +15,9 @@ const MIN_THROUGHPUT_RATIO: f64 = 1.0 / 3.0;
 /// Of the floor's median one at a time, for the paced node's median.
 const MAX_LATENCY_RATIO: f64 = 5.0;
 
-const LABEL_WIDTH: usize = 26;
-const COLUMN_WIDTH: usize = 13;
-
 pub(crate) struct Report {
     title: &'static str,
     runs: Vec<Run>,
-}
-
-pub(crate) struct Target {
-    pub met: bool,
-    finding: String,
-}
-
-/// One kind of work, over all runs.
-struct Row<'a> {
-    label: String,
-    measurements: Vec<&'a Measurement>,
-    store_reads: Option<f64>,
 }
 
 impl Report {
@@ -72,15 +58,11 @@ impl Report {
     }
 
     fn rows(&self) -> [Row<'_>; 4] {
-        let floor = |label, pick: fn(&Run) -> &Measurement| Row {
-            label,
-            measurements: self.runs.iter().map(pick).collect(),
-            store_reads: None,
-        };
+        let floor =
+            |label, pick: fn(&Run) -> &Measurement| Row { label, measurements: self.runs.iter().map(pick).collect() };
         let node = |label, pick: fn(&NodeFigures) -> &Phase| Row {
             label,
             measurements: self.nodes().map(|node| &pick(node).measurement).collect(),
-            store_reads: Some(median(self.nodes().map(|node| pick(node).store_reads as f64))),
         };
         [
             floor("floor, one at a time".to_owned(), |run| &run.floor.one_at_a_time),
@@ -88,6 +70,12 @@ impl Report {
             node(format!("node, paced at {PACED_RATE}/s"), |node| &node.paced),
             node("node, saturated".to_owned(), |node| &node.saturated),
         ]
+    }
+
+    /// For each of the rows.
+    fn store_reads(&self) -> [Option<f64>; 4] {
+        let of = |pick: fn(&NodeFigures) -> &Phase| median(self.nodes().map(|node| pick(node).store_reads as f64));
+        [None, None, Some(of(|node| &node.paced)), Some(of(|node| &node.saturated))]
     }
 
     /// Each router's highest over all runs.
@@ -101,73 +89,29 @@ impl Report {
     }
 }
 
-impl Row<'_> {
-    fn median(&self, figure: impl Fn(&Measurement) -> f64) -> f64 {
-        median(self.measurements.iter().map(|measurement| figure(measurement)))
-    }
-
-    fn speed_cells(&self) -> [String; 5] {
-        [
-            cell(Some(self.median(|run| run.messages as f64)), 0),
-            cell(Some(self.median(Measurement::rate)), 0),
-            cell(Some(self.median(|run| millis(run.p50))), 2),
-            cell(Some(self.median(|run| millis(run.p99))), 2),
-            cell(self.store_reads, 0),
-        ]
-    }
-
-    fn cpu_cell(&self, group: &str) -> String {
-        let micros: Option<Vec<_>> =
-            self.measurements.iter().map(|run| Some(run.cpu_per_message(group)?.as_secs_f64() * 1e6)).collect();
-        cell(micros.map(median), 1)
-    }
-}
-
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows: Vec<_> = self.rows().into_iter().filter(|row| !row.measurements.is_empty()).collect();
         writeln!(f, "{}: median of {} run(s)\n", self.title, self.runs.len())?;
         write_line(f, "", ["messages", "messages/s", "p50 ms", "p99 ms", "store reads"])?;
-        for row in &rows {
-            write_line(f, &row.label, row.speed_cells())?;
+        for (row, store_reads) in rows.iter().zip(self.store_reads()) {
+            write_line(f, &row.label, row.speed_cells().into_iter().chain([cell(store_reads, 0)]))?;
         }
-
-        // The last row involves every process group.
-        let last = rows.last().and_then(|row| row.measurements.first());
-        let groups: Vec<_> = last.iter().flat_map(|run| &run.cpu).map(|&(name, _)| name).collect();
         writeln!(f)?;
-        write_line(f, "CPU µs per message", &groups)?;
-        for row in &rows {
-            write_line(f, &row.label, groups.iter().map(|group| row.cpu_cell(group)))?;
-        }
+        write_cpu(f, "CPU µs per message", &rows)?;
 
         if self.nodes().next().is_some() {
             writeln!(f)?;
         }
         self.write_peak_memory(f)?;
-        for target in self.targets() {
-            writeln!(f, "{}: {}", if target.met { "met" } else { "MISSED" }, target.finding)?;
-        }
-        Ok(())
+        self.targets().iter().try_for_each(|target| writeln!(f, "{target}"))
     }
-}
-
-fn write_line(f: &mut fmt::Formatter<'_>, label: &str, cells: impl IntoIterator<Item: fmt::Display>) -> fmt::Result {
-    write!(f, "{label:LABEL_WIDTH$}")?;
-    cells.into_iter().try_for_each(|cell| write!(f, "{cell:>COLUMN_WIDTH$}"))?;
-    writeln!(f)
-}
-
-fn cell(value: Option<f64>, decimals: usize) -> String {
-    value.map_or_else(|| "-".to_owned(), |value| format!("{value:.decimals$}"))
-}
-
-fn millis(duration: Duration) -> f64 {
-    duration.as_secs_f64() * 1e3
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::floor::Floor;
 

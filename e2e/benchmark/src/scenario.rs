@@ -5,11 +5,13 @@ use std::{fmt, path::Path};
 use anyhow::{Context, Result};
 
 use crate::{
+    dead_drop,
     floor::{self, Floor},
     node::{Deployment, NodeFigures},
     options::Options,
     postgres::with_database,
-    process::ProcessGroup,
+    report::Report,
+    runs::each_run,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -18,6 +20,9 @@ pub(crate) enum Scenario {
     Sqlite,
     /// Two routers on Postgres and JetStream, with the source on one and the sink on the other
     Cluster,
+    /// Deposits into the dead drop on Postgres, and collects from a small and a large one on each engine
+    #[value(name = "deaddrop")]
+    DeadDrop,
 }
 
 #[derive(Debug, Clone)]
@@ -28,21 +33,27 @@ pub(crate) struct Run {
 }
 
 impl Scenario {
-    pub(crate) fn title(self) -> &'static str {
+    /// Prints its report, and returns whether every target is met.
+    pub(crate) async fn measure(self, options: &Options) -> Result<bool> {
         match self {
-            Self::Sqlite => "One node on SQLite",
-            Self::Cluster => "Two routers on Postgres and JetStream",
+            Self::Sqlite => routing("One node on SQLite", sqlite, options).await,
+            Self::Cluster => routing("Two routers on Postgres and JetStream", cluster, options).await,
+            Self::DeadDrop => dead_drop::measure(options).await,
         }
     }
+}
 
-    /// One run, from empty stores.
-    pub(crate) async fn run(self, options: &Options) -> Result<Run> {
-        let dir = tempfile::tempdir_in(&options.dir)?;
-        match self {
-            Self::Sqlite => sqlite(dir.path(), options).await,
-            Self::Cluster => cluster(dir.path(), options).await,
-        }
+async fn routing(
+    title: &'static str,
+    run: impl AsyncFn(&Path, &Options) -> Result<Run>,
+    options: &Options,
+) -> Result<bool> {
+    let mut report = Report::new(title);
+    for run in each_run(title, options, async |dir| run(dir, options).await).await? {
+        report.add(run);
     }
+    println!("\n{report}");
+    Ok(report.targets().iter().all(|target| target.met))
 }
 
 async fn sqlite(dir: &Path, options: &Options) -> Result<Run> {
@@ -56,9 +67,8 @@ async fn sqlite(dir: &Path, options: &Options) -> Result<Run> {
 }
 
 async fn cluster(dir: &Path, options: &Options) -> Result<Run> {
-    let servers = options.servers.as_ref().context("this scenario needs the servers that e2e/bench starts")?;
-    let postgres = ProcessGroup { name: "postgres", pid: servers.postgres_pid };
-    let nats = ProcessGroup { name: "nats", pid: servers.nats_pid };
+    let servers = options.servers()?;
+    let (postgres, nats) = (servers.postgres(), servers.nats());
 
     let floor = with_database(&servers.database_url, async |database| {
         floor::measure(floor::Postgres::create(database).await?, &[postgres], options).await.context("the floor")

@@ -10,13 +10,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use switchyard_api::{ConveyorState, QueueCounts, Status};
+use serde_json::{Value, json};
+use switchyard_api::QueueCounts;
 use switchyard_model::QueueState;
 use url::Url;
 
-use self::router::Router;
+pub(crate) use self::router::Router;
 use crate::{
-    load::{Load, Pace, SINK, SOURCE},
+    load::{ENDPOINT, Load, Pace, SINK, SOURCE},
     measure::Measurement,
     options::Options,
     process::ProcessGroup,
@@ -51,7 +52,7 @@ pub(crate) struct Deployment {
 
 impl Deployment {
     pub(crate) async fn lone(program: &Path, dir: &Path) -> Result<Self> {
-        Ok(Self { ingress: Router::start(program, dir, "node", &[]).await?, egress: None })
+        Ok(Self { ingress: Router::start(program, dir, "node", one_route(), &[]).await?, egress: None })
     }
 
     pub(crate) async fn cluster(program: &Path, dir: &Path, database: &Url, nats: &Url) -> Result<Self> {
@@ -64,17 +65,10 @@ impl Deployment {
             OsStr::new("--keys-dir"),
             keys.as_os_str(),
         ];
-        let ingress = Router::start(program, dir, "ingress", &args).await?;
-        let egress = Router::start(program, dir, "egress", &args).await?;
-        for router in [&ingress, &egress] {
-            eventually(async || {
-                let status: Status = router.admin.json("/v1/status").await?;
-                ensure!(status.conveyor == ConveyorState::Connected, "{} has not reached NATS", status.router);
-                ensure!(status.routers.len() == 2, "{} sees {} routers", status.router, status.routers.len());
-                Ok(())
-            })
-            .await?;
-        }
+        let ingress = Router::start(program, dir, "ingress", one_route(), &args).await?;
+        let egress = Router::start(program, dir, "egress", one_route(), &args).await?;
+        ingress.joined(2).await?;
+        egress.joined(2).await?;
         Ok(Self { ingress, egress: Some(egress) })
     }
 
@@ -142,8 +136,20 @@ impl Deployment {
     }
 }
 
+/// Default settings, and a route from the source to the sink.
+fn one_route() -> Value {
+    json!({
+        "plugins": {SOURCE: {"enabled": true}, SINK: {"enabled": true}},
+        "routes": [{
+            "name": "bench",
+            "sources": [format!("{SOURCE}:{ENDPOINT}")],
+            "destinations": [format!("{SINK}:{ENDPOINT}")],
+        }],
+    })
+}
+
 /// Repeats `check` until it passes, or gives up with its last error.
-async fn eventually<T>(check: impl AsyncFn() -> Result<T>) -> Result<T> {
+pub(crate) async fn eventually<T>(check: impl AsyncFn() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + Duration::from_secs(30);
     loop {
         match check().await {

@@ -10,41 +10,37 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
+use serde_json::{Value, json};
+use switchyard_api::{ConveyorState, Status};
 use tokio::{
     process::{Child, Command},
     time::timeout,
 };
 
 use super::{admin::Admin, eventually};
-use crate::{
-    load::{ENDPOINT, SINK, SOURCE},
-    process::ProcessGroup,
-};
+use crate::process::ProcessGroup;
 
 const STOP_DEADLINE: Duration = Duration::from_secs(30);
 
-pub(super) struct Router {
-    pub admin: Admin,
+pub(crate) struct Router {
+    pub(super) admin: Admin,
     pub process: ProcessGroup,
     data_dir: PathBuf,
     child: Child,
 }
 
 impl Router {
-    /// Starts a router with default settings and one route, from the source to the sink. Returns once it is ready.
-    pub(super) async fn start(program: &Path, dir: &Path, name: &'static str, args: &[&OsStr]) -> Result<Self> {
+    /// `config` is a `relayfabric.yaml` without its `node`. Returns once the router is ready.
+    pub(crate) async fn start(
+        program: &Path,
+        dir: &Path,
+        name: &'static str,
+        mut config: Value,
+        args: &[&OsStr],
+    ) -> Result<Self> {
         let data_dir = dir.join(name);
         let config_file = data_dir.with_extension("yaml");
-        let config = json!({
-            "node": {"name": "bench", "data_dir": data_dir},
-            "plugins": {SOURCE: {"enabled": true}, SINK: {"enabled": true}},
-            "routes": [{
-                "name": "bench",
-                "sources": [format!("{SOURCE}:{ENDPOINT}")],
-                "destinations": [format!("{SINK}:{ENDPOINT}")],
-            }],
-        });
+        config["node"] = json!({"name": "bench", "data_dir": data_dir});
         fs::write(&config_file, config.to_string())?;
 
         // An inherited SWITCHYARD_* variable would change what is measured, or point at a real database.
@@ -70,11 +66,22 @@ impl Router {
         Ok(Self { admin, process, data_dir, child })
     }
 
+    /// Waits until it has reached NATS, and sees a cluster of so many routers.
+    pub(crate) async fn joined(&self, routers: usize) -> Result<()> {
+        eventually(async || {
+            let status: Status = self.admin.json("/v1/status").await?;
+            ensure!(status.conveyor == ConveyorState::Connected, "{} has not reached NATS", status.router);
+            ensure!(status.routers.len() == routers, "{} sees {} routers", status.router, status.routers.len());
+            Ok(())
+        })
+        .await
+    }
+
     pub(super) fn plugin_socket(&self, plugin: &str) -> PathBuf {
         self.data_dir.join(format!("plugins.d/{plugin}.sock"))
     }
 
-    pub(super) async fn stop(mut self) -> Result<()> {
+    pub(crate) async fn stop(mut self) -> Result<()> {
         let name = self.process.name;
         let pid = Pid::from_raw(self.process.pid.try_into()?).context("the router has no process id")?;
         kill_process(pid, Signal::TERM)?;
