@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import REPOSITORY, adapter, built, manifests, route, run
+from harness import REPOSITORY, adapter, built, dead_drop, manifests, route, run
 from suites.support import config, plain
 
 MANUAL = (REPOSITORY / "docs/configuration.md").read_text()
@@ -116,9 +116,9 @@ def test_every_example_loads_without_a_warning(path):
 def test_the_manuals_examples_load_with_no_warning_but_for_a_pod(tmp_path):
     blocks = re.findall(r"(?s)```yaml\n(.*?)```", MANUAL)
 
-    manifest, with_a_pod, relayfabric = (check(write(tmp_path, "a.yaml", block)) for block in blocks)
+    manifest, with_a_pod, service, relayfabric = (check(write(tmp_path, "a.yaml", block)) for block in blocks)
 
-    assert (manifest.stderr, relayfabric.stderr) == ("", "")
+    assert (manifest.stderr, service.stderr, relayfabric.stderr) == ("", "", "")
     (warning,) = with_a_pod.stderr.splitlines()
     assert with_a_pod.returncode == 0 and "no effect outside Kubernetes" in warning
 
@@ -129,6 +129,7 @@ def test_the_manual_names_every_key_that_the_loader_knows(tmp_path):
     limits = dict.fromkeys(["per_sender", "per_route", "per_destination", "global"], unknown)
     settings = dict.fromkeys(sections, unknown) | {"limits": limits, "plugins": {"a": {}}, "transports": {"a": unknown}}
     resources = route("r", ["a:in"], ["a:out"], render=unknown, **unknown), adapter("b", retry=unknown, **unknown)
+    resources += (dead_drop(perSource=[unknown], **unknown),)
 
     done = check(write(tmp_path, "a.yaml", manifests(settings | unknown, *resources)))
 

@@ -1,6 +1,7 @@
 """The examples do what their comments say. The routing suite runs mqtt-bridge.yaml, with the README."""
 
-from harness import REPOSITORY
+from harness import REPOSITORY, DropClient, Key, wait_for
+from harness.drop import payload
 from suites.support import wait_health
 
 
@@ -48,3 +49,15 @@ def test_own_plugin_carries_short_messages_both_ways(lab):
     node.ctl("send", "api:operator", "x" * 500)
 
     assert node.api.receive("log", 1)[0]["body"].endswith("x" * 100 + "…")
+
+
+def test_dead_drop_seals_reports_to_a_key(lab):
+    key, test_key = Key(), "d75a980182b10ab7d54bfed3c964073a0ee172f3daa62325af021a68f707511a"
+    node = lab.node(example("dead-drop.yaml", {test_key: key.public}), public=True)
+    drop = DropClient([node.public])
+
+    node.ctl("send", "api:reports", "all quiet")
+
+    wait_for(lambda: drop.ask("collect", key).status == 200, what="the report")
+    (report,) = drop.collect(key)
+    assert b"all quiet" in key.unseal(payload(report))

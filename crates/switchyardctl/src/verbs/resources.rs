@@ -164,7 +164,12 @@ fn table(items: &[OwnedResource]) -> String {
                 _ if *owner == Owner::Kubernetes && adapter.spec.pod.is_some() => "runs in its own image".to_owned(),
                 (None, None) => "attaches by itself".to_owned(),
             },
-            Resource::PublicService(service) => service.spec.r#type.clone(),
+            Resource::PublicService(service) => {
+                match service.spec.dead_drop.as_ref().and_then(|given| given.url.as_ref()) {
+                    Some(url) => format!("{} at {}", service.spec.r#type, url.trim()),
+                    None => service.spec.r#type.clone(),
+                }
+            }
         };
         table.row([&resource.kind(), &resource.name(), owner, &summary]);
         warnings.iter().for_each(output::warn);
