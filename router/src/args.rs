@@ -26,7 +26,7 @@ pub(crate) struct Args {
     /// Check the configuration and exit
     #[arg(long)]
     pub(crate) check_config: bool,
-    /// Run a node in ./.switchyard, on loopback, with a starter route
+    /// Run a node in ./.switchyard, on loopback, with a starter route and a dead drop
     #[arg(long)]
     pub(crate) dev: bool,
     /// Stay in the foreground, as the node always does
@@ -76,7 +76,7 @@ pub(crate) struct Args {
     metrics_listen: Option<SocketAddr>,
     /// Serves the public services over plain HTTP; with none, only /healthz
     #[arg(long, env = "SWITCHYARD_PUBLIC_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
-    public_listen: Option<SocketAddr>,
+    pub(crate) public_listen: Option<SocketAddr>,
     /// The admin listener's certificate chain, as PEM
     #[arg(long, env = "SWITCHYARD_TLS_CERT", requires_all = ["tls_key", "listen"], value_name = "FILE")]
     #[arg(help_heading = "Listeners")]

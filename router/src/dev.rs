@@ -27,8 +27,10 @@ spec:
 
 /// Fills in what `args` leaves open, and writes the files that it then names. Files that exist are kept.
 pub(crate) fn prepare(args: &mut Args) -> Result<()> {
-    let listen = *args.listen.get_or_insert((Ipv4Addr::LOCALHOST, 0).into());
-    ensure!(listen.ip().is_loopback(), "--dev listens only on loopback, and --listen is {listen}");
+    for (flag, address) in [("--listen", &mut args.listen), ("--public-listen", &mut args.public_listen)] {
+        let address = *address.get_or_insert((Ipv4Addr::LOCALHOST, 0).into());
+        ensure!(address.ip().is_loopback(), "--dev listens only on loopback, and {flag} is {address}");
+    }
     let dir = args.data_dir.get_or_insert(DATA_DIR.into()).clone();
     create_private_dir(&dir)?;
     args.config.insert(0, write_once(dir.join("starter.yaml"), STARTER)?);
@@ -49,7 +51,14 @@ fn write_once(path: PathBuf, text: &str) -> Result<PathBuf> {
     }
 }
 
-pub(crate) fn welcome(args: &Args, admin: SocketAddr) -> String {
+/// Leaves the dead drop's address where `switchyardctl drop` looks for it.
+pub(crate) fn publish_url(data_dir: &Path, public: SocketAddr) {
+    if let Err(error) = std::fs::write(data_dir.join("public.url"), format!("http://{public}\n")) {
+        tracing::warn!(%error, "cannot write public.url; give `switchyardctl drop` its --store-url");
+    }
+}
+
+pub(crate) fn welcome(args: &Args, admin: SocketAddr, public: SocketAddr) -> String {
     let socket = args.data_dir.as_deref().filter(|dir| *dir != Path::new(DATA_DIR)).map(|dir| dir.join("admin.sock"));
     let ctl = ctl() + &socket.map(|socket| format!(" --socket {}", quoted(&socket))).unwrap_or_default();
     let token = args.admin_token_file.as_deref().map_or("SWITCHYARD_ADMIN_TOKEN".to_owned(), quoted);
@@ -60,7 +69,8 @@ Switchyard is running. In another terminal, in this folder, send a message and w
   {ctl} send api:hello 'Hello, Switchyard'
   {ctl} tail api:inbox
 
-The admin API is at http://{admin}, and its token is in {token}. Ctrl-C stops the node.
+The admin API is at http://{admin}, and its token is in {token}.
+The dead drop is at http://{public}, where a page explains it. Ctrl-C stops the node.
 "
     )
 }

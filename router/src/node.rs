@@ -11,10 +11,11 @@ use std::{
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use switchyard_dead_drop::DeadDrop;
 use switchyard_engine::{Bus, Engine, Founded, Options};
 use switchyard_http::{Api, Server};
 use switchyard_jetstream::JetStream;
-use switchyard_model::LocalConfig;
+use switchyard_model::{DropTerms, LocalConfig};
 use switchyard_plugin_host::PluginHost;
 use switchyard_store::{OpenError, Store};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -46,14 +47,25 @@ pub(crate) async fn run(args: Args, config_paths: Vec<PathBuf>, config: LocalCon
         }
     };
     let plugins = PluginHost::start(engine.clone(), data_dir.clone());
-    let admin = server.admin_addr();
-    let [listen, metrics] = [admin, server.metrics_addr()].map(|address| address.map(tracing::field::display));
-    tracing::info!(router = engine.router_id(), data_dir = %data_dir.display(), listen, metrics, "ready");
-    if let Some(admin) = admin.filter(|_| args.dev) {
-        let _nobody_reads = writeln!(std::io::stdout(), "{}", dev::welcome(&args, admin));
+    let drop = DeadDrop::start(engine.clone(), args.dev.then(DropTerms::default));
+    let addresses = [server.admin_addr(), server.metrics_addr(), server.public_addr()];
+    let [listen, metrics, public] = addresses.map(|address| address.map(tracing::field::display));
+    if public.is_none() {
+        engine.spawn(warn_of_unreachable_drop(engine.clone()));
+    }
+    tracing::info!(router = engine.router_id(), data_dir = %data_dir.display(), listen, metrics, public, "ready");
+    if let ([Some(admin), _, Some(public)], true) = (addresses, args.dev) {
+        dev::publish_url(&data_dir, public);
+        let _nobody_reads = writeln!(std::io::stdout(), "{}", dev::welcome(&args, admin, public));
     }
 
-    let api = Api { engine: engine.clone(), plugins: plugins.clone(), config_paths: config_paths.clone(), admin_token };
+    let api = Api {
+        engine: engine.clone(),
+        plugins: plugins.clone(),
+        drop: drop.clone(),
+        config_paths: config_paths.clone(),
+        admin_token,
+    };
     let stop_serving = CancellationToken::new();
     let serving = tokio::spawn(server.run(api, stop_serving.clone()));
     let reloads = async {
@@ -69,7 +81,7 @@ pub(crate) async fn run(args: Args, config_paths: Vec<PathBuf>, config: LocalCon
     tracing::info!("draining; a second signal stops the node at once");
     let drain = async {
         engine.begin_drain();
-        plugins.stop().await;
+        tokio::join!(plugins.stop(), drop.drained());
         stop_serving.cancel();
         let _ended = serving.await;
         engine.stop().await;
@@ -79,6 +91,12 @@ pub(crate) async fn run(args: Args, config_paths: Vec<PathBuf>, config: LocalCon
         () = stops.next() => tracing::warn!("stopped without draining; what was in flight will be sent again"),
     }
     Ok(())
+}
+
+async fn warn_of_unreachable_drop(engine: Engine) {
+    if engine.watch_served().wait_for(|served| served.dead_drop().is_some()).await.is_ok() {
+        tracing::warn!("there is a dead drop, and this router has no public listener; set --public-listen to serve it");
+    }
 }
 
 async fn reload(engine: &Engine, config_paths: &[PathBuf]) {

@@ -169,7 +169,7 @@ impl Engine {
     }
 
     /// How often to look in the store for work that nobody announced.
-    pub(crate) fn sweep_interval(&self) -> std::time::Duration {
+    pub fn sweep_interval(&self) -> std::time::Duration {
         std::time::Duration::from_millis(if self.conveyor_state() == ConveyorState::Polling { 200 } else { 1000 })
     }
 }

@@ -30,23 +30,39 @@ pub(crate) fn start(engine: &Engine) {
     engine.spawn(engine.clone().take_notices());
 }
 
+/// Logs when a repeated task begins to fail and when it recovers, and not each time.
+pub struct Chore {
+    name: &'static str,
+    failing: bool,
+}
+
+impl Chore {
+    /// `name` follows "cannot".
+    pub fn new(name: &'static str) -> Self {
+        Self { name, failing: false }
+    }
+
+    pub fn report<T>(&mut self, outcome: &std::result::Result<T, impl std::fmt::Display>) {
+        match outcome {
+            Err(error) if !self.failing => tracing::warn!(%error, "cannot {}", self.name),
+            Ok(_) if self.failing => tracing::info!("can {} again", self.name),
+            _ => {}
+        }
+        self.failing = outcome.is_err();
+    }
+}
+
 async fn repeat<F: Future<Output = Result<()>>>(
     engine: Engine,
     chore: &'static str,
     bell: fn(&Engine) -> Option<&Notify>,
     round: fn(Engine) -> F,
 ) {
-    let mut failing = false;
+    let mut chore = Chore::new(chore);
     loop {
-        let outcome = round(engine.clone()).await;
-        match &outcome {
-            Err(error) if !failing => tracing::warn!(%error, "cannot {chore}"),
-            Ok(()) if failing => tracing::info!("can {chore} again"),
-            _ => {}
-        }
-        failing = outcome.is_err();
+        chore.report(&round(engine.clone()).await);
         sleep(BREATHER).await;
-        let rest = if failing { INTERVAL / 4 } else { INTERVAL - BREATHER };
+        let rest = if chore.failing { INTERVAL / 4 } else { INTERVAL - BREATHER };
         match bell(&engine) {
             Some(bell) => drop(timeout(rest, bell.notified()).await),
             None => sleep(rest).await,

@@ -21,6 +21,7 @@ mod janitor;
 mod lane;
 mod metrics;
 mod room;
+mod services;
 mod startup;
 
 use std::{
@@ -43,6 +44,7 @@ pub use crate::{
     dispatch::Dispatch,
     error::{Error, Result},
     intake::{Incoming, Prepared, Refused},
+    janitor::Chore,
     lane::{Answer, Lane, LaneEvent, LaneHandle, Link, Outcome},
     room::Reservation,
     startup::{Founded, StartError, found},
@@ -139,12 +141,13 @@ impl Engine {
         let _abandoned = tokio::time::timeout(Duration::from_secs(3), leave).await;
     }
 
-    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+    /// Runs `task` until the engine stops.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.stopped.clone().run_until_cancelled_owned(task));
     }
 }
 
 /// No lock here guards an invariant that spans a call that could panic, so a poisoned one is still good.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -115,7 +115,7 @@ impl Metrics {
 
 impl Engine {
     /// Every metric as OpenMetrics text. It never waits for the store: gauges are up to a second old.
-    pub fn metrics(&self) -> String {
+    pub fn metrics(&self, services: &[&Registry]) -> String {
         let served = self.served();
         for route in lock(&self.metrics.counted_routes).extract_if(|route| served.routes.get(route).is_none()) {
             self.metrics.by_route.remove(&[label("route", &route)]);
@@ -141,8 +141,10 @@ impl Engine {
         add::<Gauge>(&mut gauges, "conveyor_up", "Whether hand-offs reach other routers").set(conveying.into());
 
         let mut page = String::new();
-        let _infallible =
-            text::encode_registry(&mut page, &self.metrics.registry).and_then(|()| text::encode(&mut page, &gauges));
+        let mut counters = [&self.metrics.registry].into_iter().chain(services.iter().copied());
+        let _infallible = counters
+            .try_for_each(|registry| text::encode_registry(&mut page, registry))
+            .and_then(|()| text::encode(&mut page, &gauges));
         page
     }
 }

@@ -59,13 +59,13 @@ impl FromRequestParts<Context> for Caller {
         let (principal, stored_token) = match (slot.peer, bearer(&parts.headers)) {
             (Peer::Owner, _) => (Principal::Admin, None),
             (Peer::OtherUser, _) => return Err(forbidden("only the node's own user and root may use its socket")),
-            (Peer::Network, None) => {
+            (Peer::Network(_), None) => {
                 return Err(unauthorized(
                     "this listener needs `Authorization: Bearer TOKEN`; `switchyardctl token create` makes a token",
                 ));
             }
-            (Peer::Network, Some(token)) if is_configured(token) => (Principal::Admin, None),
-            (Peer::Network, Some(token)) => (look_up(context, token).await?, Some(token.to_owned())),
+            (Peer::Network(_), Some(token)) if is_configured(token) => (Principal::Admin, None),
+            (Peer::Network(_), Some(token)) => (look_up(context, token).await?, Some(token.to_owned())),
         };
         Ok(Self { principal, stored_token, slot: slot.clone() })
     }

@@ -31,9 +31,14 @@ impl Budget {
 
     /// An answer that counts against the budget until the client has taken it or has gone.
     pub(crate) fn hold(&self, answer: Vec<u8>) -> Bytes {
+        self.hold_with(answer, ())
+    }
+
+    /// The same, and `guard` is kept as long.
+    pub(crate) fn hold_with(&self, answer: Vec<u8>, guard: impl Send + 'static) -> Bytes {
         let mut charge = self.charge();
         charge.add(answer.len());
-        Bytes::from_owner(Held { answer, _charge: charge })
+        Bytes::from_owner(Held { answer, _guards: (charge, guard) })
     }
 }
 
@@ -57,12 +62,12 @@ impl Drop for Charge {
     }
 }
 
-struct Held {
+struct Held<G> {
     answer: Vec<u8>,
-    _charge: Charge,
+    _guards: (Charge, G),
 }
 
-impl AsRef<[u8]> for Held {
+impl<G> AsRef<[u8]> for Held<G> {
     fn as_ref(&self) -> &[u8] {
         &self.answer
     }

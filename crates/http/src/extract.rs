@@ -73,13 +73,19 @@ impl<const LIMIT: usize> FromRequest<Context> for Upload<LIMIT> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, context: &Context) -> Result<Self> {
+        Self::read(request, context, LIMIT).await
+    }
+}
+
+impl<const LIMIT: usize> Upload<LIMIT> {
+    async fn read(request: Request, context: &Context, limit: usize) -> Result<Self> {
         if request.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
             let detail = "a body may not be compressed; send it without Content-Encoding";
             return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "BAD_REQUEST", detail));
         }
-        let too_large = || Problem::too_large(format!("the body is over this operation's limit of {LIMIT} bytes"));
+        let too_large = || Problem::too_large(format!("the body is over this operation's limit of {limit} bytes"));
         let mut body = request.into_body();
-        if body.size_hint().lower() > LIMIT as u64 {
+        if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }
         let (mut bytes, mut charge, started) = (Vec::new(), context.uploads.charge(), Instant::now());
@@ -91,21 +97,19 @@ impl<const LIMIT: usize> FromRequest<Context> for Upload<LIMIT> {
                 Some(Ok(frame)) => frame.into_data().unwrap_or_default(),
                 Some(Err(_)) => return Err(Problem::bad_request("the body is cut short or badly chunked")),
             };
-            if bytes.len() + data.len() > LIMIT {
+            if bytes.len() + data.len() > limit {
                 return Err(too_large());
             }
             spend(&mut charge, data.len())?;
             // Growing by steps would leave as much freed memory behind as the budget counts. Untouched pages cost none.
             if bytes.len() > FREE_BYTES {
-                let rest = body.size_hint().exact().map_or(LIMIT - bytes.len(), |left| data.len() + left as usize);
+                let rest = body.size_hint().exact().map_or(limit - bytes.len(), |left| data.len() + left as usize);
                 bytes.try_reserve_exact(rest).map_err(|_| too_large())?;
             }
             bytes.extend_from_slice(&data);
         }
     }
-}
 
-impl<const LIMIT: usize> Upload<LIMIT> {
     pub(crate) fn is_array(&self) -> bool {
         json::trimmed(&self.bytes).starts_with(b"[")
     }
@@ -130,7 +134,14 @@ impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> FromRequest<Conte
     type Rejection = Problem;
 
     async fn from_request(request: Request, context: &Context) -> Result<Self> {
-        let upload = Upload::<LIMIT>::from_request(request, context).await?;
+        Self::within(request, context, LIMIT).await
+    }
+}
+
+impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> Object<T, LIMIT> {
+    /// For a limit that is a setting.
+    pub(crate) async fn within(request: Request, context: &Context, limit: usize) -> Result<Self> {
+        let upload = Upload::<LIMIT>::read(request, context, limit).await?;
         // serde would fill the fields by position, and take `[]` for a selector that matches everything.
         if upload.is_array() {
             return Err(Problem::bad_request("the body must be a JSON object"));

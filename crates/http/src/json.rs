@@ -68,7 +68,7 @@ pub(crate) fn misfit(whole: &str, path: &serde_path_to_error::Path, message: &st
         },
         None => message.to_owned(),
     };
-    Problem::bad_request(format!("{place}: {}", clipped(&fault, 400)))
+    Problem::misfit(format!("{place}: {}", clipped(&fault, 400)))
 }
 
 fn clipped(text: &str, max_chars: usize) -> String {

@@ -1,7 +1,8 @@
-//! The admin API's listeners and handlers. `docs/api.md` is the manual.
+//! The listeners, and the handlers of the admin and public APIs. `docs/api.md` and `docs/dead-drop.md` are the manuals.
 //!
 //! `server` accepts and bounds connections, `access` decides who is asking, `extract` and `json` read a request within
-//! its limits, and `routes` pass it to the engine. Every refusal on the way is a `problem`.
+//! its limits, and `routes` pass it to the engine. Every refusal on the way is a `problem`. `public` is for
+//! callers with no token.
 
 mod access;
 mod budget;
@@ -9,12 +10,14 @@ mod extract;
 mod json;
 mod limits;
 mod problem;
+mod public;
 mod reload;
 mod routes;
 mod server;
 
 use std::path::PathBuf;
 
+use switchyard_dead_drop::DeadDrop;
 use switchyard_engine::Engine;
 use switchyard_plugin_host::PluginHost;
 
@@ -23,10 +26,11 @@ pub use crate::{
     server::{BindError, Listeners, Server, TlsFiles},
 };
 
-/// What the admin API acts on.
+/// What the listeners act on.
 pub struct Api {
     pub engine: Engine,
     pub plugins: PluginHost,
+    pub drop: DeadDrop,
     /// What a reload reads.
     pub config_paths: Vec<PathBuf>,
     /// A token that can administer and is not in the store.

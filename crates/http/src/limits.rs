@@ -23,6 +23,13 @@ pub(crate) const BUDGET_BYTES: usize = 128 << 20;
 /// What each request may hold outside the budget, so that large ones cannot crowd out small ones.
 pub(crate) const FREE_BYTES: usize = 64 << 10;
 
+/// What one source network may have under way on the public listener, and what each request counts as besides its body
+/// and its answer. That makes 256 small requests.
+pub(crate) const SOURCE_BYTES: usize = BUDGET_BYTES / 4;
+pub(crate) const REQUEST_BYTES: usize = 128 << 10;
+/// A proof with the most ids.
+pub(crate) const MAX_PROOF_BODY_BYTES: usize = 128 << 10;
+
 /// For a TLS handshake, for a request's head, between two parts of a body, and for taking any of an answer.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 /// The slowest that a body may arrive, once `PATIENCE` is spent.

@@ -15,15 +15,17 @@ pub(crate) type Result<T> = std::result::Result<T, Problem>;
 
 #[derive(Debug)]
 pub(crate) struct Problem {
-    status: StatusCode,
-    code: &'static str,
-    detail: String,
+    pub(crate) status: StatusCode,
+    pub(crate) code: &'static str,
+    pub(crate) detail: String,
+    /// The request parses, and a field of it is missing or wrong.
+    pub(crate) is_misfit: bool,
     errors: Vec<String>,
 }
 
 impl Problem {
     pub(crate) fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
-        Self { status, code, detail: detail.into(), errors: Vec::new() }
+        Self { status, code, detail: detail.into(), is_misfit: false, errors: Vec::new() }
     }
 
     pub(crate) fn bad_request(detail: impl Into<String>) -> Self {
@@ -47,7 +49,7 @@ impl Problem {
     }
 
     pub(crate) fn internal(cause: impl std::fmt::Display) -> Self {
-        tracing::error!(%cause, "an admin request failed");
+        tracing::error!(%cause, "a request failed");
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "INTERNAL", cause.to_string())
     }
 
@@ -65,12 +67,17 @@ impl Problem {
         Self { errors, ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, "INVALID", detail) }
     }
 
-    pub(crate) fn status(&self) -> StatusCode {
-        self.status
+    pub(crate) fn misfit(detail: String) -> Self {
+        Self { is_misfit: true, ..Self::bad_request(detail) }
+    }
+
+    /// An unread body ends the connection. A client that is not told would use it again.
+    pub(crate) fn may_leave_body_unread(&self) -> bool {
+        matches!(self.status.as_u16(), 401 | 403 | 408 | 413 | 415 | 429)
     }
 
     pub(crate) fn into_json(self) -> String {
-        let Self { status, code, detail, errors } = self;
+        let Self { status, code, detail, errors, .. } = self;
         let title = status.canonical_reason().unwrap_or_default().to_owned();
         let details = ProblemDetails { status: status.as_u16(), title, code: code.to_owned(), detail, errors };
         serde_json::to_string(&details).unwrap_or_default()
@@ -106,7 +113,7 @@ impl From<Diagnostics> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = self.status;
+        let (status, closes) = (self.status, self.may_leave_body_unread());
         let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], self.into_json()).into_response();
         let mut set = |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
         match status {
@@ -114,8 +121,7 @@ impl IntoResponse for Problem {
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => set(header::RETRY_AFTER, "1"),
             _ => None,
         };
-        // These may leave a body unread, which ends the connection. A client that is not told would use it again.
-        if matches!(status.as_u16(), 401 | 403 | 408 | 413 | 415 | 429) {
+        if closes {
             set(header::CONNECTION, "close");
         }
         response

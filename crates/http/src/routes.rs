@@ -1,10 +1,11 @@
 //! The operations, a file for each group. One list of them yields both the routers and the OpenAPI description.
 
 mod attach;
-mod description;
+mod dead_drop;
+pub(crate) mod description;
 mod endpoints;
 mod messages;
-mod node;
+pub(crate) mod node;
 mod queue;
 mod resources;
 mod tokens;
@@ -15,14 +16,17 @@ use axum::{Router, http::StatusCode, middleware};
 use tokio::sync::Mutex;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use crate::{Api, access, budget::Budget, problem::Problem};
+use crate::{Api, access, budget::Budget, problem::Problem, public::Crowd};
+
+pub(crate) const WRONG_METHOD: &str = "this path does not take that method; the Allow header lists those that it does";
 
 /// What every handler can reach.
 #[derive(Clone)]
 pub(crate) struct Context {
     api: Arc<Api>,
     pub(crate) uploads: Budget,
-    deliveries: Budget,
+    pub(crate) deliveries: Budget,
+    pub(crate) crowd: Crowd,
     /// Manifests may grow manyfold as they are parsed, so they take turns.
     manifest_turn: Arc<Mutex<()>>,
 }
@@ -33,8 +37,13 @@ impl Context {
             api: Arc::new(api),
             uploads: Budget::default(),
             deliveries: Budget::default(),
+            crowd: Crowd::default(),
             manifest_turn: Arc::default(),
         }
+    }
+
+    pub(crate) fn with_own_budgets(&self) -> Self {
+        Self { uploads: Budget::default(), deliveries: Budget::default(), ..self.clone() }
     }
 }
 
@@ -46,7 +55,7 @@ impl Deref for Context {
     }
 }
 
-type Routes = OpenApiRouter<Context>;
+pub(crate) type Routes = OpenApiRouter<Context>;
 
 fn for_anyone() -> Routes {
     Routes::new().routes(routes!(node::health)).routes(routes!(node::ready))
@@ -78,6 +87,9 @@ fn for_admins() -> Routes {
         .routes(routes!(resources::delete_resources))
         .routes(routes!(resources::sync_resources))
         .routes(routes!(resources::get_resource, resources::delete_resource))
+        .routes(routes!(dead_drop::export_deposits))
+        .routes(routes!(dead_drop::import_deposits))
+        .routes(routes!(dead_drop::take_down_deposits))
         .routes(routes!(tokens::list_tokens, tokens::create_token))
         .routes(routes!(tokens::revoke_token))
 }
@@ -94,17 +106,9 @@ pub(crate) fn metrics(context: &Context) -> Router {
     finish(routes, context, "this listener serves only /healthz, /readyz and /metrics")
 }
 
-/// Nothing is public without a PublicService, and no admin route ever is.
-pub(crate) fn public(context: &Context) -> Router {
-    finish(Routes::new().routes(routes!(node::health)), context, "there is no public service at this path")
-}
-
 fn finish(routes: Routes, context: &Context, unknown_path: &'static str) -> Router {
-    let wrong_method = "this path does not take that method; the Allow header lists those that it does";
     Router::from(routes)
         .fallback(async move || Problem::not_found(unknown_path))
-        .method_not_allowed_fallback(async move || {
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "BAD_REQUEST", wrong_method)
-        })
+        .method_not_allowed_fallback(async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "BAD_REQUEST", WRONG_METHOD))
         .with_state(context.clone())
 }

@@ -21,6 +21,7 @@ use self::{connection::Connections, slots::Slots, socket::AdminSocket, tls::Tls,
 use crate::{
     Api,
     limits::{DRAIN_DEADLINE, MAX_CONNECTIONS, PATIENCE},
+    public,
     routes::{self, Context},
 };
 
@@ -93,6 +94,10 @@ impl Server {
         self.admin.as_ref()?.local_addr().ok()
     }
 
+    pub fn public_addr(&self) -> Option<SocketAddr> {
+        self.public.as_ref()?.local_addr().ok()
+    }
+
     pub fn metrics_addr(&self) -> Option<SocketAddr> {
         self.metrics.as_ref()?.local_addr().ok()
     }
@@ -100,7 +105,7 @@ impl Server {
     /// Serves until `stop`. Then it ends streams and long polls, and waits for the other requests in flight.
     pub async fn run(self, api: Api, stop: CancellationToken) {
         let (context, connections) = (Context::new(api), Connections::new(stop.clone()));
-        let (admin, metrics, public) = (routes::admin(&context), routes::metrics(&context), routes::public(&context));
+        let (admin, metrics, public) = (routes::admin(&context), routes::metrics(&context), public::router(&context));
         let accepting = async {
             tokio::join!(
                 serve_socket(&self.socket, &admin, &connections),
@@ -146,14 +151,14 @@ async fn serve_tcp(listener: Option<&TcpListener>, tls: Option<&Tls>, router: &R
     let Some(listener) = listener else { return };
     let slots = Slots::default();
     loop {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => stream,
+        let (stream, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
             Err(error) => {
                 recover(&slots, error).await;
                 continue;
             }
         };
-        let slot = slots.take(Peer::Network).await;
+        let slot = slots.take(Peer::Network(peer.ip())).await;
         let (acceptor, router, stop) = (tls.map(Tls::acceptor), router.clone(), connections.stop.clone());
         connections.spawn(&slot.clone(), async move {
             // A small answer must not wait for the client's delayed ACK. This fails only if the client has gone.

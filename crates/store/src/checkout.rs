@@ -27,10 +27,11 @@ impl Checkout {
         Ok(self.connection.as_deref_mut().ok_or(sqlx::Error::PoolClosed)?)
     }
 
-    pub(crate) async fn begin(mut self) -> Result<Self> {
+    /// `statement` starts with `BEGIN`.
+    pub(crate) async fn begin(mut self, statement: &'static str) -> Result<Self> {
         // Set first, since the server may act on a statement that we stop waiting for.
         self.in_transaction = true;
-        in_time(self.connection()?.execute("BEGIN")).await?;
+        in_time(self.connection()?.execute(statement)).await?;
         Ok(self)
     }
 

@@ -142,8 +142,8 @@ impl Store {
     }
 }
 
-/// A dedup key is stored as a `uuid`, Postgres's only fixed-width type of its size.
-fn as_uuids(keys: Vec<Digest>) -> Vec<Uuid> {
+/// A digest is stored as a `uuid`, Postgres's only fixed-width type of its size.
+pub(crate) fn as_uuids(keys: Vec<Digest>) -> Vec<Uuid> {
     keys.into_iter().map(Uuid::from_bytes).collect()
 }
 

@@ -15,10 +15,12 @@ use sqlx::{
 use switchyard_model::{DeliveryId, MessageId};
 use uuid::Uuid;
 
-use crate::{Error, Result, checkout::Checkout};
+use crate::{DepositId, Error, Result, checkout::Checkout};
 
 /// Above Postgres's own statement timeout, so that it fires only when the server or the link is dead.
 const DEADLINE: Duration = Duration::from_secs(15);
+/// Each statement is a trip to SQLite's thread and back, during which the one writer idles.
+const MAX_ROWS_PER_STATEMENT: usize = 512;
 
 /// `sql!("… ? … ?", a, b)`.
 macro_rules! sql {
@@ -39,10 +41,11 @@ pub(crate) struct Sql<'a> {
 pub(crate) enum Arg<'a> {
     Int(Option<i64>),
     Text(Option<Cow<'a, str>>),
-    Bytes(&'a [u8]),
+    Bytes(Option<&'a [u8]>),
     Uuid(Uuid),
     Ints(Vec<i64>),
     Uuids(Vec<Uuid>),
+    Blobs(Vec<&'a [u8]>),
 }
 
 macro_rules! arguments_from {
@@ -65,7 +68,11 @@ arguments_from! {
     text: &'a str => Arg::Text(Some(text.into())),
     text: String => Arg::Text(Some(text.into())),
     text: Option<&'a str> => Arg::Text(text.map(Cow::from)),
-    bytes: &'a [u8] => Arg::Bytes(bytes),
+    bytes: &'a [u8] => Arg::Bytes(Some(bytes)),
+    bytes: Option<&'a [u8]> => Arg::Bytes(bytes),
+    time: Option<Timestamp> => Arg::Int(time.map(|time| time.as_millisecond())),
+    id: Uuid => Arg::Uuid(id),
+    ids: &'a [DepositId] => Arg::Blobs(ids.iter().map(DepositId::as_slice).collect()),
     id: MessageId => Arg::Uuid(id.0),
     ids: Vec<Uuid> => Arg::Uuids(ids),
     ids: Vec<i64> => Arg::Ints(ids),
@@ -93,7 +100,7 @@ impl<'a> Sql<'a> {
         let mut text = String::with_capacity(self.text.len() + 64);
         for (index, piece) in self.text.split('?').enumerate() {
             let arg = self.args.get(index);
-            let is_list = matches!(arg, Some(Arg::Ints(_) | Arg::Uuids(_)));
+            let is_list = matches!(arg, Some(Arg::Ints(_) | Arg::Uuids(_) | Arg::Blobs(_)));
             text.push_str(if is_list { piece.trim_end_matches("IN ") } else { piece });
             if let Some(arg) = arg {
                 placeholder(&mut text, index + 1, arg);
@@ -105,7 +112,7 @@ impl<'a> Sql<'a> {
     fn for_postgres(self) -> Result<(AssertSqlSafe<String>, PgArguments)> {
         let text = self.expand(|text, number, arg| {
             let _infallible = match arg {
-                Arg::Ints(_) | Arg::Uuids(_) => write!(text, "= ANY(${number})"),
+                Arg::Ints(_) | Arg::Uuids(_) | Arg::Blobs(_) => write!(text, "= ANY(${number})"),
                 _ => write!(text, "${number}"),
             };
         });
@@ -124,6 +131,7 @@ impl<'a> Sql<'a> {
                 Arg::Uuid(id) => bound.add(id),
                 Arg::Ints(numbers) => bound.add(numbers),
                 Arg::Uuids(ids) => bound.add(ids),
+                Arg::Blobs(blobs) => bound.add(blobs),
             }
             .map_err(sqlx::Error::Encode)?;
         }
@@ -134,7 +142,7 @@ impl<'a> Sql<'a> {
         let text = self.expand(|text, _, arg| {
             text.push_str(match arg {
                 Arg::Ints(_) => "IN (SELECT value FROM json_each(?))",
-                Arg::Uuids(_) => "IN (SELECT unhex(value, '-') FROM json_each(?))",
+                Arg::Uuids(_) | Arg::Blobs(_) => "IN (SELECT unhex(value, '-') FROM json_each(?))",
                 _ => "?",
             });
         });
@@ -151,11 +159,35 @@ impl<'a> Sql<'a> {
                 Arg::Uuid(id) => bound.add(id),
                 Arg::Ints(numbers) => bound.add(serde_json::json!(numbers).to_string()),
                 Arg::Uuids(ids) => bound.add(serde_json::json!(ids).to_string()),
+                Arg::Blobs(blobs) => bound.add(serde_json::json!(each(&blobs, hex::encode)).to_string()),
             }
             .map_err(sqlx::Error::Encode)?;
         }
         Ok((AssertSqlSafe(text), bound))
     }
+}
+
+/// Multi-row inserts whose sizes are powers of two, so that a few prepared statements serve every batch.
+pub(crate) fn statements<'a, R, const N: usize>(
+    head: &'static str,
+    tuple: &'static str,
+    mut rows: &'a [R],
+    columns: impl Fn(&'a R) -> [Arg<'a>; N],
+) -> Vec<Sql<'a>> {
+    let mut statements = Vec::new();
+    while let Some(power) = rows.len().min(MAX_ROWS_PER_STATEMENT).checked_ilog2() {
+        let (chunk, rest) = rows.split_at(1 << power);
+        let separators = std::iter::once(head).chain(std::iter::repeat(","));
+        let add_row = |sql: Sql<'a>, (row, separator)| sql.push(separator, []).push(tuple, columns(row));
+        statements.push(chunk.iter().zip(separators).fold(Sql::default(), add_row));
+        rows = rest;
+    }
+    statements
+}
+
+/// One column of `rows`, as an array for Postgres's `unnest`.
+pub(crate) fn each<R: Copy, T>(rows: &[R], column: impl Fn(R) -> T) -> Vec<T> {
+    rows.iter().copied().map(column).collect()
 }
 
 pub(crate) trait Row: for<'r> FromRow<'r, PgRow> + for<'r> FromRow<'r, SqliteRow> + Send + Unpin {}
@@ -229,7 +261,7 @@ impl Pool {
     pub(crate) async fn begin(&self) -> Result<Tx> {
         Ok(match self {
             Self::Sqlite(pool) => Tx::Sqlite(in_time(pool.begin_with("BEGIN IMMEDIATE")).await?),
-            Self::Postgres(pool) => Tx::Postgres(Checkout::take(pool).await?.begin().await?),
+            Self::Postgres(pool) => Tx::Postgres(Checkout::take(pool).await?.begin("BEGIN").await?),
         })
     }
 

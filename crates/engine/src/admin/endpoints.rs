@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, Weak},
     time::Duration,
 };
 
@@ -14,12 +13,9 @@ use switchyard_api::{
 use switchyard_model::{API_ADAPTER, DeliveryId, Endpoint, Progress, Reason, Resource};
 use switchyard_routing::{Outlet, after};
 use switchyard_store::{Leased, ReadSize, Ready, Verdict};
-use tokio::{
-    sync::Notify,
-    time::{Instant, sleep_until},
-};
+use tokio::time::{Instant, sleep_until};
 
-use crate::{Dispatch, Engine, Error, Result, dispatch::after_failure, error::in_range, lock};
+use crate::{Dispatch, Engine, Error, Result, dispatch::after_failure, error::in_range};
 
 /// An answer ends with the message that takes it past this.
 const PULL_BYTES: usize = 4 << 20;
@@ -72,7 +68,7 @@ impl Engine {
             Instant::now() + Duration::from_secs(in_range("wait_secs", pull.wait_secs, 0, MAX_WAIT_SECS)?.into());
         self.require_route_to(&endpoint).await?;
 
-        let doorbell = self.doorbell(&endpoint);
+        let doorbell = self.doorbell(endpoint.lane());
         loop {
             // Made before the read, so that a commit during the read is not missed.
             let rung = doorbell.notified();
@@ -118,13 +114,6 @@ impl Engine {
         let is_doubled = endpoint.name().parse().is_ok_and(|inner: Endpoint| inner.is_api());
         let remedy = if is_doubled { "name it without api: in the path" } else { "add it to a route's destinations" };
         Err(Error::NotFound(format!("no route leads to {endpoint}; {remedy}")))
-    }
-
-    fn doorbell(&self, endpoint: &Endpoint) -> Arc<Notify> {
-        let mut doorbells = lock(&self.doorbells);
-        let shared = doorbells.get(endpoint.lane()).and_then(Weak::upgrade).unwrap_or_default();
-        doorbells.insert(endpoint.lane().to_owned(), Arc::downgrade(&shared));
-        shared
     }
 
     async fn lease_out(&self, endpoint: &Endpoint, size: ReadSize, lease: Duration) -> Result<Vec<LeasedDelivery>> {

@@ -26,15 +26,19 @@ use crate::problem::MEDIA_TYPE;
 )]
 struct Base;
 
-fn describe() -> openapi::OpenApi {
+fn describe() -> String {
     let routes = Routes::with_openapi(Base::openapi()).merge(for_anyone()).merge(for_adapters()).merge(for_admins());
     let mut description = routes.into_openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     description.components.get_or_insert_default().add_security_scheme("token", bearer);
+    with_problems(description, "ProblemDetails")
+}
 
+/// `description` as JSON, with the schema `problem` as every operation's other answer.
+pub(crate) fn with_problems(mut description: openapi::OpenApi, problem: &str) -> String {
     let problem = ResponseBuilder::new()
         .description("A refusal or a failure. After a 429 or a 503, wait for `Retry-After` seconds and try again.")
-        .content(MEDIA_TYPE, Content::new(Some(Ref::from_schema_name("ProblemDetails"))))
+        .content(MEDIA_TYPE, Content::new(Some(Ref::from_schema_name(problem))))
         .build();
     description.components.get_or_insert_default().responses.insert("Problem".to_owned(), problem.into());
     for path in description.paths.paths.values_mut() {
@@ -42,10 +46,10 @@ fn describe() -> openapi::OpenApi {
             operation.responses.responses.insert("default".to_owned(), Ref::from_response_name("Problem").into());
         }
     }
-    description
+    description.to_pretty_json().unwrap_or_default() + "\n"
 }
 
-static JSON: LazyLock<String> = LazyLock::new(|| describe().to_pretty_json().unwrap_or_default() + "\n");
+static JSON: LazyLock<String> = LazyLock::new(describe);
 
 /// This description.
 #[utoipa::path(
@@ -60,25 +64,34 @@ pub(super) async fn openapi() -> impl IntoResponse {
 mod tests {
     use std::{env, fs};
 
-    use super::JSON;
+    fn descriptions() -> [(&'static str, &'static str); 2] {
+        [("admin", &super::JSON), ("public", &crate::public::DESCRIPTION)]
+    }
 
     #[test]
-    fn the_committed_description_is_current() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../openapi/admin.json");
-        if env::var_os("UPDATE_GENERATED").is_some() {
-            fs::write(path, JSON.as_str()).unwrap();
+    fn the_committed_descriptions_are_current() {
+        for (name, json) in descriptions() {
+            let path = format!("{}/../../openapi/{name}.json", env!("CARGO_MANIFEST_DIR"));
+            if env::var_os("UPDATE_GENERATED").is_some() {
+                fs::write(&path, json).unwrap();
+            }
+            let is_current = fs::read_to_string(path).unwrap() == json;
+            assert!(
+                is_current,
+                "openapi/{name}.json is out of date; run UPDATE_GENERATED=1 cargo test -p switchyard-http"
+            );
         }
-        let is_current = fs::read_to_string(path).unwrap() == *JSON;
-        assert!(is_current, "openapi/admin.json is out of date; run UPDATE_GENERATED=1 cargo test -p switchyard-http");
     }
 
     #[test]
     fn every_reference_leads_somewhere() {
-        let description: serde_json::Value = serde_json::from_str(&JSON).unwrap();
-        let references: Vec<_> =
-            JSON.split("\"$ref\": \"#").skip(1).filter_map(|rest| rest.split('"').next()).collect();
-        assert!(!references.is_empty());
-        let dangling: Vec<_> = references.iter().filter(|pointer| description.pointer(pointer).is_none()).collect();
-        assert!(dangling.is_empty(), "{dangling:?}");
+        for (_, json) in descriptions() {
+            let description: serde_json::Value = serde_json::from_str(json).unwrap();
+            let references: Vec<_> =
+                json.split("\"$ref\": \"#").skip(1).filter_map(|rest| rest.split('"').next()).collect();
+            assert!(!references.is_empty());
+            let dangling: Vec<_> = references.iter().filter(|pointer| description.pointer(pointer).is_none()).collect();
+            assert!(dangling.is_empty(), "{dangling:?}");
+        }
     }
 }

@@ -24,7 +24,7 @@ fn probe(status: &str) -> Json<Probe> {
     get, path = "/healthz", tag = "node", security(()),
     responses((status = OK, description = "It does, even without its store", body = Probe)),
 )]
-pub(super) async fn health() -> Json<Probe> {
+pub(crate) async fn health() -> Json<Probe> {
     probe("ok")
 }
 
@@ -50,7 +50,7 @@ pub(super) async fn ready(State(context): State<Context>) -> Response {
     responses((status = OK, description = "OpenMetrics", body = String, content_type = "application/openmetrics-text")),
 )]
 pub(super) async fn metrics(State(context): State<Context>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, OPEN_METRICS)], context.engine.metrics())
+    ([(header::CONTENT_TYPE, OPEN_METRICS)], context.engine.metrics(&[context.drop.metrics()]))
 }
 
 /// The node, its routers, its adapters and its queue.

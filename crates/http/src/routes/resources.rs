@@ -121,7 +121,7 @@ fn entry(Desired { resource: key, manifest, revision, token_sha256 }: Desired) -
 /// Reads one resource.
 #[utoipa::path(
     get, path = "/v1/resources/{kind}/{name}", tag = "resources",
-    params(("kind" = String, Path, description = "`route` or `adapter`"), ("name" = String, Path)),
+    params(("kind" = String, Path, description = "Such as `route`, in any case"), ("name" = String, Path)),
     responses((status = OK, description = "The resource and its owner", body = OwnedResource)),
 )]
 pub(super) async fn get_resource(
@@ -136,7 +136,7 @@ pub(super) async fn get_resource(
 /// Deletes one resource.
 #[utoipa::path(
     delete, path = "/v1/resources/{kind}/{name}", tag = "resources",
-    params(("kind" = String, Path, description = "`route` or `adapter`"), ("name" = String, Path), WriteOptions),
+    params(("kind" = String, Path, description = "Such as `route`, in any case"), ("name" = String, Path), WriteOptions),
     responses((status = OK, description = "What changed", body = Applied)),
 )]
 pub(super) async fn delete_resource(

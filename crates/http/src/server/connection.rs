@@ -87,7 +87,7 @@ pub(super) async fn refuse_plain_text(stream: impl AsyncWrite + Unpin) {
 
 /// Answers where hyper has no request to answer.
 async fn refuse(mut stream: impl AsyncWrite + Unpin, problem: Problem) {
-    let (status, body) = (problem.status(), problem.into_json());
+    let (status, body) = (problem.status, problem.into_json());
     let length = body.len();
     let answer = format!(
         "HTTP/1.1 {status}\r\ncontent-type: {MEDIA_TYPE}\r\ncontent-length: {length}\r\nconnection: close\r\n\r\n{body}"

@@ -1,10 +1,12 @@
 //! A listener's bound on connections.
 //!
-//! A connection is a *guest* until it makes a request that it is entitled to. When the listener is full its oldest guest
-//! makes way, so that nobody without a token can keep out those who have one.
+//! A connection is a *guest* until it makes a request that it is entitled to. When the listener is full, the oldest
+//! guest of the network with the most makes way. So nobody without a token can keep out those who have one, and on the
+//! public listener, where all are guests, a flood displaces only itself.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
+    net::IpAddr,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering},
@@ -15,13 +17,26 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::limits::{MAX_CONNECTIONS, SPARE_CONNECTIONS};
 
-/// What the transport tells of the other end.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// What the transport tells of the other end. It has no `Debug`, so that no address can reach a log.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Peer {
     /// On the socket, the node's own user or root.
     Owner,
     OtherUser,
-    Network,
+    Network(IpAddr),
+}
+
+impl Peer {
+    /// Its IPv4 /24 or IPv6 /48.
+    fn network(self) -> u128 {
+        match self {
+            Self::Owner | Self::OtherUser => 0,
+            Self::Network(address) => match address.to_canonical() {
+                IpAddr::V4(address) => (address.to_bits() >> 8).into(),
+                IpAddr::V6(address) => address.to_bits() >> 80 << 80,
+            },
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -34,7 +49,18 @@ struct Book {
     secured: usize,
 }
 
+impl Book {
+    fn take_least_entitled(&mut self) -> Option<Guest> {
+        let mut crowds = HashMap::<u128, usize>::new();
+        self.guests.values().for_each(|guest| *crowds.entry(guest.network).or_default() += 1);
+        // Of equals, `max_by_key` takes the last, which is the oldest here.
+        let (&number, _) = self.guests.iter().rev().max_by_key(|(_, guest)| crowds.get(&guest.network))?;
+        self.guests.remove(&number)
+    }
+}
+
 struct Guest {
+    network: u128,
     evicted: CancellationToken,
     gone: CancellationToken,
 }
@@ -59,7 +85,7 @@ impl Slots {
         let mut book = self.book();
         book.next_number += 1;
         let number = book.next_number;
-        book.guests.insert(number, Guest { evicted: evicted.clone(), gone: gone.clone() });
+        book.guests.insert(number, Guest { network: peer.network(), evicted: evicted.clone(), gone: gone.clone() });
         Arc::new(Slot {
             peer,
             evicted,
@@ -71,9 +97,9 @@ impl Slots {
         })
     }
 
-    /// Closes the connection of the oldest guest, if there is a guest.
+    /// Closes the connection of a guest, if there is one.
     pub(super) async fn evict(&self) -> bool {
-        let Some((_, guest)) = self.book().guests.pop_first() else { return false };
+        let Some(guest) = self.book().take_least_entitled() else { return false };
         guest.evicted.cancel();
         guest.gone.cancelled().await;
         true
@@ -118,5 +144,25 @@ impl Drop for Slot {
         let mut book = self.slots.book();
         book.guests.remove(&self.number);
         book.secured -= usize::from(self.is_secured.load(Ordering::Relaxed));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_most_crowded_network_makes_way_oldest_first() {
+        let (slots, mut taken) = (Slots::default(), Vec::new());
+        for address in ["198.51.100.1", "192.0.2.1", "192.0.2.2", "::ffff:192.0.2.3"] {
+            taken.push(slots.take(Peer::Network(address.parse().unwrap())).await);
+        }
+        let leaves = || slots.book().take_least_entitled().map(|guest| guest.evicted.cancel());
+        let evicted = || taken.iter().map(|slot| slot.evicted.is_cancelled()).collect::<Vec<_>>();
+        leaves();
+        assert_eq!(evicted(), [false, true, false, false]);
+        leaves();
+        leaves();
+        assert_eq!(evicted(), [true, true, true, false]);
     }
 }

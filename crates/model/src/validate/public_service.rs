@@ -36,7 +36,7 @@ pub fn waits_for_dead_drop(resource: &Resource) -> Vec<Problem> {
         resource: resource.key(),
         field: format!("spec.destinations[{index}]"),
         message: "no PublicService opens a dead drop, and messages for drop: wait while there is none".to_owned(),
-        remedy: format!("add a PublicService of the type {DEAD_DROP_TYPE}"),
+        remedy: format!("add a PublicService of the type {DEAD_DROP_TYPE}, unless the node runs with --dev"),
         unsupported: false,
     };
     destinations.enumerate().filter(|(_, destination)| destination.is_drop()).map(warning).collect()

@@ -6,7 +6,7 @@ use super::{Batch, Inserted, NewDelivery, NewMessage, write_checkpoints};
 use crate::{
     Error, Result,
     checkout::Checkout,
-    sql::{Tx, in_time},
+    sql::{Tx, each, in_time},
 };
 
 /// Keys are inserted in order, so that two routers with overlapping batches cannot deadlock. `IS TRUE` and `OR` keep
@@ -68,7 +68,7 @@ async fn attempt(
     if batch.checkpoints.is_empty() {
         return insert(checkout.connection()?, statement, messages, batch).await;
     }
-    let mut checkout = checkout.begin().await?;
+    let mut checkout = checkout.begin("BEGIN").await?;
     let inserted = insert(checkout.connection()?, statement, messages, batch).await?;
     let mut tx = Tx::Postgres(checkout);
     write_checkpoints(&mut tx, &batch.checkpoints).await?;
@@ -82,9 +82,6 @@ async fn insert(
     messages: &[&NewMessage],
     batch: &Batch<'_>,
 ) -> Result<Inserted> {
-    fn each<'a, R: Copy + 'a, T>(rows: &'a [R], column: impl Fn(R) -> T) -> Vec<T> {
-        rows.iter().copied().map(column).collect()
-    }
     let copies: Vec<(&NewMessage, &NewDelivery)> =
         messages.iter().flat_map(|&message| message.deliveries.iter().map(move |copy| (message, copy))).collect();
     let standings = each(&copies, |(message, copy)| copy.standing(message.received_at));

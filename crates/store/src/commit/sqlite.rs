@@ -7,11 +7,8 @@ use uuid::Uuid;
 use super::{Batch, Inserted, NewMessage, as_uuids, write_checkpoints};
 use crate::{
     Error, Result,
-    sql::{Arg, Pool, Sql, Tx, in_time, sql},
+    sql::{Arg, Pool, Sql, Tx, in_time, sql, statements},
 };
-
-/// Each statement is a trip to SQLite's thread and back, during which the one writer idles.
-const MAX_ROWS_PER_STATEMENT: usize = 512;
 
 pub(super) async fn commit(writer: &Pool, mut messages: Vec<&NewMessage>, batch: &Batch<'_>) -> Result<Inserted> {
     // Encoded before the writer is taken, and again only if a message turns out to be known.
@@ -54,7 +51,7 @@ fn take_keys(messages: &[&NewMessage], batch: &Batch<'_>) -> Result<Insert> {
 
 fn store(messages: &[&NewMessage]) -> Result<Insert> {
     let inserts = statements("INSERT OR IGNORE INTO messages (id, sealed) VALUES ", "(?, ?)", messages, |message| {
-        [message.id.into(), Arg::Bytes(&message.sealed)]
+        [message.id.into(), Arg::from(&*message.sealed)]
     });
     Insert::of(messages.len(), inserts)
 }
@@ -82,24 +79,6 @@ fn queue(messages: &[&NewMessage]) -> Result<Insert> {
         ]
     });
     Insert::of(copies.len(), inserts)
-}
-
-/// Multi-row inserts whose sizes are powers of two, so that a few prepared statements serve every batch.
-fn statements<'a, R, const N: usize>(
-    head: &'static str,
-    tuple: &'static str,
-    mut rows: &'a [R],
-    columns: impl Fn(&'a R) -> [Arg<'a>; N],
-) -> Vec<Sql<'a>> {
-    let mut statements = Vec::new();
-    while let Some(power) = rows.len().min(MAX_ROWS_PER_STATEMENT).checked_ilog2() {
-        let (chunk, rest) = rows.split_at(1 << power);
-        let separators = std::iter::once(head).chain(std::iter::repeat(","));
-        let add_row = |sql: Sql<'a>, (row, separator)| sql.push(separator, []).push(tuple, columns(row));
-        statements.push(chunk.iter().zip(separators).fold(Sql::default(), add_row));
-        rows = rest;
-    }
-    statements
 }
 
 /// The rows for one table, ready to run.

@@ -21,6 +21,7 @@ macro_rules! on_both_engines {
 mod catalog;
 mod claims;
 mod commit;
+mod deposits;
 mod housekeeping;
 mod inspection;
 mod leases;

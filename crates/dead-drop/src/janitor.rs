@@ -1,0 +1,63 @@
+//! What keeps the dead drop bounded. Every router does all of it, whether the service is on or not.
+
+use std::time::Duration;
+
+use switchyard_engine::Chore;
+use switchyard_store::Result;
+use tokio::time::sleep;
+
+use crate::{
+    DeadDrop,
+    books::{Books, Removal, TOTALS, block_of},
+    committer::Job,
+    now,
+};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+/// Few enough that the lock is soon free again, even if each is of the largest size.
+const DEPOSITS_PER_TRANSACTION: usize = 250;
+const MAILBOXES_PER_TRANSACTION: u64 = 1000;
+
+pub(crate) async fn run(drop: DeadDrop) {
+    let mut chore = Chore::new("tidy the dead drop");
+    loop {
+        sleep(INTERVAL).await;
+        drop.metrics.log_refusals();
+        if drop.committer.has_uncounted() {
+            let _next_time = drop.committer.run(Job::CountRefusals).await;
+        }
+        chore.report(&tidy(&drop).await);
+    }
+}
+
+async fn tidy(drop: &DeadDrop) -> Result<()> {
+    let store = drop.engine.store();
+    let totals = Books::open(store.drop_accounts(vec![TOTALS]).await?, now())?.totals;
+    drop.metrics.observe(&totals);
+    store.forget_accounts(now()).await?;
+    while totals.held > 0 && store.has_expired_deposits(now()).await? {
+        let mut tx = store.begin_drop().await?;
+        let expired = tx.expired(now(), DEPOSITS_PER_TRANSACTION).await?;
+        drop.erase(tx, &expired.iter().collect::<Vec<_>>(), Removal::Expired).await?;
+        if expired.len() < DEPOSITS_PER_TRANSACTION {
+            break;
+        }
+    }
+    // A router on which the service is off does not know how many the others are to remember.
+    let Ok(terms) = drop.terms() else { return Ok(()) };
+    if totals.emptied > terms.remembered_keys {
+        while forget_oldest(drop, terms.remembered_keys).await? == MAILBOXES_PER_TRANSACTION {}
+    }
+    Ok(())
+}
+
+/// Moves emptied mailboxes beyond `remembered` from their accounts into the filter, and returns how many.
+async fn forget_oldest(drop: &DeadDrop, remembered: u64) -> Result<u64> {
+    let mut tx = drop.engine.store().begin_drop().await?;
+    let excess = Books::open(tx.accounts(vec![TOTALS]).await?, now())?.totals.emptied.saturating_sub(remembered);
+    let mailboxes = tx.take_oldest_emptied(excess.min(MAILBOXES_PER_TRANSACTION)).await?;
+    let mut books = Books::open(tx.accounts(mailboxes.iter().map(block_of).chain([TOTALS]).collect()).await?, now())?;
+    mailboxes.iter().try_for_each(|mailbox| books.forget(mailbox))?;
+    drop.finish(tx, books).await?;
+    Ok(mailboxes.len() as u64)
+}

@@ -1,0 +1,102 @@
+//! Which kind of no.
+
+use switchyard_drop_protocol::{ClaimKey, Negative};
+use switchyard_model::DropTerms;
+use switchyard_store::{DepositId, Digest};
+
+use crate::{
+    DeadDrop, Result,
+    books::{Books, ID_KEYS, block_of},
+    ids::{IdKey, NamespaceTag},
+    now,
+    proof::Subject,
+};
+
+/// What to say of an id that the caller cannot have. `holder` is the claim key that the caller has proved.
+pub(crate) fn negative_for(
+    id: &DepositId,
+    is_here: bool,
+    holder: Option<ClaimKey>,
+    id_keys: &[IdKey],
+    terms: &DropTerms,
+) -> Negative {
+    let is_own = holder.is_some_and(|holder| id_keys.iter().any(|key| key.issued_to(id, holder)));
+    if !is_own && NamespaceTag::of(id).is_concealed(terms) {
+        Negative::Absent
+    } else if is_here {
+        Negative::Denied
+    } else if id_keys.iter().any(|key| key.issued(id)) {
+        Negative::Expired
+    } else {
+        Negative::Absent
+    }
+}
+
+impl DeadDrop {
+    /// This store's own, and those that imports brought.
+    pub(crate) fn id_keys(&self, books: &Books) -> Result<Vec<IdKey>> {
+        Ok([self.id_key.clone()].into_iter().chain(books.id_keys()?.into_iter().map(IdKey::new)).collect())
+    }
+
+    pub(crate) async fn read_id_keys(&self) -> Result<Vec<IdKey>> {
+        self.id_keys(&Books::open(self.engine.store().drop_accounts(vec![ID_KEYS]).await?, now())?)
+    }
+
+    /// Read this before the mailbox's deposits. The other way round, one that came between would look like one gone.
+    pub(crate) async fn read_past(&self, mailbox: Digest) -> Result<Books> {
+        Ok(Books::open(self.engine.store().drop_accounts(vec![mailbox, block_of(&mailbox)]).await?, now())?)
+    }
+
+    pub(crate) async fn holds_anything(&self, mailbox: Digest) -> Result<bool> {
+        Ok(!self.engine.store().deposits_in(mailbox, 0, false, 1, now()).await?.is_empty())
+    }
+
+    /// The answer to a failed proof. Nothing concealed is looked up, so not even the time that this takes can tell.
+    pub(crate) async fn tell_stranger(
+        &self,
+        claim_key: ClaimKey,
+        Subject { namespaces, ids }: Subject<'_>,
+        terms: &DropTerms,
+    ) -> Result<Negative> {
+        let mut answer = Negative::Absent;
+        for namespace in namespaces.iter().filter(|namespace| !namespace.is_concealed(terms)) {
+            let mailbox = namespace.mailbox(claim_key, self.engine.keys());
+            let past = self.read_past(mailbox).await?.past_of(&mailbox)?;
+            if self.holds_anything(mailbox).await? {
+                return Ok(Negative::Denied);
+            }
+            answer = answer.max(past);
+        }
+        let ids: Vec<_> = ids.iter().copied().filter(|id| !NamespaceTag::of(id).is_concealed(terms)).collect();
+        if ids.is_empty() {
+            return Ok(answer);
+        }
+        let id_keys = self.read_id_keys().await?;
+        if !self.engine.store().deposits(&ids, now()).await?.is_empty() {
+            return Ok(Negative::Denied);
+        }
+        Ok(ids.iter().map(|id| negative_for(id, false, None, &id_keys, terms)).fold(answer, Negative::max))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Negative::{Absent, Denied, Expired};
+    use switchyard_drop_protocol::Hex;
+
+    use super::*;
+
+    #[test]
+    fn only_its_holder_learns_of_a_concealed_id() {
+        let (keys, owner, other) = ([IdKey::new([1; 16]), IdKey::new([2; 16])], Hex([3; 32]), Hex([4; 32]));
+        let answers = |issuer: &IdKey, namespace| {
+            let id = issuer.issue(uuid::Uuid::nil(), NamespaceTag::named(namespace), owner);
+            [(false, Some(owner)), (false, Some(other)), (true, Some(other)), (true, None)]
+                .map(|(is_here, holder)| negative_for(&id, is_here, holder, &keys, &DropTerms::default()))
+        };
+        assert_eq!(answers(&keys[1], "default"), [Expired, Expired, Denied, Denied]);
+        assert_eq!(answers(&keys[0], "concealed"), [Expired, Absent, Absent, Absent]);
+        assert_eq!(answers(&keys[0], "since-removed"), [Expired, Absent, Absent, Absent]);
+        assert_eq!(answers(&IdKey::new([9; 16]), "default")[..2], [Absent, Absent]);
+    }
+}

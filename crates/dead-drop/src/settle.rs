@@ -1,0 +1,120 @@
+//! Marking deposits read, deleting them and taking them down.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use switchyard_drop_protocol::{Action, ClaimKey, IdOutcome, IdResult, MAX_IDS, Outcomes, Proof, Rule, Takedown};
+use switchyard_store::{DepositHead, DepositId, DropTx};
+
+use crate::{
+    DeadDrop, DropError, Result, Source,
+    books::{Books, Removal, TOTALS},
+    ids::{self, NamespaceTag},
+    in_time,
+    negatives::negative_for,
+    now,
+    proof::Subject,
+};
+
+/// Each id is repeated in the answer.
+const MAX_ID_BYTES: usize = 256;
+
+fn check_ids(ids: &[String]) -> Result<Vec<DepositId>> {
+    if !(1..=MAX_IDS).contains(&ids.len()) || ids.iter().any(|id| id.len() > MAX_ID_BYTES) {
+        return Err(DropError::Invalid(format!("ids: must be 1 to {MAX_IDS} ids of deposits")));
+    }
+    Ok(ids.iter().filter_map(|id| ids::parse(id)).collect())
+}
+
+fn outcomes(ids: Vec<String>, as_of: Timestamp, result: impl Fn(&DepositId) -> IdResult) -> Outcomes {
+    let outcome = |id: String| IdOutcome { result: ids::parse(&id).as_ref().map_or(IdResult::Absent, &result), id };
+    Outcomes { outcomes: ids.into_iter().map(outcome).collect(), as_of }
+}
+
+/// Those of `ids` that have not expired, locked.
+async fn live(tx: &mut DropTx, ids: &[DepositId], now: Timestamp) -> Result<HashMap<DepositId, DepositHead>> {
+    Ok(tx.deposits(ids).await?.into_iter().filter(|head| head.expires_at > now).map(|head| (head.id, head)).collect())
+}
+
+impl DeadDrop {
+    pub async fn mark_read(&self, source: Source, proof: Proof, ids: Vec<String>) -> Result<Outcomes> {
+        in_time(self.settle(source, proof, Action::Read, ids)).await
+    }
+
+    pub async fn delete(&self, source: Source, proof: Proof, ids: Vec<String>) -> Result<Outcomes> {
+        in_time(self.settle(source, proof, Action::Delete, ids)).await
+    }
+
+    async fn settle(&self, source: Source, proof: Proof, action: Action, given: Vec<String>) -> Result<Outcomes> {
+        let (terms, mut ids) = (self.terms()?, check_ids(&given)?);
+        let namespaces: Vec<_> =
+            terms.namespaces.iter().map(|namespace| NamespaceTag::named(&namespace.name)).collect();
+        let holder =
+            self.authorise(source, &proof, action, Subject { namespaces: &namespaces, ids: &ids }, &terms).await?;
+
+        let (_turn, as_of) = (self.query_turn().await, now());
+        let id_keys = self.read_id_keys().await?;
+        let negative =
+            |id: &DepositId, is_here| IdResult::from(negative_for(id, is_here, Some(holder), &id_keys, &terms));
+        // Another's concealed id is not even looked up.
+        ids.retain(|id| negative(id, true) != IdResult::Absent);
+        let mut tx = self.engine.store().begin_drop().await?;
+        let here = live(&mut tx, &ids, as_of).await?;
+        let own = || here.values().filter(|head| self.is_filed_under(head, holder));
+
+        let (done, removal) = match action {
+            Action::Delete => (IdResult::Deleted, Removal::Deleted),
+            Action::Read | Action::Collect => (IdResult::Read, Removal::ReadOnce),
+        };
+        let (erased, kept): (Vec<_>, Vec<_>) = own().partition(|head| head.once || action == Action::Delete);
+        if !kept.is_empty() {
+            tx.mark_read(&kept.iter().map(|head| head.id).collect::<Vec<_>>(), as_of).await?;
+        }
+        self.erase(tx, &erased, removal).await?;
+        Ok(outcomes(given, as_of, |id| match here.get(id) {
+            Some(head) if self.is_filed_under(head, holder) => done,
+            other => negative(id, other.is_some()),
+        }))
+    }
+
+    fn is_filed_under(&self, head: &DepositHead, claim_key: ClaimKey) -> bool {
+        head.mailbox == NamespaceTag::of(&head.id).mailbox(claim_key, self.engine.keys())
+    }
+
+    /// An operator's deletion, which is counted in public.
+    pub async fn take_down(&self, Takedown { ids: given, rule }: Takedown) -> Result<Outcomes> {
+        if !Rule::OF_CONTENT.contains(&rule) {
+            let rules = Rule::OF_CONTENT.map(Rule::as_str).join(", ");
+            return Err(DropError::Invalid(format!("rule: expected one of {rules}")));
+        }
+        let (ids, id_keys, as_of) = (check_ids(&given)?, self.read_id_keys().await?, now());
+        let mut tx = self.engine.store().begin_drop().await?;
+        let here = live(&mut tx, &ids, as_of).await?;
+        self.erase(tx, &here.values().collect::<Vec<_>>(), Removal::TakenDown(rule)).await?;
+        tracing::info!(%rule, deposits = here.len(), "took deposits down");
+        Ok(outcomes(given, as_of, |id| match here.contains_key(id) {
+            true => IdResult::Deleted,
+            false if id_keys.iter().any(|key| key.issued(id)) => IdResult::Expired,
+            false => IdResult::Absent,
+        }))
+    }
+
+    /// Erases `heads`, gives back their room, and commits.
+    pub(crate) async fn erase(
+        &self,
+        mut tx: DropTx,
+        heads: &[&DepositHead],
+        removal: Removal,
+    ) -> switchyard_store::Result<()> {
+        if heads.is_empty() {
+            return tx.commit().await;
+        }
+        let accounts = heads.iter().map(|head| head.mailbox).chain([TOTALS]).collect();
+        let mut books = Books::open(tx.accounts(accounts).await?, now())?;
+        heads.iter().try_for_each(|head| books.release(head, removal))?;
+        tx.erase(&heads.iter().map(|head| head.id).collect::<Vec<_>>()).await?;
+        self.finish(tx, books).await?;
+        self.metrics.count_removals(removal.name(), heads.len() as u64);
+        Ok(())
+    }
+}
