@@ -72,6 +72,7 @@ impl DeadDrop {
                 imported.already_here += 1;
             } else if head.expires_at <= at {
                 imported.expired += 1;
+                books.remember(head.mailbox)?;
             } else if books.totals.allowance.used + head.size > max_total_bytes || !self.engine.has_disk_room() {
                 imported.no_room += 1;
             } else {

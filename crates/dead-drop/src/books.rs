@@ -271,6 +271,15 @@ impl Books {
         Ok(())
     }
 
+    /// Notes that a mailbox has held something elsewhere.
+    pub(crate) fn remember(&mut self, mailbox: Digest) -> Result<()> {
+        if self.get::<Mailbox>(&mailbox)?.is_none() {
+            self.totals.emptied += 1;
+            self.put(mailbox, &Mailbox::default(), None).emptied_at = Some(self.now);
+        }
+        Ok(())
+    }
+
     /// Notes, inexactly, a mailbox whose account has been deleted.
     pub(crate) fn forget(&mut self, mailbox: &Digest) -> Result<()> {
         let mut block: filter::Block = self.get(&block_of(mailbox))?.unwrap_or_default();

@@ -24,6 +24,7 @@ pub struct Capabilities {
     pub accepting_deposits: bool,
     pub closing_notice: Option<String>,
     #[schema(value_type = String, format = DateTime)]
+    #[serde(serialize_with = "crate::to_the_millisecond")]
     pub as_of: Timestamp,
 }
 
@@ -110,5 +111,6 @@ pub struct DropStats {
     /// By rule.
     pub takedowns: BTreeMap<String, u64>,
     #[schema(value_type = String, format = DateTime)]
+    #[serde(serialize_with = "crate::to_the_millisecond")]
     pub as_of: Timestamp,
 }

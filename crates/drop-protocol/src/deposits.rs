@@ -92,6 +92,7 @@ pub struct DepositReceipt {
     #[schema(value_type = String, format = DateTime)]
     pub expires_at: Timestamp,
     #[schema(value_type = String, format = DateTime)]
+    #[serde(serialize_with = "crate::to_the_millisecond")]
     pub as_of: Timestamp,
 }
 
@@ -180,6 +181,7 @@ pub struct Collected {
     /// Selects what comes after this page, including what is deposited later.
     pub resume_cursor: String,
     #[schema(value_type = String, format = DateTime)]
+    #[serde(serialize_with = "crate::to_the_millisecond")]
     pub as_of: Timestamp,
 }
 
@@ -244,5 +246,6 @@ pub struct Outcomes {
     /// In the order of the request.
     pub outcomes: Vec<IdOutcome>,
     #[schema(value_type = String, format = DateTime)]
+    #[serde(serialize_with = "crate::to_the_millisecond")]
     pub as_of: Timestamp,
 }

@@ -24,3 +24,8 @@ pub use crate::{
     sealed_box::{SEALED_BOX_OVERHEAD, Unopenable, UnusableKey, open, seal},
     work::{WORK_HEADER, Work},
 };
+
+/// Always three decimals: a finer clock would help to time the store, and two equal answers have equal lengths.
+fn to_the_millisecond<S: serde::Serializer>(time: &jiff::Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{time:.3}"))
+}

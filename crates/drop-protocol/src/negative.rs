@@ -71,5 +71,6 @@ pub struct DropProblem {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub work: Option<Work>,
     #[schema(value_type = String, format = DateTime)]
+    #[serde(serialize_with = "crate::to_the_millisecond")]
     pub as_of: Timestamp,
 }

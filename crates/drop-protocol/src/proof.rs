@@ -44,6 +44,7 @@ pub struct Challenge {
     #[schema(value_type = String, format = DateTime)]
     pub expires_at: Timestamp,
     #[schema(value_type = String, format = DateTime)]
+    #[serde(serialize_with = "crate::to_the_millisecond")]
     pub as_of: Timestamp,
 }
 

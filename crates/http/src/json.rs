@@ -1,6 +1,6 @@
 //! Parsing JSON from a client, at a cost that is known beforehand and with errors that quote no value.
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::error::Category;
 use switchyard_model::nearest;
 
@@ -47,6 +47,10 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
             let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
             misfit("the body", error.path(), message)
         }
+        // serde_json takes an enum that is not a string for bad syntax.
+        _ if serde_json::from_slice::<IgnoredAny>(text).is_ok() => {
+            misfit("the body", error.path(), "the value has the wrong type, or is out of range")
+        }
         _ => malformed(error.inner()),
     })?;
     reader.end().map_err(|error| malformed(&error))?;
@@ -90,6 +94,13 @@ mod tests {
         assert_eq!(count_values(text.as_bytes()).unwrap(), 3);
         assert!(count_values("[".repeat(MAX_JSON_DEPTH).as_bytes()).is_ok());
         assert!(count_values("[".repeat(MAX_JSON_DEPTH + 1).as_bytes()).is_err());
+    }
+
+    #[test]
+    fn an_enum_that_is_no_string_is_a_fault_of_its_field() {
+        let problem = parse::<NewMessage>(br#"{"source": "api:a", "priority": 1}"#).unwrap_err();
+        assert!(problem.is_misfit && problem.detail.starts_with("priority: "), "{problem:?}");
+        assert!(!parse::<NewMessage>(br#"{"source": "api:a", "priority": }"#).unwrap_err().is_misfit);
     }
 
     #[test]
