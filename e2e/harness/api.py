@@ -90,7 +90,7 @@ class Api:
         if json is not None:
             body = jsonlib.dumps(json)
             sent["Content-Type"] = "application/json"
-        connection = http.client.HTTPConnection(LOOPBACK)
+        connection = http.client.HTTPConnection(LOOPBACK, self.address if isinstance(self.address, int) else None)
         connection.sock = self.connect(timeout)
         try:
             connection.request(

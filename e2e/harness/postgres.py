@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,6 +59,17 @@ class Postgres(Process):
         self.close()
         # A new server will not start while a backend of the old one holds the shared memory.
         wait_for(lambda: not any(map(is_alive, backends)), what="the backends to end")
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Its backends too. Their connections stay open, and nothing answers on them."""
+        with super().frozen(), ExitStack() as thaw:
+            # A stopped server reaps no child, so none of these ids can pass to another process.
+            for backend in descendants(self.pid):
+                with suppress(ProcessLookupError):
+                    os.kill(backend, signal.SIGSTOP)
+                    thaw.callback(os.kill, backend, signal.SIGCONT)
+            yield
 
     def wipe(self) -> None:
         assert not self.running, "stop Postgres before wiping it"

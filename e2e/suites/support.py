@@ -27,7 +27,7 @@ def plain(name, sources, destinations, **settings):
 def config(*routes, plugins=None, **settings):
     """A relayfabric.yaml in which every adapter that a route names is enabled."""
     names = {endpoint.split(":")[0] for route in routes for endpoint in route["sources"] + route["destinations"]}
-    plugins = {name: {} for name in sorted(names - {"api"})} | (plugins or {})
+    plugins = {name: {} for name in sorted(names - {"api", "drop"})} | (plugins or {})
     return {
         "plugins": {name: {"enabled": True, **spec} for name, spec in plugins.items()},
         "routes": list(routes),

@@ -1,10 +1,10 @@
 """What the dead drop's tests are built from."""
 
 import itertools
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
-from harness import Cluster, DropClient, Key, Node, dead_drop, manifests, wait_for
+from harness import TIMEOUT, Cluster, DropClient, Key, Node, dead_drop, manifests, wait_for
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -94,3 +94,32 @@ def forged(drop, key, action="collect"):
 def in_parallel(action, items, workers=16):
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(action, items))
+
+
+def start_waiting(drop, key, **fields):
+    """A collect that has been admitted, as a future. It goes twice, and the copy that gets a 401 shows the other in."""
+    request = {**drop.proof(key), "wait_secs": 50, **fields}
+    pool = ThreadPoolExecutor(2)
+    copies = [pool.submit(drop.post, "collect", request) for _ in range(2)]
+    pool.shutdown(wait=False)
+    done, waiting = wait(copies, TIMEOUT, FIRST_COMPLETED)
+    assert [copy.result().status for copy in done] == [401]
+    return waiting.pop()
+
+
+def wait_verdict(drop, key, expected, **fields):
+    __tracebackhide__ = True
+    wait_for(lambda: verdict(drop.ask("collect", key, **fields)), lambda seen: seen == expected, what=str(expected))
+
+
+def other_id(known):
+    """An id of the right form that the store never gave."""
+    middle = len(known) * 3 // 4
+    return known[:middle] + ("2" if known[middle] == "3" else "3") + known[middle + 1 :]
+
+
+def but_for_time(answer):
+    """All that a caller can see of an answer, less the clock."""
+    as_of = answer.json["as_of"].encode()
+    headers = answer.headers | {"date": None, "content-length": int(answer.headers["content-length"]) - len(as_of)}
+    return answer.status, list(headers.items()), answer.body.replace(as_of, b"")
