@@ -15,6 +15,8 @@ CREATE TABLE deposits (
     -- It starts with the time.
     id           bytea PRIMARY KEY,
     corrects     bytea,
+    -- The last of its corrections that expired or was read once.
+    outlived     bytea,
     sealed       bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 ALTER TABLE deposits ALTER COLUMN sealed SET STORAGE EXTERNAL;
@@ -23,7 +25,7 @@ CREATE INDEX deposits_by_expiry ON deposits (expires_at);
 CREATE INDEX deposits_corrections ON deposits (corrects, mailbox, position) WHERE corrects IS NOT NULL;
 
 -- The dead drop's small records: allowances, rates, counts, spent nonces and the memory of emptied claim keys. Only the
--- service reads `state`, and it changes them all under one lock.
+-- service reads `state`. Whoever changes any of them, or adds or erases a deposit, first locks the row of the totals.
 CREATE TABLE drop_accounts (
     key        uuid PRIMARY KEY,
     forget_at  bigint,
@@ -35,3 +37,4 @@ CREATE TABLE drop_accounts (
 ALTER TABLE drop_accounts ALTER COLUMN state SET STORAGE PLAIN;
 CREATE INDEX drop_accounts_to_forget ON drop_accounts (forget_at) WHERE forget_at IS NOT NULL;
 CREATE INDEX drop_accounts_emptied ON drop_accounts (emptied_at) WHERE emptied_at IS NOT NULL;
+INSERT INTO drop_accounts (key, state) VALUES ('00000000-0000-0000-0000-000000000000', '');

@@ -13,6 +13,7 @@ CREATE TABLE deposits (
     read_at      INTEGER,
     expires_at   INTEGER NOT NULL,
     corrects     BLOB,
+    outlived     BLOB,
     sealed       BLOB NOT NULL
 ) STRICT;
 CREATE INDEX deposits_by_mailbox ON deposits (mailbox, is_read, position);

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use switchyard_drop_protocol::{Archive, ArchivedDeposit, Hex, Imported, MAX_ARCHIVE_DEPOSITS, MAX_FIELD_BYTES};
-use switchyard_store::{DepositHead, StoredDeposit};
+use switchyard_store::{DepositHead, StoredDeposit, TOTALS};
 
 use crate::{
     DeadDrop, DropError, Result,
-    books::{Books, ID_KEYS, TOTALS},
+    books::{Books, ID_KEYS},
     contents::Contents,
     ids::{self, IdKey, NamespaceTag},
     now,
@@ -128,6 +128,7 @@ impl DeadDrop {
             mailbox: namespace.mailbox(claim_key, self.engine.keys()),
             position: 0,
             corrects,
+            outlived: deposit.superseded_by.first().and_then(|id| ids::parse(id)),
             size: contents.size(),
             share: None,
             once: deposit.once,

@@ -16,13 +16,12 @@ use minicbor::{Decode, Encode};
 use switchyard_drop_protocol::{Negative, Rule};
 use switchyard_model::{DropTerms, Period, Rate};
 use switchyard_routing::after;
-use switchyard_store::{Account, DepositHead, DepositId, Digest, Error, Result, StoredDeposit};
+use switchyard_store::{Account, DepositHead, DepositId, Digest, Error, Result, StoredDeposit, TOTALS};
 
 use self::{allowance::Allowance, meter::Meter};
 pub(crate) use self::{allowance::SOURCE_SHARE_PERCENT, filter::block_of, meter::period_of};
 use crate::tickets::Ticket;
 
-pub(crate) const TOTALS: Digest = *b"totals\0\0\0\0\0\0\0\0\0\0";
 pub(crate) const ID_KEYS: Digest = *b"id keys\0\0\0\0\0\0\0\0\0";
 pub(crate) const IDEMPOTENCY: Duration = Duration::from_secs(86_400);
 /// A spent ticket is remembered this long past its end, for a router whose clock is behind.
@@ -50,6 +49,12 @@ pub(crate) struct Totals {
     pub(crate) refusals: BTreeMap<String, u64>,
     #[n(6)]
     pub(crate) takedowns: BTreeMap<String, u64>,
+    /// Mailboxes that have gone into the filter.
+    #[n(7)]
+    pub(crate) forgotten: u64,
+    /// Counts the writes to any account, so that totals that have not changed vouch for all the others.
+    #[n(8)]
+    version: u64,
 }
 
 #[derive(Debug, Default, Encode, Decode)]
@@ -100,13 +105,17 @@ pub(crate) struct Toll {
     /// Meters what the source has paid for with work.
     pub(crate) paid_meter: Digest,
     pub(crate) bytes: u64,
-    /// A solved challenge, if one came with it.
-    pub(crate) work: Option<Ticket>,
+    /// A solved challenge with its bits, if one came with it.
+    pub(crate) work: Option<(Ticket, u32)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum NoEntry {
-    OverRate { wait: Duration, work_bits: Option<u32> },
+    OverRate {
+        wait: Duration,
+        work_bits: Option<u32>,
+    },
+    /// The store is full or closed to it.
     Full(Rule),
     Spent,
 }
@@ -134,13 +143,17 @@ pub(crate) fn count(counts: &mut BTreeMap<String, u64>, name: &str, more: u64) {
 impl Books {
     /// To be written back, `read` must have been asked for [`TOTALS`] and for each account that is then touched.
     pub(crate) fn open(read: HashMap<Digest, Vec<u8>>, now: Timestamp) -> Result<Self> {
-        let totals: Totals = read.get(&TOTALS).map(|state| decode(state)).transpose()?.unwrap_or_default();
+        let totals: Totals = read
+            .get(&TOTALS)
+            .filter(|state| !state.is_empty())
+            .map_or_else(|| Ok(Totals::default()), |state| decode(state))?;
         Ok(Self { read, changed: HashMap::new(), totals_as_read: totals.clone(), totals, deposits: Vec::new(), now })
     }
 
     /// What has to be written.
     pub(crate) fn close(mut self) -> (Vec<Account>, Vec<StoredDeposit>) {
-        if self.totals != self.totals_as_read {
+        if self.totals != self.totals_as_read || !self.changed.is_empty() {
+            self.totals.version += 1;
             let totals = std::mem::take(&mut self.totals);
             self.put(TOTALS, &totals, None);
         }
@@ -165,7 +178,7 @@ impl Books {
         self.put(request, &receipt, Some(after(self.now, IDEMPOTENCY)));
     }
 
-    pub(crate) fn is_spent(&self, ticket: &Ticket) -> bool {
+    fn is_spent(&self, ticket: &Ticket) -> bool {
         self.changed.contains_key(&ticket.account) || self.read.contains_key(&ticket.account)
     }
 
@@ -173,7 +186,8 @@ impl Books {
         self.put(ticket.account, &(), Some(after(ticket.expires_at, CLOCK_SKEW)));
     }
 
-    pub(crate) fn spend_nonce(&mut self, nonce: &Ticket, meter: Digest, terms: &DropTerms) -> Decision {
+    /// Every proof draws on its source's meter. Only a valid one spends its nonce.
+    pub(crate) fn take_proof(&mut self, nonce: &Ticket, is_valid: bool, meter: Digest, terms: &DropTerms) -> Decision {
         if self.is_spent(nonce) {
             return Ok(Err(NoEntry::Spent));
         }
@@ -181,7 +195,9 @@ impl Books {
         if let Err(wait) = self.draw(meter, &[rate], 1.0, 0)? {
             return Ok(Err(NoEntry::OverRate { wait, work_bits: None }));
         }
-        self.spend(nonce);
+        if is_valid {
+            self.spend(nonce);
+        }
         Ok(Ok(()))
     }
 
@@ -192,9 +208,10 @@ impl Books {
         if terms.work_bits == 0 || paid.wait_for(toll.bytes).is_some() {
             return Ok(Err(NoEntry::OverRate { wait, work_bits: None }));
         }
-        let Some(work) = toll.work.filter(|work| !self.is_spent(work)) else {
-            let work_bits = Some(terms.work_bits + (paid.fullness() * EXTRA_WORK_BITS) as u32);
-            return Ok(Err(NoEntry::OverRate { wait, work_bits }));
+        let asked = terms.work_bits + (paid.fullness() * EXTRA_WORK_BITS) as u32;
+        // One bit short will do, since the demand may have risen while it was solved.
+        let Some((work, _)) = toll.work.filter(|(work, bits)| bits + 1 >= asked && !self.is_spent(work)) else {
+            return Ok(Err(NoEntry::OverRate { wait, work_bits: Some(asked) }));
         };
         self.spend(&work);
         Ok(self
@@ -286,6 +303,7 @@ impl Books {
         block.insert(mailbox);
         self.put(block_of(mailbox), &block, None);
         self.totals.emptied = self.totals.emptied.saturating_sub(1);
+        self.totals.forgotten += 1;
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::{
     DeadDrop, DropError, Result, Source,
     contents::Contents,
+    cursor,
     deposit::unknown_namespace,
     ids::{self, NamespaceTag},
     in_time,
@@ -28,11 +29,12 @@ struct Query {
     /// Where to look. With an id, where a failed proof is answered about.
     namespace: NamespaceTag,
     target: Target,
+    cursor: Option<String>,
     unseen: bool,
 }
 
 enum Target {
-    After(i64),
+    All,
     /// `None` is text that no store could have issued.
     Id(Option<DepositId>),
 }
@@ -46,37 +48,27 @@ struct Look {
 
 impl Query {
     fn of(selection: &Selection, terms: &DropTerms) -> Result<Self> {
-        let invalid = |detail: &str| DropError::Invalid(detail.to_owned());
         if selection.wait_secs > MAX_WAIT_SECS {
-            return Err(invalid(&format!("wait_secs: must be from 0 to {MAX_WAIT_SECS}")));
+            return Err(DropError::Invalid(format!("wait_secs: must be from 0 to {MAX_WAIT_SECS}")));
         }
-        let target = match (&selection.id, &selection.cursor) {
-            (Some(_), Some(_)) => return Err(invalid("cursor: one id has no pages; send only one of the two")),
-            (Some(id), None) => Target::Id(ids::parse(id)),
-            (None, None) => Target::After(0),
-            (None, Some(cursor)) => {
-                let position = cursor.strip_prefix('p').and_then(|number| number.parse().ok());
-                Target::After(position.filter(|&at| at >= 0).ok_or_else(|| invalid("cursor: no answer gave this one"))?)
-            }
-        };
+        let target = selection.id.as_deref().map_or(Target::All, |id| Target::Id(ids::parse(id)));
         let namespace = match (&selection.namespace, &target) {
             (Some(name), _) => NamespaceTag::named(name),
             (None, Target::Id(Some(id))) if NamespaceTag::of(id).listed_in(terms).is_some() => NamespaceTag::of(id),
             (None, _) => NamespaceTag::named(DEFAULT_NAMESPACE),
         };
-        Ok(Self { namespace, target, unseen: selection.unseen })
+        Ok(Self { namespace, target, cursor: selection.cursor.clone(), unseen: selection.unseen })
     }
 
     fn id(&self) -> Option<DepositId> {
         match self.target {
             Target::Id(id) => id,
-            Target::After(_) => None,
+            Target::All => None,
         }
     }
 }
 
-fn page(deposits: Vec<Deposit>, position: i64, has_more: bool, as_of: Timestamp) -> Collected {
-    let resume_cursor = format!("p{position}");
+fn page(deposits: Vec<Deposit>, resume_cursor: String, has_more: bool, as_of: Timestamp) -> Collected {
     Collected { deposits, next_cursor: has_more.then(|| resume_cursor.clone()), resume_cursor, as_of }
 }
 
@@ -115,7 +107,7 @@ impl DeadDrop {
         while let Some(following) = waiter.as_mut() {
             let can_change = match &look.answer {
                 Ok(collected) => collected.deposits.is_empty(),
-                Err(_) => matches!(query.target, Target::After(_)),
+                Err(_) => matches!(query.target, Target::All),
             };
             if !can_change {
                 break;
@@ -132,50 +124,72 @@ impl DeadDrop {
     }
 
     async fn look(&self, holder: ClaimKey, mailbox: Digest, query: &Query, terms: &DropTerms) -> Result<Look> {
+        let (store, keys) = (self.engine.store(), self.engine.keys());
+        let start = query.cursor.as_deref().map_or(Ok(0), |given| cursor::position(given, &mailbox, keys))?;
         let _turn = self.query_turn().await;
         loop {
-            let (store, as_of) = (self.engine.store(), now());
-            let past = self.read_past(mailbox).await?;
+            let (past, as_of) = (self.read_past(mailbox).await?, now());
             let position = past.last_position(&mailbox)?;
+            // The store has been restored from a backup since.
+            if (1..start).contains(&position) {
+                return Err(cursor::foreign());
+            }
             let no = |negative| Ok(Look { answer: Err(negative), position });
-            let (selected, start) = match query.target {
-                Target::After(start) => {
-                    (store.deposits_in(mailbox, start, query.unseen, PAGE_DEPOSITS + 1, as_of).await?, start)
-                }
-                Target::Id(None) => return no(Negative::Absent),
-                Target::Id(Some(id)) => {
-                    let id_keys = self.read_id_keys().await?;
-                    // Another's concealed id is not even looked up.
-                    let may_know = negative_for(&id, true, Some(holder), &id_keys, terms) != Negative::Absent;
-                    let found = if may_know { store.deposits(&[id], as_of).await? } else { Vec::new() };
-                    if !found.iter().any(|head| head.mailbox == mailbox) {
-                        return no(negative_for(&id, !found.is_empty(), Some(holder), &id_keys, terms));
-                    }
-                    (found, 0)
-                }
+            let found = |deposits, end, has_more| {
+                Ok(Look { answer: Ok(page(deposits, cursor::at(end, &mailbox, keys), has_more, as_of)), position })
             };
-            let nothing = || Ok(Look { answer: Ok(page(Vec::new(), start, false, as_of)), position });
+            let selected = match query.target {
+                Target::All => store.deposits_in(mailbox, start, query.unseen, PAGE_DEPOSITS + 1, as_of).await?,
+                Target::Id(None) => return no(Negative::Absent),
+                Target::Id(Some(id)) => match self.select_by_id(id, holder, mailbox, start, terms).await? {
+                    Ok(selected) => selected,
+                    Err(negative) => return no(negative),
+                },
+            };
             if selected.is_empty() {
                 // With a cursor, the caller has seen the mailbox and asks only whether there is more.
-                let is_news = start > 0 || (query.unseen && self.holds_anything(mailbox).await?);
-                return if is_news { nothing() } else { no(past.past_of(&mailbox)?) };
+                let asks_for_news =
+                    (start > 0 && position > 0) || (query.unseen && self.holds_anything(mailbox).await?);
+                return if asks_for_news { found(Vec::new(), start, false) } else { no(past.past_of(&mailbox)?) };
             }
 
             let mut families = self.read_families(mailbox, &selected, as_of).await?;
             let plan = families.plan(&selected.iter().map(|head| head.id).collect::<Vec<_>>());
+            let end = selected.iter().take(plan.covered).map(|head| head.position).fold(start, i64::max);
+            let has_more = plan.covered < selected.len();
             if query.unseen && plan.heads.iter().all(|head| head.read_at.is_some()) {
-                return nothing();
+                return found(Vec::new(), end, has_more);
             }
             let ids: Vec<_> = plan.heads.iter().map(|head| head.id).collect();
             self.read_corrections(&mut families, mailbox, &ids, as_of).await?;
             let deposits = self.deliver(plan.heads, &families, as_of).await?;
             // If all were erased meanwhile, an empty page would say that there is nothing.
             if !deposits.is_empty() {
-                let end = selected.iter().take(plan.covered).next_back().map_or(start, |head| head.position);
-                let end = if query.id().is_some() { start } else { end };
-                return Ok(Look { answer: Ok(page(deposits, end, plan.covered < selected.len(), as_of)), position });
+                return found(deposits, end, has_more);
             }
         }
+    }
+
+    /// A deposit and then each of its corrections, so that no number of them can hide one. All are beyond `start`.
+    async fn select_by_id(
+        &self,
+        id: DepositId,
+        holder: ClaimKey,
+        mailbox: Digest,
+        start: i64,
+        terms: &DropTerms,
+    ) -> Result<std::result::Result<Vec<DepositHead>, Negative>> {
+        let (store, id_keys, at) = (self.engine.store(), self.read_id_keys().await?, now());
+        // Another's concealed id is not even looked up.
+        let may_know = negative_for(&id, true, Some(holder), &id_keys, terms) != Negative::Absent;
+        let mut selected = if may_know { store.deposits(&[id], at).await? } else { Vec::new() };
+        if !selected.iter().any(|head| head.mailbox == mailbox) {
+            return Ok(Err(negative_for(&id, !selected.is_empty(), Some(holder), &id_keys, terms)));
+        }
+        selected.retain(|head| head.position > start);
+        selected.extend(store.corrections_after(mailbox, &id, start, PAGE_DEPOSITS + 1, at).await?);
+        selected.sort_unstable_by_key(|head| head.position);
+        Ok(Ok(selected))
     }
 
     async fn read_families(&self, mailbox: Digest, selected: &[DepositHead], now: Timestamp) -> Result<Families> {
@@ -203,7 +217,7 @@ impl DeadDrop {
         now: Timestamp,
     ) -> Result<Vec<DepositHead>> {
         let ids: Vec<_> = ids.iter().copied().filter(|id| !families.corrections.contains_key(id)).collect();
-        let found = self.engine.store().corrections(mailbox, &ids, LISTED_CORRECTIONS, now).await?;
+        let found = self.engine.store().corrections(mailbox, &ids, LISTED_CORRECTIONS + 1, now).await?;
         families.corrections.extend(ids.into_iter().map(|id| (id, Vec::new())));
         for (original, correction) in found.iter().filter_map(|head| Some((head.corrects?, head.id))) {
             families.corrections.entry(original).or_default().push(correction);
@@ -239,7 +253,7 @@ impl DeadDrop {
         contents.and_then(|contents| Some((contents.claim_key, contents.into_deposit(head, corrections)?))).ok_or_else(
             || {
                 tracing::error!(id = hex::encode(head.id), "a deposit is damaged; take it down to free its claim key");
-                DropError::Unavailable
+                DropError::Damaged(hex::encode(head.id))
             },
         )
     }

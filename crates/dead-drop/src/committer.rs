@@ -1,19 +1,20 @@
 //! The one task that admits deposits and spends nonces. A batch is whatever arrived during the previous commit.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex},
 };
 
 use switchyard_drop_protocol::Rule;
 use switchyard_engine::{Chore, lock};
 use switchyard_model::DropTerms;
-use switchyard_store::{Digest, DropTx, StoredDeposit};
+use switchyard_store::{Digest, DropTx, StoredDeposit, TOTALS};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     DeadDrop, DropError, Result,
-    books::{Books, NoEntry, Receipt, TOTALS, Toll, count},
+    books::{Books, NoEntry, Receipt, Toll, count},
+    known::KnownAccounts,
     now,
     tickets::Ticket,
     watch,
@@ -23,13 +24,17 @@ const BATCH_JOBS: usize = 1024;
 const BATCH_BYTES: usize = 8 << 20;
 /// More than a listener has connections. What they hold is bounded by the listener's budget.
 const WAITING_JOBS: usize = 2048;
+/// After another router has got in between, this many batches wait for the lock instead of risking a wasted write.
+const WARY_BATCHES: u32 = 64;
 
 type StoreResult<T> = switchyard_store::Result<T>;
 
+#[derive(Clone)]
 pub(crate) enum Job {
     Deposit(Box<Admission>),
-    SpendNonce {
+    Proof {
         nonce: Ticket,
+        is_valid: bool,
         meter: Digest,
         terms: Arc<DropTerms>,
     },
@@ -38,8 +43,11 @@ pub(crate) enum Job {
 }
 
 /// A deposit that waits for review is admitted in two steps: its toll first, and then itself.
+#[derive(Clone)]
 pub(crate) struct Admission {
     pub(crate) terms: Arc<DropTerms>,
+    /// Why nothing new may be stored just now.
+    pub(crate) barred: Option<Rule>,
     /// The account of its `Idempotency-Key`.
     pub(crate) request: Option<Digest>,
     pub(crate) toll: Option<Toll>,
@@ -91,7 +99,7 @@ impl Job {
     fn bytes(&self) -> usize {
         match self {
             Self::Deposit(admission) => admission.deposit.as_ref().map_or(0, |deposit| deposit.sealed.len()),
-            Self::SpendNonce { .. } | Self::CountRefusals => 0,
+            Self::Proof { .. } | Self::CountRefusals => 0,
         }
     }
 
@@ -101,10 +109,12 @@ impl Job {
                 keys.extend(admission.request);
                 keys.extend(admission.deposit.as_ref().map(|deposit| deposit.head.mailbox));
                 if let Some(toll) = &admission.toll {
-                    keys.extend([toll.meter, toll.paid_meter].into_iter().chain(toll.work.map(|work| work.account)));
+                    keys.extend(
+                        [toll.meter, toll.paid_meter].into_iter().chain(toll.work.map(|(work, _)| work.account)),
+                    );
                 }
             }
-            Self::SpendNonce { nonce, meter, .. } => keys.extend([nonce.account, *meter]),
+            Self::Proof { nonce, meter, .. } => keys.extend([nonce.account, *meter]),
             Self::CountRefusals => {}
         }
     }
@@ -118,7 +128,9 @@ impl Job {
                 }
                 Ok(verdict)
             }
-            Self::SpendNonce { nonce, meter, terms } => Ok(books.spend_nonce(&nonce, meter, &terms)?.map(|()| None)),
+            Self::Proof { nonce, is_valid, meter, terms } => {
+                Ok(books.take_proof(&nonce, is_valid, meter, &terms)?.map(|()| None))
+            }
             Self::CountRefusals => Ok(Ok(None)),
         }
     }
@@ -129,6 +141,9 @@ impl Admission {
         // A repeat is answered first: what it asks for is done, however full the store is now.
         if let Some(receipt) = self.request.map(|request| books.receipt(&request)).transpose()?.flatten() {
             return Ok(Ok(Some(receipt)));
+        }
+        if let Some(rule) = self.barred {
+            return Ok(Err(NoEntry::Full(rule)));
         }
         // Room comes before the toll, so that nobody is asked to work for nothing.
         let share = self.deposit.as_ref().map(|deposit| books.find_room(&deposit.head, self.shares, &self.terms));
@@ -159,20 +174,30 @@ impl NoEntry {
     }
 }
 
+struct Committer {
+    drop: DeadDrop,
+    known: KnownAccounts,
+    wary_for: u32,
+}
+
+struct Batch {
+    jobs: Vec<Job>,
+    refusals: BTreeMap<Rule, u64>,
+}
+
 pub(crate) async fn run(drop: DeadDrop, mut requests: mpsc::Receiver<Request>) {
     let mut chore = Chore::new("commit to the dead drop");
+    let mut committer = Committer { drop: drop.clone(), known: KnownAccounts::default(), wary_for: 0 };
     while let Some(first) = requests.recv().await {
-        let store = drop.engine.store();
-        let _turn = store.writer_turn().await;
-        let tx = store.begin_drop().await;
+        let _turn = drop.engine.store().writer_turn().await;
         let (jobs, replies) = gather(first, &mut requests);
-        let uncounted = std::mem::take(&mut *lock(&drop.committer.uncounted));
-        let outcome = async { commit(&drop, tx?, jobs, &uncounted).await }.await;
+        let batch = Batch { jobs, refusals: std::mem::take(&mut *lock(&drop.committer.uncounted)) };
+        let outcome = committer.commit(&batch).await;
         chore.report(&outcome);
         match outcome {
             Ok(verdicts) => replies.into_iter().zip(verdicts).for_each(|(reply, verdict)| _ = reply.send(verdict)),
             // Dropping the replies says UNKNOWN.
-            Err(_) => uncounted.into_iter().for_each(|(rule, more)| drop.committer.note_refusals(rule, more)),
+            Err(_) => batch.refusals.into_iter().for_each(|(rule, more)| drop.committer.note_refusals(rule, more)),
         }
     }
 }
@@ -190,35 +215,74 @@ fn gather(first: Request, requests: &mut mpsc::Receiver<Request>) -> (Vec<Job>, 
     (jobs, replies)
 }
 
-async fn commit(
-    drop: &DeadDrop,
-    mut tx: DropTx,
-    jobs: Vec<Job>,
-    refusals: &BTreeMap<Rule, u64>,
-) -> StoreResult<Vec<Verdict>> {
-    let mut keys = vec![TOTALS];
-    jobs.iter().for_each(|job| job.name_accounts(&mut keys));
-    keys.sort_unstable();
-    keys.dedup();
-    let mut books = Books::open(tx.accounts(keys).await?, now())?;
-    refusals.iter().for_each(|(rule, more)| count(&mut books.totals.refusals, rule.as_str(), *more));
-    let verdicts = jobs.into_iter().map(|job| job.decide(&mut books)).collect::<StoreResult<_>>()?;
-    drop.finish(tx, books).await?;
-    Ok(verdicts)
+impl Batch {
+    fn accounts(&self) -> Vec<Digest> {
+        let mut keys = vec![TOTALS];
+        self.jobs.iter().for_each(|job| job.name_accounts(&mut keys));
+        keys.sort_unstable();
+        keys.dedup();
+        keys
+    }
+
+    fn decide(&self, accounts: HashMap<Digest, Vec<u8>>) -> StoreResult<(Books, Vec<Verdict>)> {
+        let mut books = Books::open(accounts, now())?;
+        self.refusals.iter().for_each(|(rule, more)| count(&mut books.totals.refusals, rule.as_str(), *more));
+        let verdicts = self.jobs.iter().map(|job| job.clone().decide(&mut books)).collect::<StoreResult<_>>()?;
+        Ok((books, verdicts))
+    }
+}
+
+impl Committer {
+    async fn commit(&mut self, batch: &Batch) -> StoreResult<Vec<Verdict>> {
+        if self.wary_for == 0 && self.drop.engine.store().is_shared() {
+            match self.commit_unlocked(batch).await? {
+                Some(verdicts) => return Ok(verdicts),
+                None => self.wary_for = WARY_BATCHES,
+            }
+        }
+        self.wary_for = self.wary_for.saturating_sub(1);
+        let mut tx = self.drop.engine.store().begin_drop().await?;
+        let (books, verdicts) = batch.decide(tx.accounts(batch.accounts()).await?)?;
+        self.drop.finish(tx, books).await?;
+        Ok(verdicts)
+    }
+
+    /// One round trip in place of four, while no other router writes. `None` means that one did, and nothing was done.
+    async fn commit_unlocked(&mut self, batch: &Batch) -> StoreResult<Option<Vec<Verdict>>> {
+        let store = self.drop.engine.store();
+        // Taken, so that nothing is remembered after a failure or a lost race.
+        let mut known = std::mem::take(&mut self.known);
+        let Some(read) = known.read(batch.accounts(), store).await? else { return Ok(None) };
+        let expected = read.get(&TOTALS).cloned().unwrap_or_default();
+        let (books, verdicts) = batch.decide(read)?;
+        let (accounts, deposits) = books.close();
+        // Also with nothing to write: a verdict from memory holds only if the memory was true.
+        if !store.write_drop_unless_changed(&expected, &accounts, &deposits).await? {
+            return Ok(None);
+        }
+        known.note(accounts);
+        self.known = known;
+        self.drop.announce(deposits.len());
+        Ok(Some(verdicts))
+    }
 }
 
 impl DeadDrop {
-    /// Writes what `books` have decided, commits, and wakes whoever waits for a deposit.
+    /// Writes what `books` have decided, and commits.
     pub(crate) async fn finish(&self, mut tx: DropTx, books: Books) -> StoreResult<()> {
         let (accounts, deposits) = books.close();
         if !accounts.is_empty() {
             tx.write(&accounts, &deposits).await?;
         }
         tx.commit().await?;
-        if !deposits.is_empty() {
-            self.metrics.deposits.inc_by(deposits.len() as u64);
+        self.announce(deposits.len());
+        Ok(())
+    }
+
+    fn announce(&self, deposits: usize) {
+        if deposits > 0 {
+            self.metrics.deposits.inc_by(deposits as u64);
             self.engine.ring(watch::TOPIC);
         }
-        Ok(())
     }
 }

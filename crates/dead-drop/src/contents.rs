@@ -1,9 +1,12 @@
 //! The part of a deposit that is encrypted in the store: CBOR, bound to its id.
 
+use bytes::Bytes;
 use minicbor::{Decode, Encode};
 use switchyard_drop_protocol::{Deposit, DepositState, Hex, Payload};
 use switchyard_keys::Keys;
 use switchyard_store::{DepositHead, DepositId};
+
+use crate::page_plan::LISTED_CORRECTIONS;
 
 /// About what a deposit's row and index entries take, so that empty ones are not free.
 pub(crate) const OVERHEAD_BYTES: u64 = 512;
@@ -52,8 +55,8 @@ impl Contents {
         encoded
     }
 
-    pub(crate) fn seal(&self, id: &DepositId, keys: &Keys) -> Vec<u8> {
-        keys.seal(&context(id), &self.encode())
+    pub(crate) fn seal(&self, id: &DepositId, keys: &Keys) -> Bytes {
+        keys.seal(&context(id), &self.encode()).into()
     }
 
     pub(crate) fn open(id: &DepositId, sealed: &[u8], keys: &Keys) -> Option<Self> {
@@ -61,6 +64,7 @@ impl Contents {
     }
 
     pub(crate) fn into_deposit(self, head: &DepositHead, corrections: &[DepositId]) -> Option<Deposit> {
+        let (unlisted, listed) = corrections.split_at(corrections.len().saturating_sub(LISTED_CORRECTIONS));
         Some(Deposit {
             id: Hex(head.id).to_string(),
             namespace: self.namespace,
@@ -72,7 +76,8 @@ impl Contents {
             scope: self.scope,
             description: self.description,
             once: head.once,
-            superseded_by: corrections.iter().map(|id| Hex(*id).to_string()).collect(),
+            superseded_by: head.outlived.iter().chain(listed).map(|id| Hex(*id).to_string()).collect(),
+            more_corrections: !unlisted.is_empty(),
             state: match (head.delivered_at, head.read_at) {
                 (_, Some(_)) => DepositState::Read,
                 (Some(_), None) => DepositState::Delivered,

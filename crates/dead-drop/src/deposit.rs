@@ -116,8 +116,11 @@ impl DeadDrop {
         let mut toll =
             Some(Toll { meter, paid_meter: source.meter("paid", at, keys), bytes: draft.contents.size(), work });
         let shares = source.shares(keys);
+        // The last of the disk is kept for emergency traffic.
+        let barred = terms.refuse_deposits.then_some(Rule::Closed);
+        let barred = barred.or((!self.engine.has_disk_room()).then_some(Rule::StoreFull));
         let admit = async |toll, deposit| {
-            let admission = Admission { terms: terms.clone(), request, toll, shares, deposit };
+            let admission = Admission { terms: terms.clone(), barred, request, toll, shares, deposit };
             let verdict = in_time(self.committer.run(Job::Deposit(Box::new(admission)))).await?;
             verdict.map_err(|no_entry| self.explain(no_entry, &meter))
         };
@@ -141,20 +144,10 @@ impl DeadDrop {
         headers: &DepositHeaders,
         terms: &Arc<DropTerms>,
     ) -> std::result::Result<Draft, Refusal> {
-        if terms.refuse_deposits {
-            return Err(Refusal::new(
-                Rule::Closed,
-                "this store takes no more deposits; what it holds can be collected",
-            ));
-        }
         if headers.idempotency_key.as_ref().is_some_and(|key| !(1..=MAX_IDEMPOTENCY_KEY_BYTES).contains(&key.len())) {
             return Err(invalid(format!("Idempotency-Key: must have 1 to {MAX_IDEMPOTENCY_KEY_BYTES} bytes")));
         }
         let draft = Draft::check(deposit, terms)?;
-        // The last of the disk is kept for emergency traffic.
-        if !self.engine.has_disk_room() {
-            return Err(full(Rule::StoreFull));
-        }
         if !draft.is_open() || draft.contents.payload.len() <= INLINE_REVIEW_BYTES {
             return draft.search();
         }
@@ -172,6 +165,7 @@ impl DeadDrop {
             mailbox: namespace.mailbox(claim_key, keys),
             position: 0,
             corrects,
+            outlived: None,
             size: contents.size(),
             share: None,
             once,
@@ -198,11 +192,11 @@ impl DeadDrop {
         Work { challenge: format!("{bits}.{ticket}"), bits }
     }
 
-    fn recognise_work(&self, solution: &str, meter: &Digest, now: Timestamp) -> Option<Ticket> {
+    fn recognise_work(&self, solution: &str, meter: &Digest, now: Timestamp) -> Option<(Ticket, u32)> {
         let (bits, ticket) = solution.split_once(':')?.0.split_once('.')?;
         let bits = bits.parse().ok().filter(|&bits| Work::bits_of(solution) >= bits)?;
         let ticket = tickets::recognise(self.engine.keys(), &[b"work", meter, &u32::to_be_bytes(bits)], ticket)?;
-        (now < ticket.expires_at).then_some(ticket)
+        (now < ticket.expires_at).then_some((ticket, bits))
     }
 
     /// The committer has counted it.
@@ -215,6 +209,9 @@ impl DeadDrop {
                 let detail = format!("your network is over its rate; wait for Retry-After seconds{or_work}");
                 let work = work_bits.map(|bits| self.ask_for_work(bits, meter));
                 Refusal { retry_after: Some(wait), work, ..Refusal::new(Rule::SourceRate, detail) }
+            }
+            NoEntry::Full(Rule::Closed) => {
+                Refusal::new(Rule::Closed, "this store takes no more deposits; what it holds can be collected")
             }
             other => full(other.rule()),
         })

@@ -27,6 +27,8 @@ pub enum DropError {
     Denied,
     #[error("this claim key holds nothing now; it may have long ago, which the store no longer remembers for certain")]
     Forgotten,
+    #[error("the deposit {0} is damaged in the store; delete it, or take it down, to reach the others")]
+    Damaged(String),
     #[error(
         "the store cannot answer now; this says nothing about any deposit, and a write may or may not have been made"
     )]

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use switchyard_engine::Chore;
-use switchyard_store::Result;
+use switchyard_store::{Result, TOTALS};
 use tokio::time::sleep;
 
 use crate::{
     DeadDrop,
-    books::{Books, Removal, TOTALS, block_of},
+    books::{Books, Removal, block_of},
     committer::Job,
     now,
 };

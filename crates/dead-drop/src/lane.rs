@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use serde::Serialize;
 use switchyard_api::PluginStatus;
-use switchyard_drop_protocol::{Basis, ClaimKey, Hex, Payload, SEALED_BOX_OVERHEAD, Tier, VerifyingKey};
+use switchyard_drop_protocol::{Basis, ClaimKey, Hex, Payload, Rule, SEALED_BOX_OVERHEAD, Tier, VerifyingKey};
 use switchyard_engine::{Answer, Dispatch, Lane, LaneEvent, Link, Outcome};
 use switchyard_model::{
     DEFAULT_NAMESPACE, DROP_ADAPTER, DropTerms, MessageId, NativeMetadata, Priority, Progress, Reason,
@@ -183,7 +183,15 @@ impl DeadDrop {
             description: Some("a routed message, as JSON".to_owned()),
             payload: switchyard_drop_protocol::seal(&recipient, &letter).map_err(|_| no_such_key)?,
         };
+        let barred = (!self.engine.has_disk_room()).then_some(Rule::StoreFull);
         let deposit = Some(self.seal(Draft { contents, corrects: None, ttl: None, once: false }, &terms));
-        Ok(Admission { terms, request: Some(request), toll: None, shares: Source::routes().shares(keys), deposit })
+        Ok(Admission {
+            terms,
+            barred,
+            request: Some(request),
+            toll: None,
+            shares: Source::routes().shares(keys),
+            deposit,
+        })
     }
 }

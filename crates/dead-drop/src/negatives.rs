@@ -58,7 +58,7 @@ impl DeadDrop {
         Subject { namespaces, ids }: Subject<'_>,
         terms: &DropTerms,
     ) -> Result<Negative> {
-        let mut answer = Negative::Absent;
+        let (_turn, mut answer) = (self.query_turn().await, Negative::Absent);
         for namespace in namespaces.iter().filter(|namespace| !namespace.is_concealed(terms)) {
             let mailbox = namespace.mailbox(claim_key, self.engine.keys());
             let past = self.read_past(mailbox).await?.past_of(&mailbox)?;
@@ -67,15 +67,16 @@ impl DeadDrop {
             }
             answer = answer.max(past);
         }
-        let ids: Vec<_> = ids.iter().copied().filter(|id| !NamespaceTag::of(id).is_concealed(terms)).collect();
         if ids.is_empty() {
             return Ok(answer);
         }
+        // The claim key holds nothing, so the answer is about the ids alone.
+        let ids: Vec<_> = ids.iter().copied().filter(|id| !NamespaceTag::of(id).is_concealed(terms)).collect();
         let id_keys = self.read_id_keys().await?;
         if !self.engine.store().deposits(&ids, now()).await?.is_empty() {
             return Ok(Negative::Denied);
         }
-        Ok(ids.iter().map(|id| negative_for(id, false, None, &id_keys, terms)).fold(answer, Negative::max))
+        Ok(ids.iter().map(|id| negative_for(id, false, None, &id_keys, terms)).fold(Negative::Absent, Negative::max))
     }
 }
 

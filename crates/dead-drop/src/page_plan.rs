@@ -88,6 +88,7 @@ mod tests {
                 mailbox: [0; 16],
                 position: position.into(),
                 corrects,
+                outlived: None,
                 size,
                 share: None,
                 once: false,

@@ -35,7 +35,7 @@ const PATTERNS: &[(Rule, &str, &str)] = &[
     (
         Rule::Credentials,
         "a password or secret with its value",
-        r#"(?i)(password|passwd|secret|secret[_-]?(access[_-]?)?key|api[_-]?key|(access|auth)[_-]?token)\\?["']?[ \t]*[:=][ \t]*\\?["']?([a-z_+/!-]{6,}\d|\w[\w+/!-]*\d[\w+/!-]{6})"#,
+        r#"(?i)(password|passwd|[_-]secret|secret[_-]?(access[_-]?)?key|api[_-]?key|(access|auth)[_-]?token)\\?["']?[ \t]*[:=][ \t]*\\?["']?([a-z_+/!-]{6,}\d|\w[\w+/!-]*\d[\w+/!-]{6})"#,
     ),
 ];
 
@@ -84,6 +84,7 @@ mod tests {
             "I rotated the private key. The password: unknown to me.",
             "password=${DB_PASSWORD} and postgres://app:${PASSWORD}@db",
             "the task-0123456789abcdef0123456789abcdef is at https://example.org:8443/a@b",
+            "The secret: everything1",
             "mind @ host @ 2026-09-19T10:00:00Z",
         ] {
             assert_eq!(find(text.as_bytes()), None, "{text}");

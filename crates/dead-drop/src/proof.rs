@@ -7,15 +7,7 @@ use switchyard_model::DropTerms;
 use switchyard_routing::after;
 use switchyard_store::DepositId;
 
-use crate::{
-    DeadDrop, DropError, Result, Source,
-    books::{Books, NoEntry},
-    committer::Job,
-    ids::NamespaceTag,
-    now, tickets,
-};
-
-const SPENT: DropError = DropError::Nonce("the nonce has been used");
+use crate::{DeadDrop, DropError, Result, Source, books::NoEntry, committer::Job, ids::NamespaceTag, now, tickets};
 
 /// What a request asks about. It decides what a failed proof is told.
 pub(crate) struct Subject<'a> {
@@ -63,18 +55,12 @@ impl DeadDrop {
         if ticket.expires_at <= at {
             return Err(DropError::Nonce("the nonce has expired"));
         }
-        if !proof.holds_for(nonce.claim_key) {
-            let _turn = self.query_turn().await;
-            if Books::open(self.engine.store().drop_accounts(vec![ticket.account]).await?, at)?.is_spent(&ticket) {
-                return Err(SPENT);
-            }
-            return Err(self.tell_stranger(nonce.claim_key, subject, terms).await?.into());
-        }
-        let spend = Job::SpendNonce { nonce: ticket, meter: source.meter("proofs", at, keys), terms: terms.clone() };
-        match self.committer.run(spend).await? {
-            Ok(_) => Ok(nonce.claim_key),
+        let (is_valid, meter) = (proof.holds_for(nonce.claim_key), source.meter("proofs", at, keys));
+        match self.committer.run(Job::Proof { nonce: ticket, is_valid, meter, terms: terms.clone() }).await? {
+            Ok(_) if is_valid => Ok(nonce.claim_key),
+            Ok(_) => Err(self.tell_stranger(nonce.claim_key, subject, terms).await?.into()),
             Err(NoEntry::OverRate { wait, .. }) => Err(DropError::TooManyProofs(wait)),
-            Err(NoEntry::Spent | NoEntry::Full(_)) => Err(SPENT),
+            Err(NoEntry::Spent | NoEntry::Full(_)) => Err(DropError::Nonce("the nonce has been used")),
         }
     }
 }

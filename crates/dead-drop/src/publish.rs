@@ -7,10 +7,11 @@ use switchyard_drop_protocol::{
     PROTOCOL, RefusalRule, Review, Rule, SourceRate, Tier,
 };
 use switchyard_model::{DropNamespace, DropTerms, Rate};
+use switchyard_store::TOTALS;
 
 use crate::{
     DeadDrop, Result,
-    books::{Books, IDEMPOTENCY, Removal, SOURCE_SHARE_PERCENT, TOTALS, period_of},
+    books::{Books, IDEMPOTENCY, Removal, SOURCE_SHARE_PERCENT, period_of},
     contents::OVERHEAD_BYTES,
     in_time, now, patterns,
 };
@@ -208,6 +209,7 @@ impl DeadDrop {
             review: review(&terms),
             refusal_rules: refusal_rules(&terms),
             namespaces: terms.namespaces.iter().map(policy).collect(),
+            unlisted_namespaces: "absent-or-denied".to_owned(),
             failure_directions: FAILURE_DIRECTIONS.map(direction).into(),
             accepting_deposits: !terms.refuse_deposits,
             closing_notice: terms.closing_notice.clone(),
@@ -240,6 +242,7 @@ impl DeadDrop {
             deposits: totals.deposits,
             held: totals.held,
             percent_full: (u128::from(totals.allowance.used) * 100 / u128::from(terms.max_total_bytes.max(1))) as u64,
+            forgotten_claim_keys: totals.forgotten,
             removed: with_zeros(&Removal::NAMES, totals.removed),
             refusals: with_zeros(&Rule::ALL.iter().map(|rule| rule.as_str()).collect::<Vec<_>>(), totals.refusals),
             takedowns: with_zeros(&Rule::OF_CONTENT.map(Rule::as_str), totals.takedowns),

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use switchyard_drop_protocol::{Action, ClaimKey, IdOutcome, IdResult, MAX_IDS, Outcomes, Proof, Rule, Takedown};
-use switchyard_store::{DepositHead, DepositId, DropTx};
+use switchyard_store::{DepositHead, DepositId, DropTx, TOTALS};
 
 use crate::{
     DeadDrop, DropError, Result, Source,
-    books::{Books, Removal, TOTALS},
+    books::{Books, Removal},
     ids::{self, NamespaceTag},
     in_time,
     negatives::negative_for,
@@ -112,6 +112,13 @@ impl DeadDrop {
         let accounts = heads.iter().map(|head| head.mailbox).chain([TOTALS]).collect();
         let mut books = Books::open(tx.accounts(accounts).await?, now())?;
         heads.iter().try_for_each(|head| books.release(head, removal))?;
+        // A claim that was withdrawn must not look current again because its correction went first. A correction that
+        // the holder or the operator removes is itself withdrawn.
+        if matches!(removal, Removal::Expired | Removal::ReadOnce) {
+            for head in heads {
+                tx.note_outlived(head).await?;
+            }
+        }
         tx.erase(&heads.iter().map(|head| head.id).collect::<Vec<_>>()).await?;
         self.finish(tx, books).await?;
         self.metrics.count_removals(removal.name(), heads.len() as u64);

@@ -35,7 +35,7 @@ pub struct Archive {
 pub struct ArchivedDeposit {
     #[schema(value_type = String)]
     pub claim_key: ClaimKey,
-    /// Its `superseded_by` is empty: that follows from the others' `supersedes`.
+    /// Its `superseded_by` has only a correction that is gone. The rest follows from the others' `supersedes`.
     #[serde(flatten)]
     pub deposit: Deposit,
 }

@@ -19,6 +19,8 @@ pub struct Capabilities {
     pub review: Review,
     pub refusal_rules: Vec<RefusalRule>,
     pub namespaces: Vec<NamespacePolicy>,
+    /// The negative policy of a namespace that was once listed and is no longer.
+    pub unlisted_namespaces: String,
     /// By operation: what happens when the store cannot tell.
     pub failure_directions: BTreeMap<String, FailureDirection>,
     pub accepting_deposits: bool,
@@ -110,6 +112,9 @@ pub struct DropStats {
     pub refusals: BTreeMap<String, u64>,
     /// By rule.
     pub takedowns: BTreeMap<String, u64>,
+    /// Emptied claim keys that are no longer remembered exactly. The more there are, the more unused ones answer
+    /// UNKNOWN.
+    pub forgotten_claim_keys: u64,
     #[schema(value_type = String, format = DateTime)]
     #[serde(serialize_with = "crate::to_the_millisecond")]
     pub as_of: Timestamp,

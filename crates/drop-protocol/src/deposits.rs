@@ -108,8 +108,11 @@ pub struct Deposit {
     pub scope: Option<String>,
     pub description: Option<String>,
     pub once: bool,
-    /// The ids of its newest corrections, oldest first.
+    /// The ids of its newest corrections, after that of the last one to expire or be read once.
     pub superseded_by: Vec<String>,
+    /// Whether it has older corrections than those. A collect of its id pages through all.
+    #[serde(default)]
+    pub more_corrections: bool,
     pub state: DepositState,
     #[schema(value_type = String, format = DateTime)]
     pub accepted_at: Timestamp,

@@ -42,6 +42,7 @@ pub struct Challenge {
     /// Sign exactly these bytes.
     pub nonce: String,
     #[schema(value_type = String, format = DateTime)]
+    #[serde(serialize_with = "crate::to_the_millisecond")]
     pub expires_at: Timestamp,
     #[schema(value_type = String, format = DateTime)]
     #[serde(serialize_with = "crate::to_the_millisecond")]

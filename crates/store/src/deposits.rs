@@ -4,6 +4,7 @@ mod transaction;
 
 use std::collections::HashMap;
 
+use bytes::Bytes;
 use jiff::Timestamp;
 use uuid::Uuid;
 
@@ -16,6 +17,9 @@ use crate::{
 
 pub type DepositId = [u8; 32];
 
+/// The account that is also the lock. Its state may be empty until it is first written.
+pub const TOTALS: Digest = [0; 16];
+
 /// All that the store knows of a deposit.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DepositHead {
@@ -23,6 +27,8 @@ pub struct DepositHead {
     pub mailbox: Digest,
     pub position: i64,
     pub corrects: Option<DepositId>,
+    /// The last of its corrections that went before it.
+    pub outlived: Option<DepositId>,
     pub size: u64,
     pub share: Option<u8>,
     pub once: bool,
@@ -35,7 +41,7 @@ pub struct DepositHead {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StoredDeposit {
     pub head: DepositHead,
-    pub sealed: Vec<u8>,
+    pub sealed: Bytes,
 }
 
 /// A small record that only the service can read.
@@ -49,11 +55,12 @@ pub struct Account {
     pub emptied_at: Option<Timestamp>,
 }
 
-const SELECT_HEADS: &str =
-    "SELECT id, mailbox, position, corrects, size, share, once, accepted_at, delivered_at, read_at, expires_at FROM";
+const SELECT_HEADS: &str = "SELECT id, mailbox, position, corrects, outlived, size, share, once,
+    accepted_at, delivered_at, read_at, expires_at FROM";
 const ACCOUNTS_PER_DELETE: usize = 2000;
 
-type HeadRow = (Vec<u8>, Uuid, i64, Option<Vec<u8>>, i64, Option<i64>, i64, i64, Option<i64>, Option<i64>, i64);
+type Blob = Vec<u8>;
+type HeadRow = (Blob, Uuid, i64, Option<Blob>, Option<Blob>, i64, Option<i64>, i64, i64, Option<i64>, Option<i64>, i64);
 
 fn deposit_id(bytes: Vec<u8>) -> Result<DepositId> {
     bytes.try_into().map_err(|_| Error::damaged("deposit id"))
@@ -61,19 +68,20 @@ fn deposit_id(bytes: Vec<u8>) -> Result<DepositId> {
 
 fn heads(rows: Vec<HeadRow>) -> Result<Vec<DepositHead>> {
     let head = |row: HeadRow| {
-        let (id, mailbox, position, corrects, size, share, once, accepted_at, delivered_at, read_at, expires_at) = row;
+        let (id, mailbox, position, corrects, outlived, size, share, once, accepted, delivered, read, expires) = row;
         Ok(DepositHead {
             id: deposit_id(id)?,
             mailbox: mailbox.into_bytes(),
             position,
             corrects: corrects.map(deposit_id).transpose()?,
+            outlived: outlived.map(deposit_id).transpose()?,
             size: size as u64,
             share: share.map(|share| share as u8),
             once: once != 0,
-            accepted_at: timestamp(accepted_at)?,
-            delivered_at: delivered_at.map(timestamp).transpose()?,
-            read_at: read_at.map(timestamp).transpose()?,
-            expires_at: timestamp(expires_at)?,
+            accepted_at: timestamp(accepted)?,
+            delivered_at: delivered.map(timestamp).transpose()?,
+            read_at: read.map(timestamp).transpose()?,
+            expires_at: timestamp(expires)?,
         })
     };
     rows.into_iter().map(head).collect()
@@ -141,7 +149,8 @@ impl Store {
         }
         // `IS TRUE` keeps planners from walking the whole mailbox in place of the index of corrections.
         self.read_heads(sql!(
-            "(SELECT id, mailbox, position, corrects, size, share, once, accepted_at, delivered_at, read_at, expires_at,
+            "(SELECT id, mailbox, position, corrects, outlived, size, share, once,
+                     accepted_at, delivered_at, read_at, expires_at,
                      row_number() OVER (PARTITION BY corrects, mailbox ORDER BY position DESC) AS recency
               FROM deposits WHERE corrects IS NOT NULL AND corrects IN ? AND (mailbox = ?) IS TRUE AND expires_at + 0 > ?
              ) AS corrections WHERE recency <= ? ORDER BY position",
@@ -149,6 +158,26 @@ impl Store {
             Uuid::from_bytes(mailbox),
             now,
             each,
+        ))
+        .await
+    }
+
+    /// The first `limit` corrections in `mailbox` of `original`, beyond the position `after`.
+    pub async fn corrections_after(
+        &self,
+        mailbox: Digest,
+        original: &DepositId,
+        after: i64,
+        limit: usize,
+        now: Timestamp,
+    ) -> Result<Vec<DepositHead>> {
+        self.read_heads(sql!(
+            "deposits WHERE corrects = ? AND mailbox = ? AND position > ? AND expires_at + 0 > ? ORDER BY position LIMIT ?",
+            &original[..],
+            Uuid::from_bytes(mailbox),
+            after,
+            now,
+            limit,
         ))
         .await
     }

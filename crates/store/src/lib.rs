@@ -30,7 +30,7 @@ pub use catalog::StoredResource;
 pub use claim::{Claimed, Fence, Leased, ReadSize, Ready, Turn, Verdict};
 pub use cluster::RouterRecord;
 pub use commit::{Batch, Checkpoint, Committed, DedupKey, Digest, NewDelivery, NewMessage};
-pub use deposits::{Account, DepositHead, DepositId, DropTx, StoredDeposit};
+pub use deposits::{Account, DepositHead, DepositId, DropTx, StoredDeposit, TOTALS};
 pub use error::{Error, OpenError};
 pub use housekeeping::Retention;
 pub use inspect::{DeliveryRecord, Filter, Tally};

@@ -71,6 +71,7 @@ class MockStore(ThreadingHTTPServer):
             "retention_secs": 60,
             "limits": dict.fromkeys(_LIMITS.split(), 1) | {"per_source": []},
             "review": review,
+            "unlisted_namespaces": "absent-or-denied",
             "failure_directions": {},
             "accepting_deposits": True,
         } | {name: [] for name in ("tiers", "refusal_rules", "namespaces")}

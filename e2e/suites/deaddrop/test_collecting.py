@@ -102,3 +102,13 @@ def test_ten_thousand_deposits_on_one_key_page_in_bounded_memory(site, key):
 
     assert sorted(collected) == sorted(zip(stored, range(count), strict=True))
     assert router.peak_memory() - before < count * size
+
+
+def test_a_cursor_works_only_for_the_mailbox_that_gave_it(drop, key):
+    other = Key()
+    drop.put(key), drop.put(key, namespace="concealed"), drop.put(other)
+    cursor = drop.ask("collect", other).json["resume_cursor"]
+    assert drop.collect(other, cursor=cursor) == []
+    assert drop.ask("collect", key, cursor=cursor).status == 422
+    assert drop.ask("collect", other, cursor=cursor, namespace="concealed").status == 422
+    assert drop.ask("collect", other, cursor="1" + cursor).status == 422

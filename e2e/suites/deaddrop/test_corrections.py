@@ -44,14 +44,30 @@ def test_many_corrections_of_one_deposit_all_come_back(drop, key):
 def test_corrections_beyond_what_travels_together_hide_nothing(drop, key):
     original = drop.put(key)
     fan = [drop.put(key, supersedes=original) for _ in range(40)]
-    assert ids(drop.collect(key, id=original)) == [original, *fan[-32:]]
+    first, *rest = drop.collect(key, id=original)
+    assert (first["superseded_by"], first["more_corrections"], ids(rest)) == (fan[-32:], True, fan)
     assert {original, fan[0]} <= set(ids(drop.collect(key, id=fan[0])))
 
     chain = [drop.put(key)]
     for _ in range(40):
         chain.append(drop.put(key, supersedes=chain[-1]))
-    assert ids(drop.collect(key, id=chain[0])) == chain[:17]
+    assert ids(drop.collect(key, id=chain[0])) == chain[:18]
     assert ids(drop.collect(key)) == [original, *fan, *chain]
+
+
+def test_large_junk_does_not_push_out_the_real_correction(drop, key):
+    original = drop.put(key)
+    real = drop.put(key, supersedes=original)
+    junk = [drop.put(key, bytes(MIB), tier="sealed", supersedes=original) for _ in range(5)]
+    assert set(ids(drop.collect(key, id=original))) == {original, real, *junk}
+
+
+def test_a_deposit_that_outlives_its_correction_still_names_it(drop, key):
+    original = drop.put(key)
+    correction = drop.put(key, supersedes=original, once=True)
+    drop.read(key, correction)
+    assert links(drop.collect(key)) == [(original, None, [correction])]
+    assert verdict(drop.ask("collect", key, id=correction)) == "EXPIRED"
 
 
 def test_a_pair_is_together_on_each_page_that_has_either(drop, key):

@@ -9,7 +9,7 @@ import pytest
 
 from harness import Key, wait_equal, wait_for
 from harness.drop import solve, work_bits
-from suites.deaddrop.parts import KIB, Site, ids, in_parallel, refusal
+from suites.deaddrop.parts import KIB, Site, forged, ids, in_parallel, refusal
 
 OVERHEAD = 512
 SLOW_DOWN = (429, "SOURCE_RATE")
@@ -178,6 +178,8 @@ def test_proofs_have_a_rate_of_their_own(site, key):
     assert statuses.keys() == {200, 429} and 5 <= statuses[200] < 15
     assert network(drop, 2).ask("collect", key).status == 200
     assert network(drop, 1).offer(key).status == 201
+    failing = Counter(network(drop, 3).post("collect", forged(drop, key)).status for _ in range(30))
+    assert failing.keys() == {403, 429}
 
 
 @pytest.mark.parametrize("header", ["x-forwarded-for", "forwarded"])

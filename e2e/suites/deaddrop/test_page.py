@@ -109,7 +109,10 @@ def test_every_path_on_the_page_is_in_the_openapi_document(drop):
 def test_a_closing_store_says_so_refuses_deposits_and_hands_out_the_rest(site, key):
     held = site.configure().put(key)
     notice = "We close on 1 May. {url} $(id) <b>"
+    retrier = Key()
+    retried = site.client().with_header("Idempotency-Key", "1").put(retrier)
     drop = site.configure(closingNotice=notice, refuseDeposits=True)
+    assert drop.with_header("Idempotency-Key", "1").put(retrier) == retried
 
     assert drop.capabilities()["closing_notice"] == notice
     assert drop.capabilities()["accepting_deposits"] is False

@@ -51,6 +51,7 @@ fn describe(problem: &DropProblem, retry_after: Option<Duration>) -> String {
     // One line, so that a store cannot add lines that look like ours.
     let said = format!("{} ({})", problem.detail, problem.code).replace('\n', " ");
     let mut text = match problem.result {
+        Some(negative) if negative != Negative::Unknown => format!("{negative}: {}", meaning(negative)),
         Some(negative) => format!("{negative}: {}. The store says: {said}", meaning(negative)),
         None => said,
     };

@@ -14,6 +14,7 @@ fn head(mailbox: u64, size: u64) -> DepositHead {
         mailbox: digest(mailbox),
         position: 0,
         corrects: None,
+        outlived: None,
         size,
         share: None,
         once: false,
@@ -43,7 +44,7 @@ fn flood(books: &mut Books, mailbox: u64, shares: [u8; 2], terms: &DropTerms) ->
             Ok(share) => taken.push(DepositHead { share: Some(share), ..head(mailbox, 1000) }),
             Err(refusal) => return (taken, refusal),
         }
-        books.enter(StoredDeposit { head: taken.last().unwrap().clone(), sealed: Vec::new() }).unwrap();
+        books.enter(StoredDeposit { head: taken.last().unwrap().clone(), sealed: Vec::new().into() }).unwrap();
     }
 }
 
@@ -90,7 +91,8 @@ fn work_is_asked_only_over_the_rate_pays_once_gets_harder_and_runs_out() {
     let rate = Rate { messages: Some(2), bytes: None, period: Some(Period::from_secs(60)) };
     let terms = DropTerms { per_source: vec![rate], work_bits: 10, ..DropTerms::default() };
     let pay = |books: &mut Books, work: Option<u64>| {
-        let work = work.map(|number| Ticket { account: digest(1000 + number), expires_at: START });
+        let work =
+            work.map(|number| (Ticket { account: digest(1000 + number), expires_at: START }, 10 + number as u32));
         books.pay(&Toll { meter: digest(1), paid_meter: digest(2), bytes: 1, work }, &terms).unwrap()
     };
     let over = |work_bits| Err(NoEntry::OverRate { wait: Duration::from_secs(30), work_bits });
@@ -100,6 +102,7 @@ fn work_is_asked_only_over_the_rate_pays_once_gets_harder_and_runs_out() {
     assert_eq!([pay(&mut books, Some(0)), pay(&mut books, Some(0))], [Ok(()), over(Some(10))]);
     assert!((1..17).all(|number| pay(&mut books, Some(number)).is_ok()));
     assert_eq!(pay(&mut books, None), over(Some(15)));
+    assert_eq!(pay(&mut books, Some(99 << 32)), over(Some(15)), "work that was fetched while it was easy");
     assert_eq!([pay(&mut books, Some(17)), pay(&mut books, Some(18))], [Ok(()), over(None)]);
     assert_eq!(pay(&mut reopened(books, 30), None), Ok(()));
 }

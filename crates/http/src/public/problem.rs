@@ -41,7 +41,7 @@ impl From<DropError> for PublicProblem {
             DropError::Absent => (Some(Negative::Absent), None, None),
             DropError::Expired => (Some(Negative::Expired), None, None),
             DropError::Denied => (Some(Negative::Denied), None, None),
-            DropError::Forgotten => (Some(Negative::Unknown), None, None),
+            DropError::Forgotten | DropError::Damaged(_) => (Some(Negative::Unknown), None, None),
             DropError::Unavailable | DropError::Refused(Refusal { rule: Rule::ReviewerUnavailable, .. }) => {
                 (Some(Negative::Unknown), Some(Duration::ZERO), None)
             }
@@ -65,6 +65,7 @@ impl From<DropError> for Problem {
             DropError::Expired => (StatusCode::GONE, Negative::Expired.as_str()),
             DropError::Denied => (StatusCode::FORBIDDEN, Negative::Denied.as_str()),
             DropError::Forgotten => (StatusCode::SERVICE_UNAVAILABLE, "FORGOTTEN"),
+            DropError::Damaged(_) => (StatusCode::SERVICE_UNAVAILABLE, "DAMAGED"),
             DropError::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, Negative::Unknown.as_str()),
         };
         Self::new(status, code, error.to_string())

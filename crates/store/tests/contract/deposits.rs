@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 
-use switchyard_store::{Account, DepositHead, StoredDeposit};
+use switchyard_store::{Account, DepositHead, StoredDeposit, TOTALS};
 use tokio::task::JoinSet;
 
 use crate::rig::{Rig, at};
@@ -11,6 +11,7 @@ on_both_engines!(
     the_first_time_of_each_state_is_kept,
     corrections_are_the_newest_of_each_original_within_one_mailbox,
     transactions_take_turns,
+    a_write_on_stale_totals_changes_nothing,
     accounts_go_when_their_time_or_their_turn_has_come,
 );
 
@@ -22,6 +23,7 @@ fn deposit(position: u8, change: impl FnOnce(&mut DepositHead)) -> StoredDeposit
         mailbox: MAILBOX,
         position: position.into(),
         corrects: None,
+        outlived: None,
         size: 1,
         share: None,
         once: false,
@@ -31,7 +33,7 @@ fn deposit(position: u8, change: impl FnOnce(&mut DepositHead)) -> StoredDeposit
         expires_at: at(100),
     };
     change(&mut head);
-    StoredDeposit { head, sealed: vec![position, 0] }
+    StoredDeposit { head, sealed: vec![position, 0].into() }
 }
 
 fn account(key: u8, state: u8) -> Account {
@@ -52,6 +54,7 @@ async fn a_deposit_comes_back_as_it_went_in(rig: Rig) {
     let full = deposit(2, |head| {
         (head.corrects, head.share, head.once) = (Some([9; 32]), Some(255), true);
         (head.delivered_at, head.read_at) = (Some(at(1)), Some(at(2)));
+        head.outlived = Some([8; 32]);
     });
     let stored = [deposit(1, |_| {}), full];
     write(&rig, &[], &stored).await;
@@ -106,6 +109,7 @@ async fn corrections_are_the_newest_of_each_original_within_one_mailbox(rig: Rig
     };
     write(&rig, &[], &[(10, 2), (11, 1), (12, 1), (13, 1), (14, 3), (15, 1)].map(correction)).await;
     assert_eq!(positions(rig.corrections(MAILBOX, &[[1; 32], [2; 32]], 2, at(0)).await.unwrap()), [10, 12, 13]);
+    assert_eq!(positions(rig.corrections_after(MAILBOX, &[1; 32], 11, 9, at(0)).await.unwrap()), [12, 13]);
 }
 
 async fn transactions_take_turns(rig: Rig) {
@@ -120,6 +124,19 @@ async fn transactions_take_turns(rig: Rig) {
     }
     writers.join_all().await;
     assert_eq!(rig.drop_accounts(vec![[1; 16]]).await.unwrap()[&[1; 16]], [20]);
+}
+
+async fn a_write_on_stale_totals_changes_nothing(rig: Rig) {
+    let write = async |expected: &[u8], state| {
+        let accounts = [account(1, state), Account { key: TOTALS, ..account(0, state) }];
+        rig.write_drop_unless_changed(expected, &accounts, &[deposit(state, |_| {})]).await.unwrap()
+    };
+    assert_eq!(
+        [write(&[], 1).await, write(&[], 2).await, write(&[1], 3).await, write(&[2], 4).await],
+        [true, false, true, false]
+    );
+    assert_eq!(rig.drop_accounts(vec![[1; 16]]).await.unwrap()[&[1; 16]], [3]);
+    assert_eq!(positions(rig.deposits_in(MAILBOX, 0, false, 9, at(0)).await.unwrap()), [1, 3]);
 }
 
 async fn accounts_go_when_their_time_or_their_turn_has_come(rig: Rig) {
