@@ -1,5 +1,7 @@
 //! Which messages a Route, a Policy or a Quota applies to.
 
+use jiff::{civil::Time, tz::TimeZone};
+use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -15,7 +17,7 @@ pub struct Criteria {
     /// Endpoints that it goes to, with wildcards.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub destinations: Vec<SourcePattern>,
-    /// Protocols that it came from, such as `meshtastic`, whatever their adapters are named.
+    /// Protocols that it came from, such as `meshtastic`. An adapter's own name serves too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub source_protocols: Vec<String>,
     /// Protocols that it goes to.
@@ -48,6 +50,9 @@ pub struct Criteria {
     /// A regular expression to find in its text. A sealed message never matches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
+    /// What its content is like.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub content: Vec<ContentTrait>,
     /// The least size of its text and attachments together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_bytes: Option<u32>,
@@ -63,6 +68,43 @@ pub struct Criteria {
     /// Adapters that are not attached, or whose network is down.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub adapters_down: Vec<String>,
+    /// Routes that are in force, with the adapter of every destination up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub routes_up: Vec<String>,
+    /// Routes that are not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub routes_down: Vec<String>,
+}
+
+impl Criteria {
+    /// Whether the same message may match at one time and not at another.
+    pub fn is_volatile(&self) -> bool {
+        let health = [&self.adapters_up, &self.adapters_down, &self.routes_up, &self.routes_down];
+        self.time_of_day.is_some() || health.iter().any(|names| !names.is_empty())
+    }
+
+    /// Whether it asks about nothing but where a message goes.
+    pub fn is_about_destination_only(&self) -> bool {
+        let Self { destinations, destination_protocols, .. } = self.clone();
+        *self == Self { destinations, destination_protocols, ..Self::default() }
+    }
+}
+
+/// A pattern of `text`. It has no backtracking and a bounded size, so matching takes time linear in the text.
+pub fn compile_pattern(pattern: &str) -> Result<Regex, regex::Error> {
+    RegexBuilder::new(pattern).size_limit(1 << 20).dfa_size_limit(1 << 20).build()
+}
+
+named_enum! {
+    /// Something that a filter can look for in a message.
+    ContentTrait as "content trait" {
+        /// It has an attachment, or a control character other than a tab or a line break.
+        Binary = "binary",
+        /// It has a replacement character, a noncharacter, a bidirectional override or a pile of combining marks.
+        MalformedUnicode = "malformed-unicode",
+        /// It reads like an order to a bot, a shell or a modem.
+        DangerousCommand = "dangerous-command",
+    }
 }
 
 /// A test of one value of native metadata. With only `key`, the value must be present.
@@ -93,6 +135,18 @@ pub struct TimeOfDay {
     /// An IANA time zone, such as `America/Los_Angeles`. By default, UTC.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
+}
+
+impl TimeOfDay {
+    /// Its start, end and zone. The error names the field that is wrong.
+    pub fn parse(&self) -> Result<(Time, Time, TimeZone), &'static str> {
+        let time = |text: &str| match text.trim() {
+            "24:00" => Some(Time::midnight()),
+            text => Time::strptime("%H:%M", text).ok(),
+        };
+        let zone = self.time_zone.as_deref().map_or(Ok(TimeZone::UTC), |name| TimeZone::get(name.trim()));
+        Ok((time(&self.from).ok_or("from")?, time(&self.until).ok_or("until")?, zone.map_err(|_| "timeZone")?))
+    }
 }
 
 /// How far each part of a route is trusted.

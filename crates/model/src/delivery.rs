@@ -74,7 +74,20 @@ named_enum! {
         Purged = "PURGED",
         /// The stored envelope is damaged or in a newer format.
         Unreadable = "UNREADABLE",
+        /// Over a Quota or a Policy's rate: refused on its way in, or waiting on its way out.
+        RateLimited = "RATE_LIMITED",
+        /// A Policy says to queue it, or its route names a Policy that is not in force.
+        Held = "HELD",
+        PolicyDropped = "POLICY_DROPPED",
+        /// It is a position and nothing else, and positions do not cross.
+        LocationStripped = "LOCATION_STRIPPED",
+        PresenceOff = "PRESENCE_OFF",
     }
+}
+
+impl Reason {
+    /// Those of copies that are discarded: they cannot be retried, and a message that has no others is not stored.
+    pub const DISCARDS: [Self; 3] = [Self::PolicyDropped, Self::LocationStripped, Self::PresenceOff];
 }
 
 named_enum! {
@@ -86,5 +99,11 @@ named_enum! {
         Malformed = "MALFORMED",
         /// Its `Idempotency-Key` was used before, for another message.
         IdempotencyConflict = "IDEMPOTENCY_CONFLICT",
+        /// Every copy of it is over a Quota or a Policy's rate.
+        RateLimited = "RATE_LIMITED",
+        /// Every copy of it is discarded, for this reason or for one of the next two.
+        PolicyDropped = "POLICY_DROPPED",
+        LocationStripped = "LOCATION_STRIPPED",
+        PresenceOff = "PRESENCE_OFF",
     }
 }

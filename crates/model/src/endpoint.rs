@@ -9,6 +9,8 @@ use crate::limits::{MAX_ENDPOINT_BYTES, MAX_NAME_BYTES};
 pub const API_ADAPTER: &str = "api";
 /// The built-in adapter behind `drop:<public key>` destinations.
 pub const DROP_ADAPTER: &str = "drop";
+/// The lane in which chat commands wait for their answers. No route may name it.
+pub const COMMAND_ADAPTER: &str = "switchyard";
 
 /// Where a message comes from or goes to: `<adapter>:<name>`, split at the first colon.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
@@ -59,6 +61,11 @@ impl Endpoint {
             return Ok(Self([adapter, ":", &name.to_ascii_lowercase()].concat().into()));
         }
         Ok(Self([adapter, ":", name].concat().into()))
+    }
+
+    /// Where a chat command goes instead of its route's destinations.
+    pub fn commands() -> Self {
+        Self([COMMAND_ADAPTER, ":commands"].concat().into())
     }
 
     pub fn adapter(&self) -> &str {

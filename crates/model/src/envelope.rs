@@ -53,11 +53,50 @@ impl Priority {
 /// What a network knows about a message besides its text, such as `rssi`.
 pub type NativeMetadata = BTreeMap<String, serde_json::Value>;
 
+/// A file. Its bytes are stored apart from its envelope, and are here only on the way in and on the way out.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Attachment {
     pub filename: String,
     pub mime: String,
+    pub size: u64,
+    /// The addresses of its pieces in the store, in order.
+    pub chunks: Vec<[u8; 16]>,
     pub data: Vec<u8>,
+}
+
+impl Attachment {
+    /// One that is not stored yet.
+    pub fn new(filename: String, mime: String, data: Vec<u8>) -> Self {
+        Self { filename, mime, size: data.len() as u64, chunks: Vec::new(), data }
+    }
+}
+
+/// What a message's adapter or peer says that its network guarantees. The node cannot check it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Vouched {
+    /// Nobody else on the network can send as this sender.
+    pub authenticated: bool,
+    /// The content carried its sender's signature, and that was valid.
+    pub signed: bool,
+    /// It was encrypted on its way here.
+    pub encrypted: bool,
+}
+
+/// A position, in degrees and metres.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Location {
+    pub latitude: f64,
+    pub longitude: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub altitude: Option<f64>,
+}
+
+impl Location {
+    pub fn is_on_earth(&self) -> bool {
+        self.latitude.abs() <= 90.0 && self.longitude.abs() <= 180.0 && self.altitude.is_none_or(f64::is_finite)
+    }
 }
 
 /// The canonical form of a message, whichever network it came from.
@@ -82,17 +121,34 @@ pub struct Envelope {
     pub reply_to: Option<MessageId>,
     pub trail: Trail,
     pub native: NativeMetadata,
+    /// Its id on the network that it came from. It goes only back there, in a reply.
+    pub native_id: Option<String>,
+    pub location: Option<Location>,
+    pub vouched: Vouched,
 }
 
-// Both by hand, so that content and native identifiers cannot reach a log through `{:?}`.
+impl Envelope {
+    /// Its text and attachments together.
+    pub fn size(&self) -> u64 {
+        self.body.len() as u64 + self.attachments.iter().map(|attachment| attachment.size).sum::<u64>()
+    }
+}
+
+// All by hand, so that content and native identifiers cannot reach a log through `{:?}`.
 impl fmt::Debug for Envelope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Envelope").field("id", &self.id).finish_non_exhaustive()
     }
 }
 
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Location").finish_non_exhaustive()
+    }
+}
+
 impl fmt::Debug for Attachment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Attachment").field("bytes", &self.data.len()).finish_non_exhaustive()
+        f.debug_struct("Attachment").field("bytes", &self.size).finish_non_exhaustive()
     }
 }

@@ -13,30 +13,41 @@ mod names;
 mod period;
 mod pod;
 mod policy;
+mod presentation;
+mod public;
 mod resource;
 mod settings;
 mod trail;
+mod transport;
 mod validate;
 
-pub use criteria::{Criteria, MetadataTest, SecurityMode, TimeOfDay, TrustDomain, TrustDomains};
+pub use criteria::{
+    ContentTrait, Criteria, MetadataTest, SecurityMode, TimeOfDay, TrustDomain, TrustDomains, compile_pattern,
+};
 pub use dead_drop::{
     CONCEALED_NAMESPACE, DEAD_DROP_TYPE, DEFAULT_NAMESPACE, DeadDrop, DropNamespace, DropTerms, ForwardedHeader,
     parse_network,
 };
 pub use delivery::{DeliveryId, Progress, QueueState, Reason, Refusal};
-pub use endpoint::{API_ADAPTER, DROP_ADAPTER, DropKeyError, Endpoint, EndpointError, SourcePattern};
-pub use envelope::{Attachment, ENVELOPE_VERSION, Envelope, MessageId, NativeMetadata, Priority};
+pub use endpoint::{API_ADAPTER, COMMAND_ADAPTER, DROP_ADAPTER, DropKeyError, Endpoint, EndpointError, SourcePattern};
+pub use envelope::{Attachment, ENVELOPE_VERSION, Envelope, Location, MessageId, NativeMetadata, Priority, Vouched};
 pub use exposure::{FederationPeerSpec, IdentityExposure, PublicService, PublicServiceSpec, SignalsPeer, TrustLevel};
 pub use names::{UnknownName, nearest};
 pub use period::{Period, PeriodError};
 pub use pod::{AdapterPod, AdapterVolume, Attach, POD_RUNTIME_DIR, PodResources, Quantity, SecretMount};
-pub use policy::{AttachmentRule, LocationRule, PolicyAction, PolicyRules, PolicySpec, QuotaKey, QuotaSpec, Rate};
+pub use policy::{
+    AttachmentRule, LocationRule, Policy, PolicyAction, PolicyRules, PolicySpec, PresenceRule, Quota, QuotaKey,
+    QuotaSpec, Rate,
+};
+pub use presentation::Presentation;
+pub use public::Exposure;
 pub use resource::{
-    API_VERSION, Adapter, AdapterSpec, ApiVersion, ChatCommand, IdentityMode, Kind, Metadata, Owner, Presentation,
+    API_VERSION, Adapter, AdapterSpec, ApiVersion, ChatCommand, DefaultAction, IdentityMode, Kind, Metadata, Owner,
     Render, Resource, ResourceKey, Route, RouteSpec, SenderTag,
 };
 pub use settings::{LocalConfig, QueueLimits, ResolvedConfig, RetryPolicy, Settings, TtlPolicy};
 pub use trail::{Mark, Trail, TrailError};
+pub use transport::{Transport, TransportClass, TransportLimits};
 pub use validate::{
     Problem, QUANTITY_SUFFIXES, RESERVED_ADAPTERS, RESERVED_VARIABLES, SecretRef, Severity, check_name, check_retry,
     second_dead_drop, split_secret_name, unresolved_refs, validate, waits_for_dead_drop,

@@ -88,3 +88,9 @@ pub const MAX_REVIEWER_CA_BYTES: usize = 64 << 10;
 pub const MAX_CLOSING_NOTICE_BYTES: usize = 2048;
 /// A dead drop's own URL, and its reviewer's.
 pub const MAX_URL_BYTES: usize = 1024;
+/// The numbered parts that one text may be split into.
+pub const MAX_PARTS: u32 = 16;
+/// The hex digits of an alias.
+pub const ALIAS_LENGTHS: std::ops::RangeInclusive<u8> = 4..=16;
+/// An alias's prefix.
+pub const MAX_ALIAS_PREFIX_BYTES: usize = 8;

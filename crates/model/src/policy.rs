@@ -3,7 +3,18 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Criteria, Endpoint, IdentityMode, Period, names::named_enum};
+use std::time::Duration;
+
+use crate::{ApiVersion, Criteria, Endpoint, IdentityMode, Metadata, Period, names::named_enum};
+
+/// Decides whether and how a message may pass.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Policy {
+    pub api_version: ApiVersion,
+    pub metadata: Metadata,
+    pub spec: PolicySpec,
+}
 
 /// Decides whether and how a message may pass. Every Policy that matches applies, and a denial wins.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -12,6 +23,9 @@ pub struct PolicySpec {
     /// The messages that it applies to. By default, all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub r#match: Option<Criteria>,
+    /// The messages that it does not apply to, although they match.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unless: Option<Criteria>,
     /// Applies only on the Routes that list it in `policies`, and not on every Route.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only_where_named: bool,
@@ -23,8 +37,8 @@ pub struct PolicySpec {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PolicyRules {
-    /// `allow` passes the message, `deny` dead-letters it, `drop` discards it, and `queue` holds it for as long as it
-    /// matches. By default, `allow`.
+    /// `deny` dead-letters the message, `drop` discards it, and `queue` holds it for as long as it matches. `allow`
+    /// passes it on a Route whose `defaultAction` is `deny`. Without an action, only the other rules apply.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<PolicyAction>,
     /// Denies messages of these types.
@@ -36,7 +50,7 @@ pub struct PolicyRules {
     /// Denies a message unless its adapter or peer vouches that it was encrypted.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub require_encryption: bool,
-    /// Denies what is over this rate.
+    /// Refuses what is over this rate. All the messages that match share it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate_limit: Option<Rate>,
     /// Cuts the text to this many bytes, the sender's tag included.
@@ -54,6 +68,12 @@ pub struct PolicyRules {
     /// How much of a position crosses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub location: Option<LocationRule>,
+    /// Whether messages of the type `presence` cross. By default they do not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub presence: Option<PresenceRule>,
+    /// Lays out the text, in place of the Route's template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
     /// Rounds the message's times down to a multiple of this, such as `5m`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timestamp_precision: Option<Period>,
@@ -90,13 +110,34 @@ named_enum! {
 }
 
 named_enum! {
-    /// How much of a position crosses.
+    /// Whether presence crosses.
+    PresenceRule as "presence rule" {
+        Allow = "allow",
+        Drop = "drop",
+    }
+}
+
+named_enum! {
+    /// How much of a position crosses, from most to least.
+    #[derive(Default)]
     LocationRule as "location rule" {
         Exact = "exact",
+        /// To about a kilometre.
         Rounded = "rounded",
+        /// To about a hundred.
         Region = "region",
+        #[default]
         Strip = "strip",
     }
+}
+
+/// Limits traffic and storage.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Quota {
+    pub api_version: ApiVersion,
+    pub metadata: Metadata,
+    pub spec: QuotaSpec,
 }
 
 /// Limits traffic and storage, for the cluster as a whole.
@@ -115,13 +156,16 @@ pub struct QuotaSpec {
     /// Rates of sending. A delivery that is over any of them waits.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub egress: Vec<Rate>,
-    /// Deliveries that may be owed at once.
+    /// Lets an emergency pass the `egress` rates, and count against them. Without it they are hard limits.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exempt_emergency: bool,
+    /// Deliveries that may be owed at once. Beyond it, the least urgent and newest is dead-lettered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_queued: Option<u64>,
-    /// Bytes of attachments that may be stored at once.
+    /// Bytes of attachments that the whole store may hold. Beyond it, an attachment is replaced by a note.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_stored_bytes: Option<u64>,
-    /// Lets these messages have the priority `emergency`, which lifts no hard limit.
+    /// Lets these messages claim the priority `emergency`. Without a grant, they get `high`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub grant_emergency: bool,
 }
@@ -151,4 +195,10 @@ pub struct Rate {
     /// The period, such as `1h`. By default, a minute.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub period: Option<Period>,
+}
+
+impl Rate {
+    pub fn period(&self) -> Duration {
+        self.period.map_or(Duration::from_secs(60), Period::get)
+    }
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    AdapterPod, Criteria, DEAD_DROP_TYPE, Endpoint, Period, Priority, PublicService, RetryPolicy, SecurityMode,
-    SourcePattern, TrustDomains, names::named_enum,
+    AdapterPod, Criteria, DEAD_DROP_TYPE, Endpoint, Period, Policy, Priority, PublicService, Quota, RetryPolicy,
+    SecurityMode, SourcePattern, Transport, TrustDomains, Vouched, names::named_enum,
 };
 
 pub const API_VERSION: &str = ApiVersion::V1Alpha1.as_str();
@@ -23,6 +23,8 @@ named_enum! {
 named_enum! {
     Kind as "kind" {
         Adapter = "Adapter",
+        Policy = "Policy",
+        Quota = "Quota",
         Route = "Route",
         PublicService = "PublicService",
     }
@@ -45,6 +47,8 @@ pub enum Resource {
     Adapter(Adapter),
     Route(Route),
     PublicService(PublicService),
+    Policy(Policy),
+    Quota(Quota),
 }
 
 impl Resource {
@@ -52,6 +56,8 @@ impl Resource {
         match self {
             Self::Adapter(_) => Kind::Adapter,
             Self::Route(_) => Kind::Route,
+            Self::Policy(_) => Kind::Policy,
+            Self::Quota(_) => Kind::Quota,
             Self::PublicService(_) => Kind::PublicService,
         }
     }
@@ -60,6 +66,8 @@ impl Resource {
         match self {
             Self::Adapter(adapter) => &adapter.metadata.name,
             Self::Route(route) => &route.metadata.name,
+            Self::Policy(policy) => &policy.metadata.name,
+            Self::Quota(quota) => &quota.metadata.name,
             Self::PublicService(service) => &service.metadata.name,
         }
     }
@@ -70,6 +78,14 @@ impl Resource {
 
     pub fn as_route(&self) -> Option<&Route> {
         if let Self::Route(route) = self { Some(route) } else { None }
+    }
+
+    pub fn as_policy(&self) -> Option<&Policy> {
+        if let Self::Policy(policy) = self { Some(policy) } else { None }
+    }
+
+    pub fn as_quota(&self) -> Option<&Quota> {
+        if let Self::Quota(quota) = self { Some(quota) } else { None }
     }
 
     /// This, if it is a PublicService of the type `dead-drop`.
@@ -133,13 +149,13 @@ pub struct RouteSpec {
     /// Endpoints that each get a copy, without wildcards.
     pub destinations: Vec<Endpoint>,
     /// How a destination sees the sender: `pseudonymous`, the default, as an alias such as `MESH-7F21`; `anonymous`,
-    /// as the network alone.
+    /// as the network alone; `linked`, by the name of a verified link if there is one.
     #[serde(default)]
     pub identity_mode: IdentityMode,
     /// How the text is laid out for a destination.
     #[serde(default)]
     pub render: Render,
-    /// Replaces the priority that the message came with.
+    /// Replaces the priority that the message came with. `emergency` here needs no other grant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub priority: Option<Priority>,
     /// Also deliver to the endpoint that the message came from.
@@ -161,19 +177,22 @@ pub struct RouteSpec {
     /// The nodes whose sealed messages may be opened into this route. Not supported in this version.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub open_sealed_from: Vec<String>,
-    /// Carries only the messages that meet these criteria. Not supported in this version.
+    /// Carries only the messages that meet these criteria.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub r#match: Option<Criteria>,
-    /// Policies that must be in force before the route carries anything. Not supported in this version.
+    /// Policies that must be in force. Until they all are, its messages are held.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub policies: Vec<String>,
-    /// How far each part of the route is trusted, for Policies to match. Not supported in this version.
+    /// With `deny`, a message passes only if a Policy with the action `allow` matches it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_action: Option<DefaultAction>,
+    /// How far each part of the route is trusted, for Policies to match.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trust: Option<TrustDomains>,
-    /// Lays out the text in place of `render.tag`. Not supported in this version.
+    /// Lays out the text in place of `render.tag`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<String>,
-    /// The commands that the backbone answers in this route's chats. Not supported in this version.
+    /// The commands that the backbone answers in this route's chats. `link` includes `/unlink`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<ChatCommand>,
 }
@@ -189,45 +208,22 @@ named_enum! {
     }
 }
 
-impl RouteSpec {
-    pub fn presentation(&self) -> Presentation {
-        Presentation {
-            identity_mode: self.identity_mode,
-            render: self.render,
-            native_metadata: self.native_metadata.clone(),
-        }
-    }
-}
-
-/// The part of a route that decides what a destination sees.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Presentation {
-    pub identity_mode: IdentityMode,
-    pub render: Render,
-    pub native_metadata: Vec<String>,
-}
-
-impl Presentation {
-    /// This, less whatever `other` would have hidden.
-    #[must_use]
-    pub fn no_looser_than(&self, other: &Self) -> Self {
-        let mut strict = self.clone();
-        if other.identity_mode == IdentityMode::Anonymous {
-            strict.identity_mode = IdentityMode::Anonymous;
-        }
-        if other.render.tag == SenderTag::None {
-            strict.render.tag = SenderTag::None;
-        }
-        strict.native_metadata.retain(|key| other.native_metadata.contains(key));
-        strict
+named_enum! {
+    /// What becomes of a message that no Policy allows or denies.
+    #[derive(Default)]
+    DefaultAction as "default action" {
+        #[default]
+        Allow = "allow",
+        Deny = "deny",
     }
 }
 
 named_enum! {
-    /// How a destination sees the sender.
+    /// How a destination sees the sender, from most openly to least.
     #[derive(Default)]
     IdentityMode as "identity mode" {
+        /// By the name of a verified link, or without one, as `pseudonymous`.
+        Linked = "linked",
         /// As an alias that is stable on this route only, such as `MESH-7F21`.
         #[default]
         Pseudonymous = "pseudonymous",
@@ -281,6 +277,18 @@ pub struct AdapterSpec {
     #[serde(skip_serializing_if = "serde_json::Value::is_null")]
     #[schema(value_type = Object)]
     pub config: serde_json::Value,
+    /// The network that it speaks, such as `meshtastic`, for Policies to match. By default, `plugin`, or else its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<String>,
+    /// What its link can carry. By default, that follows from its protocol.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transport: Option<Transport>,
+    /// What its senders' aliases start with. By default, the first four letters of its name, in capitals.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alias_prefix: Option<String>,
+    /// What its network guarantees of every message, for a plugin that does not say so of each. By default, nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vouches: Option<Vouched>,
     /// The only user id that may attach on the Unix socket. By default, the node's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peer_uid: Option<u32>,
@@ -305,6 +313,11 @@ pub struct AdapterSpec {
 }
 
 impl AdapterSpec {
+    /// `name` is the Adapter's.
+    pub fn protocol<'a>(&'a self, name: &'a str) -> &'a str {
+        self.protocol.as_deref().or(self.plugin.as_deref()).unwrap_or(name)
+    }
+
     /// Whether `config` says anything.
     pub fn has_settings(&self) -> bool {
         self.config.as_object().map_or(!self.config.is_null(), |settings| !settings.is_empty())
@@ -318,6 +331,10 @@ impl Default for AdapterSpec {
             plugin: None,
             command: None,
             config: serde_json::Value::Null,
+            protocol: None,
+            transport: None,
+            alias_prefix: None,
+            vouches: None,
             peer_uid: None,
             max_payload_bytes: None,
             window: None,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Period, Priority, Resource};
+use crate::{LocationRule, Period, Priority, Resource};
 
 const DAY: u32 = 86_400;
 
@@ -45,6 +45,13 @@ pub struct Settings {
     /// A larger attachment is replaced by a note.
     pub max_attachment_bytes: u64,
     pub queue: QueueLimits,
+    /// By default, a node is public while a PublicService offers routed messages.
+    pub public: Option<bool>,
+    /// The hex digits of an alias. By default 4, or 8 on a public node.
+    pub alias_length: Option<u8>,
+    /// How much of a position crosses where no Policy says. By default, all toward a radio of a private node, and
+    /// otherwise none.
+    pub location: Option<LocationRule>,
 }
 
 impl Default for Settings {
@@ -60,6 +67,9 @@ impl Default for Settings {
             dead_letter_retention: Period::from_secs(7 * DAY),
             max_attachment_bytes: 8 << 20,
             queue: QueueLimits::default(),
+            public: None,
+            alias_length: None,
+            location: None,
         }
     }
 }

@@ -41,7 +41,7 @@ impl<'a> Identity<'a> {
                 let mut parts =
                     texts(&["content", message.source.as_str(), &message.sender, &message.kind, &message.body]);
                 parts.push(message.created_at.as_nanosecond().to_be_bytes().to_vec().into());
-                parts.extend(message.attachments.iter().map(|attachment| attachment.data.as_slice().into()));
+                parts.extend(message.attachments.iter().map(|attachment| attachment.chunks.as_flattened().into()));
                 parts
             }
         }

@@ -1,21 +1,39 @@
 //! Every routing decision, as a pure function: no I/O, no clock, no randomness and no keys.
 //!
-//! [`RouteTable::plan`] decides where a message goes when it arrives, [`render`] what a destination gets when it
-//! leaves, and [`retry_delay`] what follows a failure.
+//! [`RouteTable::plan`] decides where a message goes when it arrives, and [`RouteTable::review`] whether a copy may still
+//! go when its turn comes. [`render`] decides what a destination gets, [`Meter`] whether a quota has room, and
+//! [`retry_delay`] what follows a failure. `docs/policy.md` gives the order of evaluation.
 
 mod backoff;
+mod command;
+mod content;
+mod criteria;
 mod echo;
 mod identity;
 mod matcher;
+mod meter;
 mod plan;
+mod policy;
+mod quota;
 mod render;
+mod review;
 mod stamp;
+mod table;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
+mod text;
 
 pub use backoff::retry_delay;
+pub use criteria::World;
 pub use echo::{EchoMemory, hops_in_tags};
 pub use identity::Identity;
-pub use plan::{PlannedDelivery, RouteEntry, RouteTable, after};
-pub use render::{Outlet, Rendered, render, shed_large_attachments};
+pub use meter::{Cost, Fit, Meter};
+pub use plan::{PlannedDelivery, after};
+pub use policy::Treatment;
+pub use quota::{Charge, Limit, QueueCap};
+pub use render::{Names, Outlet, Rendered, Subject, render, shed_large_attachments};
+pub use review::{Cleared, Waiting, Withheld};
 pub use stamp::{Stamp, StampOf};
+pub use table::{AliasStyle, RouteEntry, RouteTable};

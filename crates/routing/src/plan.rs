@@ -1,36 +1,17 @@
-use std::{collections::HashMap, sync::Arc, time::Duration};
+//! Where a message goes when it arrives.
+
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use switchyard_model::{
-    Endpoint, Envelope, Presentation, Priority, Reason, Route, RouteSpec, Settings, SourcePattern, TtlPolicy,
+use switchyard_model::{ChatCommand, Endpoint, Envelope, Priority, Reason, TtlPolicy};
+
+use crate::{
+    Charge, RouteEntry, RouteTable, Treatment, World,
+    command::command_in,
+    criteria::{Case, Copy},
+    policy::{PolicyEntry, refusal},
+    table::{Destination, Role},
 };
-
-use crate::{Stamp, StampOf, matcher::Matcher};
-
-/// The routes in force, indexed by source.
-#[derive(Debug)]
-pub struct RouteTable {
-    routes: Vec<RouteEntry>,
-    by_name: HashMap<Arc<str>, usize>,
-    /// Each source as its route's index and its own.
-    sources: Matcher<(usize, usize)>,
-}
-
-#[derive(Debug)]
-pub struct RouteEntry {
-    pub name: Arc<str>,
-    pub spec: RouteSpec,
-    pub presentation: Presentation,
-    pub stamp: Stamp,
-    destinations: Vec<Destination>,
-}
-
-#[derive(Debug)]
-struct Destination {
-    endpoint: Endpoint,
-    stamp: Stamp,
-    adapter_exists: bool,
-}
 
 /// One copy of a message.
 #[derive(Debug, Clone)]
@@ -41,91 +22,144 @@ pub struct PlannedDelivery<'a> {
     pub expires_at: Timestamp,
     /// Set if the copy must not be sent. It is still recorded, so that a trace can say why.
     pub refused: Option<Reason>,
+    /// It names the policies that matched.
+    pub treatment: Arc<Treatment>,
+    /// The allowances that must have room for the message, if this copy is to go.
+    pub charges: Vec<Charge>,
+    /// The policy that redirected or mirrored the message here.
+    pub diverted_by: Option<&'a str>,
 }
 
 impl RouteTable {
-    pub fn new<'a>(
-        routes: impl IntoIterator<Item = &'a Route>,
-        adapter_exists: impl Fn(&str) -> bool,
-        stamp: impl Fn(StampOf<'_>) -> Stamp,
-    ) -> Self {
-        let mut table = Self { routes: Vec::new(), by_name: HashMap::new(), sources: Matcher::new() };
-        for (index, Route { metadata, spec, .. }) in routes.into_iter().enumerate() {
-            for (position, source) in spec.sources.iter().enumerate() {
-                table.sources.insert(source, (index, position));
-            }
-            let mut destinations: Vec<Destination> = Vec::new();
-            for endpoint in &spec.destinations {
-                if destinations.iter().all(|known| known.endpoint != *endpoint) {
-                    destinations.push(Destination {
-                        endpoint: endpoint.clone(),
-                        stamp: stamp(StampOf::Source(endpoint)),
-                        adapter_exists: endpoint.is_api() || endpoint.is_drop() || adapter_exists(endpoint.adapter()),
-                    });
-                }
-            }
-            let name: Arc<str> = metadata.name.as_str().into();
-            table.by_name.insert(name.clone(), index);
-            let (stamp, presentation) = (stamp(StampOf::Route(&name)), spec.presentation());
-            table.routes.push(RouteEntry { name, spec: spec.clone(), presentation, stamp, destinations });
-        }
-        table
-    }
-
-    pub fn get(&self, name: &str) -> Option<&RouteEntry> {
-        self.routes.get(*self.by_name.get(name)?)
-    }
-
-    /// Whether the route exists and still leads to the destination.
-    pub fn serves(&self, route: &str, destination: &str) -> bool {
-        self.get(route).is_some_and(|route| route.spec.destinations.iter().any(|known| known.as_str() == destination))
-    }
-
-    /// Each route that takes messages from `source`, once, with the first of its patterns that matches.
-    pub fn routes_from(&self, source: &Endpoint) -> impl Iterator<Item = (&RouteEntry, &SourcePattern)> + use<'_> {
-        let mut found = self.sources.find(source);
-        found.sort_unstable();
-        found.dedup_by_key(|(route, _)| *route);
-        found.into_iter().filter_map(|(route, source)| {
-            let route = self.routes.get(route)?;
-            Some((route, route.spec.sources.get(source)?))
-        })
-    }
-
     /// The copies of a message. None means that it has no route.
-    pub fn plan(&self, envelope: &Envelope, settings: &Settings) -> Vec<PlannedDelivery<'_>> {
-        let trail = &envelope.trail;
+    pub fn plan(&self, envelope: &Envelope, world: &dyn World) -> Vec<PlannedDelivery<'_>> {
+        let case = Case::new(self, envelope, world);
         let mut planned = Vec::new();
+        if let Some((route, commands)) = command_in(envelope).and_then(|command| self.answerer(envelope, command)) {
+            planned.push(self.judge(&case, route, commands).0);
+            return planned;
+        }
         for (route, _) in self.routes_from(&envelope.source) {
-            let priority = route.spec.priority.unwrap_or(envelope.priority);
-            let expires_at = expiry(envelope, priority, &settings.ttl);
-            let took_route = route.stamp.is_on(trail);
-            for destination in &route.destinations {
-                if destination.endpoint == envelope.source && !route.spec.allow_echo {
-                    continue;
-                }
-                let revisits = took_route || destination.stamp.is_on(trail);
-                let refused = if revisits && !route.spec.allow_revisit {
-                    Some(Reason::RouteLoop)
-                } else if trail.hops >= settings.hop_limit.max(1) {
-                    Some(Reason::HopLimit)
-                } else if expires_at <= envelope.received_at {
-                    Some(Reason::TtlExpired)
-                } else if !destination.adapter_exists {
-                    Some(Reason::DestinationUnknown)
-                } else {
-                    None
-                };
+            self.plan_route(&case, route, &mut planned);
+        }
+        planned
+    }
+
+    /// The route that takes a command. The answer to a link's challenge may come from an endpoint that has no route.
+    fn answerer(&self, envelope: &Envelope, command: ChatCommand) -> Option<(&RouteEntry, &Destination)> {
+        let mut routes = self.routes_from(&envelope.source).map(|(route, _)| route).peekable();
+        let route = match routes.peek() {
+            None if command == ChatCommand::Link => self.link_route(envelope.source.adapter()),
+            _ => routes.find(|route| route.spec.commands.contains(&command)),
+        }?;
+        Some((route, self.destinations(route).iter().find(|destination| destination.role == Role::Commands)?))
+    }
+
+    fn plan_route<'a>(&'a self, case: &Case<'_>, route: &'a RouteEntry, planned: &mut Vec<PlannedDelivery<'a>>) {
+        let (destinations, first) = (self.destinations(route), planned.len());
+        let is_echo = |destination: &Endpoint| *destination == case.envelope.source && !route.spec.allow_echo;
+        let mut diversions = Vec::new();
+        for destination in destinations.iter().filter(|own| own.role == Role::Own && !is_echo(&own.endpoint)) {
+            if let Some(test) = &route.test
+                && !(test.covers(self, route, &destination.endpoint) && test.holds(self.copy(case, route, destination)))
+            {
+                continue;
+            }
+            let (copy, matched) = self.judge(case, route, destination);
+            // A denial wins: what may not go to its destination goes nowhere else on its account.
+            let diverting = || matched.iter().filter(|_| copy.refused.is_none());
+            let redirect = diverting().flat_map(|policy| &policy.rules.redirect).any(|target| !is_echo(target));
+            for policy in diverting() {
+                diversions.extend(policy.targets.iter().map(|(target, _)| (*policy, target, copy.clone())));
+            }
+            let has_nowhere_else = !redirect && diverting().any(|policy| !policy.rules.redirect.is_empty());
+            if !redirect {
                 planned.push(PlannedDelivery {
-                    route,
-                    destination: &destination.endpoint,
-                    priority,
-                    expires_at,
-                    refused,
+                    refused: copy.refused.or(has_nowhere_else.then_some(Reason::RouteLoop)),
+                    ..copy
                 });
             }
         }
-        planned
+        // These meet their own destination's policies, but are not diverted again, so no policies can form a loop.
+        for (policy, target, original) in diversions {
+            let is_planned = planned.iter().skip(first).any(|copy| copy.destination == target);
+            let Some(destination) = destinations.iter().find(|known| known.endpoint == *target) else { continue };
+            if is_planned || is_echo(target) {
+                continue;
+            }
+            let (mut copy, _) = self.judge(case, route, destination);
+            copy.treatment =
+                Treatment::of(copy.treatment.presentation.no_looser_than(&original.treatment.presentation));
+            for charge in original.charges {
+                if !copy.charges.contains(&charge) {
+                    copy.charges.push(charge);
+                }
+            }
+            planned.push(PlannedDelivery { diverted_by: Some(&policy.name), ..copy });
+        }
+    }
+
+    /// A claim to be an emergency stands only with a grant.
+    fn copy<'a>(&self, case: &'a Case<'a>, route: &'a RouteEntry, destination: &'a Destination) -> Copy<'a> {
+        let (claimed, at) = (case.envelope.priority, case.envelope.received_at);
+        let priority = route.spec.priority.unwrap_or(claimed);
+        let copy = Copy { case, route, destination: &destination.endpoint, priority, at };
+        let mut quotas = destination.quotas.iter().filter_map(|&index| self.quotas.get(index));
+        let is_granted = priority != Priority::Emergency
+            || route.spec.priority.is_some()
+            || quotas.any(|quota| quota.spec.grant_emergency && quota.test.holds(copy));
+        if is_granted { copy } else { Copy { priority: Priority::High, ..copy } }
+    }
+
+    fn judge<'a>(
+        &'a self,
+        case: &Case<'_>,
+        route: &'a RouteEntry,
+        destination: &'a Destination,
+    ) -> (PlannedDelivery<'a>, Vec<&'a PolicyEntry>) {
+        let (envelope, copy) = (case.envelope, self.copy(case, route, destination));
+        let (matched, treatment) = self.treat(route, destination, |policy| policy.applies_to(copy));
+        let mut expires_at = expiry(envelope, copy.priority, &self.ttl);
+        let mut is_exposed = false;
+        if let Some(exposure) = self.exposure.as_ref().filter(|_| destination.role != Role::Commands) {
+            expires_at =
+                expires_at.min(after(envelope.received_at, exposure.max_ttl(&envelope.source, copy.destination)));
+            is_exposed = !exposure.lets_out(copy.destination, treatment.presentation.identity_mode);
+        }
+        let revisits = route.stamp.is_on(&envelope.trail) || destination.stamp.is_on(&envelope.trail);
+        let refused = if revisits && !route.spec.allow_revisit {
+            Some(Reason::RouteLoop)
+        } else if envelope.trail.hops >= self.hop_limit {
+            Some(Reason::HopLimit)
+        } else if let Some(reason) =
+            refusal(copy, &matched, &treatment.presentation, treatment.presentation.is_unjudged)
+        {
+            Some(reason)
+        } else if is_exposed {
+            Some(Reason::PolicyDenied)
+        } else if expires_at <= envelope.received_at {
+            Some(Reason::TtlExpired)
+        } else {
+            (!destination.adapter_exists).then_some(Reason::DestinationUnknown)
+        };
+
+        let of_policies =
+            matched.iter().filter_map(|policy| Some(Charge { limit: policy.rate.clone()?, key: Vec::new() }));
+        let of_quotas = destination.quotas.iter().filter_map(|&index| {
+            let quota = self.quotas.get(index)?;
+            Some(quota.charge(quota.ingress.as_ref().filter(|_| quota.test.holds(copy))?, copy, &envelope.source))
+        });
+        let planned = PlannedDelivery {
+            route,
+            destination: &destination.endpoint,
+            priority: copy.priority,
+            expires_at,
+            refused,
+            treatment,
+            charges: of_policies.chain(of_quotas).collect(),
+            diverted_by: None,
+        };
+        (planned, matched)
     }
 }
 
@@ -134,132 +168,8 @@ pub fn after(time: Timestamp, wait: Duration) -> Timestamp {
     time.checked_add(wait).unwrap_or(Timestamp::MAX)
 }
 
-fn expiry(envelope: &Envelope, priority: Priority, ttl: &TtlPolicy) -> Timestamp {
+pub(crate) fn expiry(envelope: &Envelope, priority: Priority, ttl: &TtlPolicy) -> Timestamp {
     let specific = [ttl.by_priority.get(&priority), ttl.by_kind.get(&envelope.kind)].into_iter().flatten().min();
     let expires_at = after(envelope.received_at, specific.unwrap_or(&ttl.default).get());
     envelope.deadline.map_or(expires_at, |deadline| deadline.min(expires_at))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
-    use proptest::prelude::*;
-    use serde_json::{Value, json};
-    use switchyard_model::{ApiVersion, Metadata, Period};
-
-    use super::*;
-    use crate::testing::{NOW, envelope};
-
-    fn stamp(of: StampOf<'_>) -> Stamp {
-        Stamp(u128::from(BuildHasherDefault::<DefaultHasher>::default().hash_one(of)).to_be_bytes())
-    }
-
-    fn table(specs: &[Value]) -> RouteTable {
-        let route = |(index, spec): (usize, &Value)| Route {
-            api_version: ApiVersion::default(),
-            metadata: Metadata::named(format!("r{index}")),
-            spec: serde_json::from_value(spec.clone()).unwrap(),
-        };
-        RouteTable::new(&specs.iter().enumerate().map(route).collect::<Vec<_>>(), |name| name != "ghost", stamp)
-    }
-
-    fn copies(table: &RouteTable, envelope: &Envelope) -> Vec<String> {
-        let describe = |copy: PlannedDelivery<'_>| match copy.refused {
-            None => format!("{} {}", copy.route.name, copy.destination),
-            Some(reason) => format!("{} {} {reason}", copy.route.name, copy.destination),
-        };
-        table.plan(envelope, &Settings::default()).into_iter().map(describe).collect()
-    }
-
-    /// The message as it returns from the copy's destination.
-    fn echoed(sent: &Envelope, copy: &PlannedDelivery<'_>) -> Envelope {
-        let trail = sent.trail.extended([stamp(StampOf::Source(&sent.source)).mark(1), copy.route.stamp.mark(2)]);
-        Envelope { source: copy.destination.clone(), trail, ..sent.clone() }
-    }
-
-    #[test]
-    fn every_matching_route_fires_once_and_never_echoes() {
-        let table = table(&[
-            json!({"sources": ["a:x", "a:#", "b:x"], "destinations": ["a:x", "b:x", "c:x", "b:x"]}),
-            json!({"sources": ["a:+"], "destinations": ["c:x", "ghost:x"]}),
-            json!({"sources": ["a:x"], "destinations": ["a:x"], "allowEcho": true}),
-        ]);
-        assert_eq!(
-            copies(&table, &envelope("a:x", "")),
-            ["r0 b:x", "r0 c:x", "r1 c:x", "r1 ghost:x DESTINATION_UNKNOWN", "r2 a:x"]
-        );
-        assert_eq!(copies(&table, &envelope("c:x", "")), [""; 0]);
-    }
-
-    #[test]
-    fn a_drop_destination_needs_no_adapter_and_gets_one_copy_in_either_case() {
-        let spec = json!({"sources": ["a:x"], "destinations": ["drop:AB", "drop:ab"]});
-        let route = Route {
-            api_version: ApiVersion::default(),
-            metadata: Metadata::named("r"),
-            spec: serde_json::from_value(spec).unwrap(),
-        };
-        assert_eq!(copies(&RouteTable::new([&route], |_| false, stamp), &envelope("a:x", "")), ["r drop:ab"]);
-    }
-
-    #[test]
-    fn a_message_goes_on_but_never_back() {
-        let table = table(&[
-            json!({"sources": ["a:x"], "destinations": ["b:x"]}),
-            json!({"sources": ["b:x"], "destinations": ["a:x", "c:x"]}),
-        ]);
-        let sent = envelope("a:x", "");
-        let returned = echoed(&sent, &table.plan(&sent, &Settings::default())[0]);
-        assert_eq!(copies(&table, &returned), ["r1 a:x ROUTE_LOOP", "r1 c:x"]);
-    }
-
-    #[test]
-    fn the_hop_limit_ends_a_loop_that_is_allowed() {
-        let table = table(&[json!({"sources": ["a:x", "b:x"], "destinations": ["a:x", "b:x"], "allowRevisit": true})]);
-        let mut message = envelope("a:x", "");
-        for _ in 0..8 {
-            let copy = &table.plan(&message, &Settings::default())[0];
-            assert_eq!(copy.refused, None);
-            message = echoed(&message, copy);
-        }
-        assert_eq!(copies(&table, &message), ["r0 b:x HOP_LIMIT"]);
-    }
-
-    #[test]
-    fn the_shortest_specific_ttl_wins_and_a_sender_can_only_shorten_it() {
-        let ttl = TtlPolicy {
-            default: Period::from_secs(100),
-            by_priority: [(Priority::Emergency, Period::from_secs(500))].into(),
-            by_kind: [("telemetry".to_owned(), Period::from_secs(10))].into(),
-        };
-        let life = |kind: &str, priority, deadline: Option<u64>| {
-            let deadline = deadline.map(|secs| after(NOW, Duration::from_secs(secs)));
-            let message = Envelope { kind: kind.to_owned(), deadline, ..envelope("a:x", "") };
-            expiry(&message, priority, &ttl).duration_since(NOW).as_secs()
-        };
-        assert_eq!(life("x-unknown", Priority::Normal, None), 100);
-        assert_eq!(life("text", Priority::Emergency, None), 500);
-        assert_eq!(life("telemetry", Priority::Emergency, None), 10);
-        assert_eq!(life("text", Priority::Normal, Some(7)), 7);
-        assert_eq!(life("text", Priority::Normal, Some(9000)), 100);
-    }
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded())]
-
-        #[test]
-        fn traffic_dies_out_even_if_every_network_echoes(
-            routes in prop::collection::vec((prop::collection::vec("[a-d]:x", 1..4), prop::collection::vec("[a-d]:x", 1..4)), 1..5),
-        ) {
-            let specs: Vec<_> = routes.iter().map(|(from, to)| json!({"sources": from, "destinations": to})).collect();
-            let table = table(&specs);
-            let mut travelling = vec![envelope("a:x", "")];
-            while let Some(message) = travelling.pop() {
-                prop_assert!(usize::from(message.trail.hops) <= routes.len().min(3));
-                let plan = table.plan(&message, &Settings::default());
-                travelling.extend(plan.iter().filter(|copy| copy.refused.is_none()).map(|copy| echoed(&message, copy)));
-            }
-        }
-    }
 }

@@ -1,6 +1,6 @@
 use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};
-use switchyard_model::{Envelope, NativeMetadata, Priority, Trail};
+use switchyard_model::{Envelope, NativeMetadata, Priority, Trail, Vouched};
 
 pub(crate) const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -20,6 +20,9 @@ pub(crate) fn envelope(source: &str, body: &str) -> Envelope {
         reply_to: None,
         trail: Trail::default(),
         native: NativeMetadata::new(),
+        native_id: None,
+        location: None,
+        vouched: Vouched::default(),
     }
 }
 

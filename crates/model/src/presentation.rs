@@ -1,0 +1,94 @@
+//! All that routes and policies decide about what a destination sees of one copy of a message.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AttachmentRule, IdentityMode, LocationRule, Period, PolicyRules, Render, RouteSpec, SenderTag};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A delivery records this as it stood when the message came in, so only what differs from the default is written.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Presentation {
+    #[serde(skip_serializing_if = "is_default")]
+    pub identity_mode: IdentityMode,
+    #[serde(skip_serializing_if = "is_default")]
+    pub render: Render,
+    #[serde(skip_serializing_if = "is_default")]
+    pub template: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub native_metadata: Vec<String>,
+    /// Of each part, the sender's tag included.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_bytes: Option<u32>,
+    /// By default, 1.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_parts: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rejects_attachments: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_attachment_bytes: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub location: LocationRule,
+    #[serde(skip_serializing_if = "is_default")]
+    pub timestamp_precision: Option<Period>,
+    /// The names of the Policies that matched, for a trace.
+    #[serde(skip_serializing_if = "is_default")]
+    pub policies: Vec<String>,
+    /// A Policy that its route names was not in force, so it has to be judged afresh before it is sent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_unjudged: bool,
+}
+
+fn least<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
+    one.into_iter().chain(other).min()
+}
+
+impl Presentation {
+    /// A route's own, under `rules`. Of several limits the strictest holds, and of several templates the first.
+    pub fn of<'a>(
+        route: &RouteSpec,
+        default_location: LocationRule,
+        rules: impl Iterator<Item = (&'a str, &'a PolicyRules)> + Clone,
+    ) -> Self {
+        let each = || rules.clone().map(|(_, rules)| rules);
+        let strips_metadata = each().any(|rules| rules.strip_metadata);
+        Self {
+            identity_mode: each().filter_map(|rules| rules.identity_mode).fold(route.identity_mode, Ord::max),
+            render: route.render,
+            template: each().find_map(|rules| rules.template.clone()).or_else(|| route.template.clone()),
+            native_metadata: if strips_metadata { Vec::new() } else { route.native_metadata.clone() },
+            max_bytes: each().filter_map(|rules| rules.max_payload_bytes).min(),
+            max_parts: each().filter_map(|rules| rules.max_parts).min(),
+            rejects_attachments: each().any(|rules| rules.attachments == Some(AttachmentRule::Reject)),
+            max_attachment_bytes: each().filter_map(|rules| rules.max_attachment_bytes).min(),
+            location: each().filter_map(|rules| rules.location).max().unwrap_or(default_location),
+            timestamp_precision: each().filter_map(|rules| rules.timestamp_precision).max(),
+            policies: rules.clone().map(|(name, _)| name.to_owned()).collect(),
+            is_unjudged: false,
+        }
+    }
+
+    /// This, less whatever `other` would have hidden or cut.
+    #[must_use]
+    pub fn no_looser_than(&self, other: &Self) -> Self {
+        let mut strict = self.clone();
+        strict.identity_mode = self.identity_mode.max(other.identity_mode);
+        if other.render.tag == SenderTag::None {
+            strict.render.tag = SenderTag::None;
+        }
+        // A template may leave the sender out.
+        strict.template = other.template.clone().or(strict.template);
+        strict.native_metadata.retain(|key| other.native_metadata.contains(key));
+        strict.max_bytes = least(self.max_bytes, other.max_bytes);
+        strict.max_parts = least(self.max_parts, other.max_parts);
+        strict.rejects_attachments |= other.rejects_attachments;
+        strict.max_attachment_bytes = least(self.max_attachment_bytes, other.max_attachment_bytes);
+        strict.location = self.location.max(other.location);
+        strict.timestamp_precision = self.timestamp_precision.max(other.timestamp_precision);
+        strict.policies.extend(other.policies.iter().filter(|name| !self.policies.contains(name)).cloned());
+        strict
+    }
+}

@@ -1,0 +1,108 @@
+//! Which allowances a copy draws on. Whether they have room is for [`Meter`](crate::Meter) to say.
+
+use std::sync::Arc;
+
+use switchyard_model::{Criteria, Endpoint, Kind, Quota, QuotaKey, QuotaSpec, Rate};
+
+use crate::criteria::{Copy, Test};
+
+/// The rates of one Quota in one direction, or of one Policy.
+#[derive(Debug, PartialEq)]
+pub struct Limit {
+    /// Such as `Quota/per-sender`.
+    pub name: String,
+    pub rates: Vec<Rate>,
+    pub exempts_emergency: bool,
+    /// All that goes to one endpoint draws on the same allowance, so when that is spent the whole queue may wait.
+    pub is_blanket: bool,
+}
+
+impl Limit {
+    pub(crate) fn of_policy(name: &str, rate: Rate) -> Arc<Self> {
+        let name = format!("{}/{name}", Kind::Policy);
+        Arc::new(Self { name, rates: vec![rate], exempts_emergency: false, is_blanket: false })
+    }
+}
+
+/// A draw on one allowance.
+#[derive(Clone, PartialEq)]
+pub struct Charge {
+    pub limit: Arc<Limit>,
+    /// Which of the limit's allowances. It may hold a native identity.
+    pub key: Vec<u8>,
+}
+
+impl std::fmt::Debug for Charge {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Charge").field("limit", &self.limit.name).finish_non_exhaustive()
+    }
+}
+
+/// A bound on the deliveries that are owed, which every route and destination with the same `scope` shares.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct QueueCap {
+    pub scope: Arc<str>,
+    pub max: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct QuotaEntry {
+    name: String,
+    pub(crate) spec: QuotaSpec,
+    pub(crate) test: Test,
+    pub(crate) ingress: Option<Arc<Limit>>,
+    pub(crate) egress: Option<Arc<Limit>>,
+}
+
+impl QuotaEntry {
+    /// `None` if this version cannot evaluate it.
+    pub(crate) fn new(Quota { metadata, spec, .. }: &Quota) -> Option<Self> {
+        let name = format!("{}/{}", Kind::Quota, metadata.name);
+        let is_blanket = spec.r#match.as_ref().is_none_or(Criteria::is_about_destination_only)
+            && spec.per.iter().all(|key| matches!(key, QuotaKey::Adapter | QuotaKey::Endpoint));
+        let limit = |rates: &Vec<Rate>, exempts_emergency| {
+            let limit = Limit { name: name.clone(), rates: rates.clone(), exempts_emergency, is_blanket };
+            (!rates.is_empty()).then(|| Arc::new(limit))
+        };
+        Some(Self {
+            test: Test::new(spec.r#match.as_ref())?,
+            ingress: limit(&spec.ingress, false),
+            egress: limit(&spec.egress, spec.exempt_emergency),
+            spec: spec.clone(),
+            name,
+        })
+    }
+
+    /// `side` is the source on the way in, and the destination on the way out.
+    pub(crate) fn charge(&self, limit: &Arc<Limit>, copy: Copy<'_>, side: &Endpoint) -> Charge {
+        let envelope = copy.case.envelope;
+        let mut key = Vec::with_capacity(64);
+        let mut add = |part: &str| {
+            key.extend((part.len() as u32).to_be_bytes());
+            key.extend(part.as_bytes());
+        };
+        for per in &self.spec.per {
+            match per {
+                QuotaKey::Adapter => add(side.adapter()),
+                QuotaKey::Endpoint => add(side.as_str()),
+                QuotaKey::Route => add(&copy.route.name),
+                QuotaKey::Type => add(&envelope.kind),
+                QuotaKey::Sender => [envelope.source.adapter(), &envelope.sender].into_iter().for_each(&mut add),
+                QuotaKey::Pseudonym => [&*copy.route.name, &copy.alias()].into_iter().for_each(&mut add),
+            }
+        }
+        Charge { limit: limit.clone(), key }
+    }
+
+    pub(crate) fn cap(&self, route: &str, destination: &Endpoint) -> Option<QueueCap> {
+        let parts = self.spec.per.iter().filter_map(|per| match per {
+            QuotaKey::Adapter => Some(destination.adapter()),
+            QuotaKey::Endpoint => Some(destination.as_str()),
+            QuotaKey::Route => Some(route),
+            QuotaKey::Sender | QuotaKey::Pseudonym | QuotaKey::Type => None,
+        });
+        // No name has a control character.
+        let scope = std::iter::once(self.name.as_str()).chain(parts).collect::<Vec<_>>().join("\n");
+        Some(QueueCap { scope: scope.into(), max: self.spec.max_queued? })
+    }
+}

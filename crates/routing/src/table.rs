@@ -1,0 +1,320 @@
+//! The resources in force, arranged so that a message meets only the routes, policies and quotas that can concern it.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+};
+
+use switchyard_model::{
+    ChatCommand, Endpoint, Exposure, LocationRule, Presentation, Resource, Route, RouteSpec, Settings, SourcePattern,
+    TtlPolicy, Vouched,
+};
+
+use crate::{
+    QueueCap, Stamp, StampOf, Treatment, World, criteria::Test, matcher::Matcher, policy::PolicyEntry,
+    quota::QuotaEntry,
+};
+
+/// Combinations of policies whose treatment each destination remembers.
+const REMEMBERED_TREATMENTS: usize = 32;
+
+#[derive(Debug)]
+pub struct RouteTable {
+    routes: Vec<RouteEntry>,
+    by_name: HashMap<Arc<str>, usize>,
+    /// Each source as its route's index and its own.
+    sources: Matcher<(usize, usize)>,
+    /// For each adapter, a route from it that answers `/link`.
+    link_routes: HashMap<String, usize>,
+    adapters: HashMap<String, AdapterFacts>,
+    /// In the order of their names.
+    pub(crate) policies: Vec<PolicyEntry>,
+    pub(crate) quotas: Vec<QuotaEntry>,
+    /// Policies and Quotas that this version cannot evaluate. They might cover anything, so everything is held.
+    unusable: Vec<String>,
+    pub(crate) exposure: Option<Exposure>,
+    pub(crate) hop_limit: u8,
+    pub(crate) ttl: TtlPolicy,
+    location: Option<LocationRule>,
+    alias_length: u8,
+}
+
+#[derive(Debug)]
+struct AdapterFacts {
+    protocol: String,
+    is_internet: bool,
+    alias_prefix: Option<String>,
+    vouches: Vouched,
+}
+
+/// How an adapter's senders' aliases are written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct AliasStyle<'a> {
+    /// By default, from the adapter's name.
+    pub prefix: Option<&'a str>,
+    pub length: u8,
+}
+
+#[derive(Debug)]
+pub struct RouteEntry {
+    pub name: Arc<str>,
+    pub spec: RouteSpec,
+    pub stamp: Stamp,
+    /// While there is any, its messages are held.
+    pub missing_policies: Vec<String>,
+    pub(crate) test: Option<Test>,
+    own_destinations: Vec<(Endpoint, Stamp)>,
+    /// Worked out at its first message, so that a change costs little however many routes and policies there are.
+    destinations: OnceLock<Vec<Destination>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// The route lists it.
+    Own,
+    /// Only a redirect or a mirror leads there.
+    Diverted,
+    Commands,
+}
+
+#[derive(Debug)]
+pub(crate) struct Destination {
+    pub(crate) endpoint: Endpoint,
+    pub(crate) stamp: Stamp,
+    pub(crate) role: Role,
+    pub(crate) adapter_exists: bool,
+    /// Those that cover it, as indexes into the table's.
+    pub(crate) policies: Vec<usize>,
+    pub(crate) quotas: Vec<usize>,
+    caps: Vec<QueueCap>,
+    default_location: LocationRule,
+    treatments: Mutex<Vec<(Vec<usize>, Arc<Treatment>)>>,
+}
+
+impl RouteTable {
+    /// On a public node, a route that would expose more than is listed is left out.
+    pub fn new<'a>(
+        resources: impl IntoIterator<Item = &'a Resource> + Clone,
+        settings: &Settings,
+        stamp: impl Fn(StampOf<'_>) -> Stamp,
+    ) -> Self {
+        let exposure = Exposure::of(settings.public, resources.clone());
+        let mut table = Self {
+            routes: Vec::new(),
+            by_name: HashMap::new(),
+            sources: Matcher::new(),
+            link_routes: HashMap::new(),
+            adapters: HashMap::new(),
+            policies: Vec::new(),
+            quotas: Vec::new(),
+            unusable: Vec::new(),
+            hop_limit: settings.hop_limit.max(1),
+            ttl: settings.ttl.clone(),
+            location: settings.location.or(exposure.is_some().then_some(LocationRule::Strip)),
+            alias_length: settings.alias_length.unwrap_or(if exposure.is_some() { 8 } else { 4 }),
+            exposure,
+        };
+        resources.clone().into_iter().for_each(|resource| table.add_rule(resource, &stamp));
+        table.policies.sort_unstable_by(|one, other| one.name.cmp(&other.name));
+        resources.into_iter().filter_map(Resource::as_route).for_each(|route| table.add_route(route, &stamp));
+        table
+    }
+
+    fn add_rule(&mut self, resource: &Resource, stamp: &impl Fn(StampOf<'_>) -> Stamp) {
+        let added = match resource {
+            Resource::Policy(policy) => PolicyEntry::new(policy, stamp).map(|entry| self.policies.push(entry)),
+            Resource::Quota(quota) => QuotaEntry::new(quota).map(|entry| self.quotas.push(entry)),
+            Resource::Adapter(adapter) => {
+                let (name, spec) = (&adapter.metadata.name, &adapter.spec);
+                let facts = AdapterFacts {
+                    protocol: spec.protocol(name).to_owned(),
+                    is_internet: spec.transport_limits(name).class.is_internet(),
+                    alias_prefix: spec.alias_prefix.clone(),
+                    vouches: spec.vouches.unwrap_or_default(),
+                };
+                self.adapters.insert(name.clone(), facts);
+                Some(())
+            }
+            Resource::Route(_) | Resource::PublicService(_) => Some(()),
+        };
+        self.unusable.extend(added.is_none().then(|| resource.name().to_owned()));
+    }
+
+    fn add_route(&mut self, route: &Route, stamp: &impl Fn(StampOf<'_>) -> Stamp) {
+        let (spec, index) = (&route.spec, self.routes.len());
+        let Some(test) = Test::new(spec.r#match.as_ref()) else { return };
+        if self.exposure.as_ref().is_some_and(|exposure| !exposure.refusals(route).is_empty()) {
+            return;
+        }
+        for (position, source) in spec.sources.iter().enumerate() {
+            self.sources.insert(source, (index, position));
+            if spec.commands.contains(&ChatCommand::Link) {
+                self.link_routes.entry(source.as_endpoint().adapter().to_owned()).or_insert(index);
+            }
+        }
+        let is_missing = |name: &&String| self.policies.binary_search_by(|policy| policy.name.cmp(name)).is_err();
+        let name: Arc<str> = route.metadata.name.as_str().into();
+        self.by_name.insert(name.clone(), index);
+        self.routes.push(RouteEntry {
+            stamp: stamp(StampOf::Route(&name)),
+            name,
+            missing_policies: spec.policies.iter().filter(is_missing).chain(&self.unusable).cloned().collect(),
+            test: spec.r#match.is_some().then_some(test),
+            own_destinations: spec.destinations.iter().map(|to| (to.clone(), stamp(StampOf::Source(to)))).collect(),
+            destinations: OnceLock::new(),
+            spec: spec.clone(),
+        });
+    }
+
+    /// Holds every route's messages for a Policy or a Quota that the store has and this version cannot read.
+    pub fn hold_all_for(&mut self, name: &str) {
+        self.routes.iter_mut().for_each(|route| route.missing_policies.push(name.to_owned()));
+    }
+
+    pub fn get(&self, name: &str) -> Option<&RouteEntry> {
+        self.routes.get(*self.by_name.get(name)?)
+    }
+
+    pub fn is_public(&self) -> bool {
+        self.exposure.is_some()
+    }
+
+    /// Whether the route exists and still leads to the destination, itself or through a policy.
+    pub fn serves(&self, route: &str, destination: &str) -> bool {
+        self.find(route, destination).is_some()
+    }
+
+    /// Whether any route or policy names a destination for which `is_wanted` holds.
+    pub fn names_destination(&self, is_wanted: impl Fn(&Endpoint) -> bool) -> bool {
+        let own = self.routes.iter().flat_map(|route| &route.own_destinations);
+        let mut named = own.chain(self.policies.iter().flat_map(|policy| &policy.targets));
+        named.any(|(endpoint, _)| is_wanted(endpoint))
+            || (is_wanted(&Endpoint::commands()) && self.routes.iter().any(|route| !route.spec.commands.is_empty()))
+    }
+
+    /// Each route that takes messages from `source`, once, with the first of its patterns that matches.
+    pub fn routes_from(&self, source: &Endpoint) -> impl Iterator<Item = (&RouteEntry, &SourcePattern)> + use<'_> {
+        let mut found = self.sources.find(source);
+        found.sort_unstable();
+        found.dedup_by_key(|(route, _)| *route);
+        found.into_iter().filter_map(|(route, source)| {
+            let route = self.routes.get(route)?;
+            Some((route, route.spec.sources.get(source)?))
+        })
+    }
+
+    /// The names of the policies that can apply on a route.
+    pub fn policies_on(&self, route: &RouteEntry) -> Vec<&str> {
+        let covers = |policy: &&PolicyEntry| route.spec.destinations.iter().any(|to| policy.covers(self, route, to));
+        self.policies.iter().filter(covers).map(|policy| policy.name.as_str()).collect()
+    }
+
+    pub fn caps(&self, route: &str, destination: &str) -> &[QueueCap] {
+        self.find(route, destination).map_or(&[], |(_, destination)| &destination.caps)
+    }
+
+    pub fn has_caps(&self) -> bool {
+        self.quotas.iter().any(|quota| quota.spec.max_queued.is_some())
+    }
+
+    /// The most that the store may hold of attachments.
+    pub fn max_stored_bytes(&self) -> Option<u64> {
+        self.quotas.iter().filter_map(|quota| quota.spec.max_stored_bytes).min()
+    }
+
+    pub fn alias_style(&self, adapter: &str) -> AliasStyle<'_> {
+        let prefix = self.adapters.get(adapter).and_then(|facts| facts.alias_prefix.as_deref());
+        AliasStyle { prefix, length: self.alias_length }
+    }
+
+    /// What holds of an adapter's messages when it says nothing itself.
+    pub fn vouched_for(&self, adapter: &str) -> Vouched {
+        self.adapters.get(adapter).map(|facts| facts.vouches).unwrap_or_default()
+    }
+
+    pub(crate) fn link_route(&self, adapter: &str) -> Option<&RouteEntry> {
+        self.routes.get(*self.link_routes.get(adapter)?)
+    }
+
+    pub(crate) fn speaks(&self, endpoint: &Endpoint, protocol: &str) -> bool {
+        let adapter = endpoint.adapter();
+        adapter == protocol || self.adapters.get(adapter).is_some_and(|facts| facts.protocol == protocol)
+    }
+
+    pub(crate) fn route_is_up(&self, name: &str, world: &dyn World) -> bool {
+        let is_up = |to: &Endpoint| to.is_api() || to.is_drop() || world.is_up(to.adapter());
+        self.get(name)
+            .is_some_and(|route| route.missing_policies.is_empty() && route.spec.destinations.iter().all(is_up))
+    }
+
+    pub(crate) fn find(&self, route: &str, destination: &str) -> Option<(&RouteEntry, &Destination)> {
+        let route = self.get(route)?;
+        Some((route, self.destinations(route).iter().find(|known| known.endpoint.as_str() == destination)?))
+    }
+
+    /// Everywhere that a route's copies can go, each once.
+    pub(crate) fn destinations<'a>(&self, route: &'a RouteEntry) -> &'a [Destination] {
+        route.destinations.get_or_init(|| {
+            let mut all: Vec<Destination> = Vec::new();
+            let add = |all: &mut Vec<Destination>, (endpoint, stamp): &(Endpoint, Stamp), role| {
+                if all.iter().all(|known| known.endpoint != *endpoint) {
+                    all.push(self.destination(route, endpoint, *stamp, role));
+                }
+            };
+            route.own_destinations.iter().for_each(|own| add(&mut all, own, Role::Own));
+            let covering: Vec<_> = all.iter().flat_map(|own| own.policies.clone()).collect();
+            let targets =
+                covering.into_iter().filter_map(|index| self.policies.get(index)).flat_map(|policy| &policy.targets);
+            targets.for_each(|target| add(&mut all, target, Role::Diverted));
+            if !route.spec.commands.is_empty() {
+                add(&mut all, &(Endpoint::commands(), route.stamp), Role::Commands);
+            }
+            all
+        })
+    }
+
+    fn destination(&self, route: &RouteEntry, endpoint: &Endpoint, stamp: Stamp, role: Role) -> Destination {
+        let policies = (0..).zip(&self.policies).filter(|(_, policy)| policy.covers(self, route, endpoint));
+        let quotas = || (0..).zip(&self.quotas).filter(|(_, quota)| quota.test.covers(self, route, endpoint));
+        let adapter = self.adapters.get(endpoint.adapter());
+        let is_internet = adapter.is_none_or(|facts| facts.is_internet);
+        Destination {
+            endpoint: endpoint.clone(),
+            stamp,
+            role,
+            adapter_exists: adapter.is_some() || endpoint.is_api() || endpoint.is_drop() || role == Role::Commands,
+            policies: policies.map(|(index, _)| index).collect(),
+            quotas: quotas().map(|(index, _)| index).collect(),
+            caps: quotas().filter_map(|(_, quota)| quota.cap(&route.name, endpoint)).collect(),
+            default_location: self.location.unwrap_or(if is_internet {
+                LocationRule::Strip
+            } else {
+                LocationRule::Exact
+            }),
+            treatments: Mutex::default(),
+        }
+    }
+
+    /// Those of a destination's policies for which `applies` holds, and what they and its route make of a copy.
+    pub(crate) fn treat(
+        &self,
+        route: &RouteEntry,
+        destination: &Destination,
+        applies: impl Fn(&PolicyEntry) -> bool,
+    ) -> (Vec<&PolicyEntry>, Arc<Treatment>) {
+        let covering = destination.policies.iter().filter_map(|&index| Some((index, self.policies.get(index)?)));
+        let (indexes, matched): (Vec<_>, Vec<_>) = covering.filter(|(_, policy)| applies(policy)).unzip();
+        let mut known = destination.treatments.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, treatment)) = known.iter().find(|(of, _)| *of == indexes) {
+            return (matched, treatment.clone());
+        }
+        let rules = matched.iter().map(|policy| (policy.name.as_str(), &policy.rules));
+        let mut presentation = Presentation::of(&route.spec, destination.default_location, rules);
+        presentation.is_unjudged = !route.missing_policies.is_empty();
+        let treatment = Treatment::of(presentation);
+        if known.len() < REMEMBERED_TREATMENTS {
+            known.push((indexes, treatment.clone()));
+        }
+        (matched, treatment)
+    }
+}
