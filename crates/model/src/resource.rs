@@ -43,6 +43,7 @@ named_enum! {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind")]
+#[expect(clippy::large_enum_variant, reason = "resources are few, and most are routes, which are among the largest")]
 pub enum Resource {
     Adapter(Adapter),
     Route(Route),
