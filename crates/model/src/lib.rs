@@ -17,6 +17,7 @@ mod presentation;
 mod public;
 mod resource;
 mod settings;
+mod template;
 mod trail;
 mod transport;
 mod validate;
@@ -46,6 +47,7 @@ pub use resource::{
     Render, Resource, ResourceKey, Route, RouteSpec, SenderTag,
 };
 pub use settings::{LocalConfig, QueueLimits, ResolvedConfig, RetryPolicy, Settings, TtlPolicy};
+pub use template::{Template, TemplateError, TemplatePiece};
 pub use trail::{Mark, Trail, TrailError};
 pub use transport::{Transport, TransportClass, TransportLimits};
 pub use validate::{

@@ -91,6 +91,26 @@ pub const MAX_URL_BYTES: usize = 1024;
 /// The numbered parts that one text may be split into.
 pub const MAX_PARTS: u32 = 16;
 /// The hex digits of an alias.
-pub const ALIAS_LENGTHS: std::ops::RangeInclusive<u8> = 4..=16;
+pub const ALIAS_LENGTHS: RangeInclusive<u8> = 4..=16;
 /// An alias's prefix.
 pub const MAX_ALIAS_PREFIX_BYTES: usize = 8;
+/// A template.
+pub const MAX_TEMPLATE_BYTES: usize = 256;
+/// Policies of a backbone, and likewise its Quotas.
+pub const MAX_POLICIES: usize = 1000;
+/// Policies that one Route names.
+pub const MAX_ROUTE_POLICIES: usize = 32;
+/// Entries in one list of criteria, in a Policy's `dropTypes`, and in a PublicService's `ingress` or `egress`.
+pub const MAX_CRITERIA_ENTRIES: usize = 256;
+/// Tests of metadata in one set of criteria.
+pub const MAX_METADATA_TESTS: usize = 16;
+/// A pattern to find in a text.
+pub const MAX_PATTERN_BYTES: usize = 1024;
+/// Targets of a Policy's `redirect`, and likewise of its `mirror`.
+pub const MAX_DIVERSIONS: usize = 16;
+/// A Quota's rates in each direction.
+pub const MAX_QUOTA_RATES: usize = 4;
+/// The period of a Quota's or a Policy's rate.
+pub const RATE_PERIODS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(31 * 86_400);
+/// What a Policy may round times down to.
+pub const TIMESTAMP_PRECISIONS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(86_400);
