@@ -3,10 +3,11 @@
 from harness.api import Api, Metrics, Response
 from harness.certificates import Certificates
 from harness.cluster import Cluster
-from harness.config import adapter, dead_drop, manifests, route
+from harness.config import adapter, dead_drop, manifests, policy, public_service, quota, route
 from harness.drop import DropClient, Key
 from harness.kube import PATIENCE, Kube
 from harness.lab import Lab
+from harness.markers import sightings
 from harness.mosquitto import Mosquitto, MqttMessage, Subscriber
 from harness.nats import Nats
 from harness.node import Node
@@ -48,8 +49,12 @@ __all__ = [
     "encode",
     "installed",
     "manifests",
+    "policy",
+    "public_service",
+    "quota",
     "route",
     "run",
+    "sightings",
     "stays",
     "wait_equal",
     "wait_for",

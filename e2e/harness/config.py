@@ -1,6 +1,6 @@
 """Manifests, without their boilerplate."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -12,6 +12,21 @@ def route(name: str, sources: Sequence[str], destinations: Sequence[str], **spec
 
 def adapter(name: str, **spec: object) -> dict[str, Any]:
     return _resource("Adapter", name, spec)
+
+
+def policy(
+    name: str, match: Mapping[str, object] | None = None, *, spec: Mapping[str, object] | None = None, **rules: object
+) -> dict[str, Any]:
+    """`spec` is for the fields beside `match` and `rules`."""
+    return _resource("Policy", name, {**({"match": dict(match)} if match else {}), **(spec or {}), "rules": rules})
+
+
+def quota(name: str, match: Mapping[str, object] | None = None, **spec: object) -> dict[str, Any]:
+    return _resource("Quota", name, {**({"match": dict(match)} if match else {}), **spec})
+
+
+def public_service(name: str, ingress: Sequence[str], egress: Sequence[str], **spec: object) -> dict[str, Any]:
+    return _resource("PublicService", name, {"type": "chat", "ingress": list(ingress), "egress": list(egress), **spec})
 
 
 def dead_drop(name: str = "drop", *, maxTtl: str | None = None, **settings: object) -> dict[str, Any]:

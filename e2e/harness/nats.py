@@ -31,6 +31,10 @@ class Nats(Process):
         assert not self.running, "stop NATS before wiping it"
         shutil.rmtree(self.store)
 
+    def stored_bytes(self) -> bytes:
+        """Every file of JetStream's."""
+        return b"".join(path.read_bytes() for path in sorted(self.store.rglob("*")) if path.is_file())
+
     @contextmanager
     def client(self) -> Iterator["NatsClient"]:
         with socket.create_connection((LOOPBACK, self.port), TIMEOUT) as stream:

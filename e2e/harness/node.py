@@ -107,6 +107,12 @@ class Node(Process):
         with closing(sqlite3.connect(address, uri=True, timeout=30, isolation_level=None)) as store:
             return [["" if value is None else str(value) for value in row] for row in store.execute(query)]
 
+    def stored_bytes(self) -> bytes:
+        """All that a thief of the store would get: a dump of Postgres, or the SQLite file with its log."""
+        if self.database:
+            return self.database.dump().encode()
+        return b"".join(path.read_bytes() for path in sorted(self.data_dir.glob("switchyard.db*")))
+
     def plugin_socket(self, name: str) -> Path:
         return self.data_dir / "plugins.d" / f"{name}.sock"
 
