@@ -11,7 +11,7 @@ from harness.markers import sightings
 from harness.mosquitto import Mosquitto, MqttMessage, Subscriber
 from harness.nats import Nats
 from harness.node import Node
-from harness.plugin import EXTENSIONS, Frame, Plugin, encode
+from harness.plugin import EXTENSIONS, VOUCHED, Frame, Plugin, encode
 from harness.postgres import Database, Postgres
 from harness.process import Process, run
 from harness.programs import REPOSITORY, built, installed
@@ -23,6 +23,7 @@ __all__ = [
     "PATIENCE",
     "REPOSITORY",
     "TIMEOUT",
+    "VOUCHED",
     "Api",
     "Certificates",
     "Cluster",

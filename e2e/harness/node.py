@@ -139,7 +139,7 @@ class Node(Process):
         """A plugin that holds its lane. With `settle`, it answers every `send` with success."""
         plugin = self.connect(name, token=token)
         if settle:
-            plugin.handlers["send"] = plugin.settle
+            plugin.settle_all()
         plugin.hello(extensions, capabilities, **hello)
         plugin.wait_accepted()
         if "lease" in plugin.extensions:

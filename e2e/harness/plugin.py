@@ -18,6 +18,8 @@ T = TypeVar("T")
 Frame = dict[str, Any]
 
 EXTENSIONS = ("ack", "credit", "results", "health", "envelope", "checkpoints", "lease")
+#: For `security=` on a message, from a plugin with the `envelope` extension.
+VOUCHED = {"authenticated": True, "signed": True, "encrypted": True}
 _SUCCESSES = ("sent", "transport_acknowledged", "destination_acknowledged")
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
@@ -109,11 +111,23 @@ class Plugin:
         return numbers
 
     def settle(self, send: Frame, outcome: str = "sent", **fields: object) -> None:
-        """Answers a `send`. Without the `results` extension, only success or failure gets through."""
+        """Answers a `send` or `send_direct`. Without the `results` extension, only success or failure gets through."""
         frame: Frame = {"t": "delivery_result", "corr": send["corr"], "delivered": outcome in _SUCCESSES}
         if "results" in self.extensions:
             frame["outcome"] = outcome
         self.send(frame | fields)
+
+    def settle_all(self) -> None:
+        """Answers every later `send` and `send_direct` with success."""
+        self.handlers["send"] = self.handlers["send_direct"] = self.settle
+
+    def settle_with_ids(self) -> None:
+        """As `settle_all`, and gives each `send` the native id that `native_id` tells, for replies to name."""
+        self.settle_all()
+        self.handlers["send"] = lambda send: self.settle(send, native_id=self.native_id(send))
+
+    def native_id(self, send: Frame) -> str:
+        return f"{self.name}-{send['corr']}"
 
     def paused(self) -> threading.Condition:
         """A context in which no frame from the node is recorded or handled."""
@@ -134,6 +148,10 @@ class Plugin:
     def bodies(self) -> list[str]:
         return [send["body"] for send in self.sends]
 
+    def directs(self, native_ref: str) -> list[str]:
+        """The bodies of the direct messages to one person so far."""
+        return [direct["body"] for direct in self.frames("send_direct") if direct["native_ref"] == native_ref]
+
     @property
     def unsent_bytes(self) -> int:
         """What the node has not read and the kernel has no room for."""
@@ -146,6 +164,18 @@ class Plugin:
         self.wait(lambda: len(self._frames[kind]) > index, f"{kind} number {index + 1}", timeout=timeout)
         self._taken[kind] += 1
         return self._frames[kind][index]
+
+    def next_parts(self, *, timeout: float = TIMEOUT) -> list[Frame]:
+        """The sends of the next delivery, split or not. It needs the `envelope` extension."""
+        __tracebackhide__ = True
+        first = self.next(timeout=timeout)
+        return [first, *(self.next(timeout=timeout) for _ in range(first.get("part", {"of": 1})["of"] - 1))]
+
+    def wait_directs(self, native_ref: str, count: int = 1, *, timeout: float = TIMEOUT) -> list[str]:
+        """Waits for at least `count` direct messages to one person, and returns the bodies of all that came."""
+        __tracebackhide__ = True
+        self.wait(lambda: len(self.directs(native_ref)) >= count, f"{count} direct messages", timeout=timeout)
+        return self.directs(native_ref)
 
     def wait_bodies(self, count: int, *, timeout: float = TIMEOUT) -> list[str]:
         """Waits for at least `count` sends, and returns the bodies of all that came."""
