@@ -78,6 +78,8 @@ impl Message {
             trail: Some(self.trail.unwrap_or_else(|| "0".to_owned())),
             expires_at: self.expires_at,
             native: content_type.map(|text| (CONTENT_TYPE.to_owned(), text.into())).into_iter().collect(),
+            // We cannot vouch: any client may publish to a topic, and TLS ends at the broker.
+            security: None,
             ..Inbound::default()
         }
     }
@@ -90,13 +92,16 @@ impl Message {
             files => {
                 let text = Some(send.body.as_str()).filter(|body| !body.is_empty());
                 let lines: Vec<_> = text.into_iter().chain(files.iter().map(|_| "[attachment omitted]")).collect();
-                (lines.join("\n").into_bytes(), send.native.get(CONTENT_TYPE).and_then(|value| value.as_str()))
+                // A piece of a document is not of the document's type, and nor is one with a quotation or a note.
+                let is_as_written = send.part.is_none() && send.reply_to.is_none() && files.is_empty();
+                let content_type = send.native.get(CONTENT_TYPE).and_then(|value| value.as_str());
+                (lines.join("\n").into_bytes(), content_type.filter(|_| is_as_written))
             }
         };
         Self {
             topic: send.endpoint.clone(),
             payload,
-            // The same on every attempt, and different for each destination, so that it links no two copies.
+            // The same on every attempt, and different for each destination and part, so that it links no two copies.
             id: send.message_id.as_ref().map(|id| format!("{:032x}", digest(id, &send.corr.to_be_bytes()))),
             trail: send.trail.clone().filter(|trail| is_mqtt_string(trail)),
             content_type: content_type.filter(|text| !text.is_empty() && is_mqtt_string(text)).map(String::from),
@@ -116,6 +121,20 @@ mod tests {
         assert_eq!(Message::from_outbound(&captioned).payload, b"look\n[attachment omitted]");
         let bare = Message::from_outbound(&Outbound { body: String::new(), ..captioned });
         assert_eq!((bare.payload, bare.content_type), (vec![0xff], None));
+    }
+
+    #[test]
+    fn a_part_has_its_own_id_and_neither_it_nor_a_reply_claims_the_media_type() {
+        let native = [(CONTENT_TYPE.to_owned(), "application/json".into())].into();
+        let whole = Outbound { body: "{}".into(), message_id: Some("m".into()), native, ..Outbound::default() };
+        let part = |number: u32| {
+            let part = Some(switchyard_sdk::Part { number, of: 2 });
+            Message::from_outbound(&Outbound { corr: i64::from(number) << 48, part, ..whole.clone() })
+        };
+        let reply = Message::from_outbound(&Outbound { reply_to: Some("earlier".into()), ..whole.clone() });
+        assert_eq!(Message::from_outbound(&whole).content_type.as_deref(), Some("application/json"));
+        assert_eq!((part(1).content_type, reply.content_type), (None, None));
+        assert_ne!(part(1).id, part(2).id);
     }
 
     #[test]

@@ -64,6 +64,8 @@ pub(crate) fn hello_fault(hello: &Hello, name: &str) -> Option<String> {
         )
     } else if offers(CHECKPOINTS) && !(offers(ACK) && offers(LEASE)) {
         "it offers `checkpoints`, which needs `ack` and `lease`".to_owned()
+    } else if hello.capabilities.replies && !offers(ENVELOPE) {
+        "it declares `replies`, which needs `envelope`".to_owned()
     } else if hello.window == Some(0) || hello.capabilities.max_payload == Some(0) {
         "`window` or `max_payload` is 0; for no limit of its own, leave it out".to_owned()
     } else {

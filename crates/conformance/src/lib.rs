@@ -34,6 +34,8 @@ pub struct Options {
     pub config: serde_json::Value,
     /// Where test messages go, without the adapter's name.
     pub endpoint: String,
+    /// Who may be sent a direct message, as the adapter's network names them.
+    pub person: Option<String>,
     /// How long to wait for each answer.
     pub timeout: Duration,
 }

@@ -37,6 +37,7 @@ topics! {
     Burst = "burst",
     MaxPayload = "max-payload",
     Attachments = "attachments",
+    Direct = "direct",
     Inbound = "inbound",
     Ping = "ping",
     Shutdown = "shutdown",
@@ -51,6 +52,8 @@ topics! {
     Repeat = "repeat",
     Health = "health",
     Envelope = "envelope",
+    Parts = "parts",
+    Replies = "replies",
     Checkpoints = "checkpoints",
     Standby = "standby",
     LeaseExpiry = "lease-expiry",
@@ -68,7 +71,7 @@ impl Topic {
             Self::Credit => extension::CREDIT,
             Self::Results | Self::Repeat => extension::RESULTS,
             Self::Health => extension::HEALTH,
-            Self::Envelope => extension::ENVELOPE,
+            Self::Envelope | Self::Parts | Self::Replies => extension::ENVELOPE,
             Self::Checkpoints => extension::CHECKPOINTS,
             Self::Standby | Self::LeaseExpiry | Self::Drain => extension::LEASE,
             _ => return None,
@@ -91,6 +94,7 @@ impl Topic {
             Self::UnknownFrames => Self::Ping,
             Self::UnknownKeys | Self::Burst | Self::MaxPayload | Self::Attachments | Self::PlainV1 => Self::Send,
             Self::Ack | Self::Credit | Self::Results | Self::Repeat | Self::Envelope | Self::Drain => Self::Send,
+            Self::Direct | Self::Parts | Self::Replies => Self::Send,
         })
     }
 }

@@ -142,6 +142,7 @@ fn node_frame(body: &[u8]) -> Result<NodeFrame, FrameError> {
     match &*scan::name_of(body, MAX_NODE_FRAME_DEPTH)? {
         "hello_ack" => fields("hello_ack", body).map(NodeFrame::HelloAck),
         "send" => fields("send", body).map(NodeFrame::Send),
+        "send_direct" => fields("send_direct", body).map(NodeFrame::SendDirect),
         "shutdown" => Ok(NodeFrame::Shutdown),
         "ping" => Ok(NodeFrame::Ping),
         "inbound_ack" => fields("inbound_ack", body).map(|InboundAck { acks }| NodeFrame::InboundAck { acks }),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::write;
+use crate::{read, write};
 
 pub const PROTOCOL_VERSION: u32 = 1;
 /// A frame's body, in either direction.
@@ -27,7 +27,8 @@ pub mod extension {
     pub const RESULTS: &str = "results";
     /// `health`.
     pub const HEALTH: &str = "health";
-    /// The rest of the envelope on `inbound` and `send`: replies, native metadata, expiry, priority and trail.
+    /// The rest of the envelope on `inbound` and `send`: replies, location, security, parts, native metadata, times,
+    /// priority and trail.
     pub const ENVELOPE: &str = "envelope";
     /// `inbound.cursor`, `checkpoint` and `lease.checkpoints`. It needs `ack` and `lease`.
     pub const CHECKPOINTS: &str = "checkpoints";
@@ -77,6 +78,8 @@ pub enum PluginFrame {
 pub enum NodeFrame {
     HelloAck(HelloAck),
     Send(Box<Outbound>),
+    /// Only for a plugin with [`Capabilities::direct_messages`]: others drop it without a result.
+    SendDirect(SendDirect),
     Shutdown,
     Ping,
     /// The verdict on each of these is durable. Acknowledgements of emergencies may overtake others.
@@ -126,6 +129,10 @@ pub struct Capabilities {
     pub presence: bool,
     /// The limit on `send.body` in UTF-8 bytes, sender tag included.
     pub max_payload: Option<u64>,
+    /// The plugin turns `send.reply_to_native` into a reply on its network, so the node quotes nothing in the body.
+    /// It needs the `envelope` extension.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replies: bool,
 }
 
 impl Default for Capabilities {
@@ -140,6 +147,7 @@ impl Default for Capabilities {
             receipts: false,
             presence: false,
             max_payload: None,
+            replies: false,
         }
     }
 }
@@ -213,12 +221,45 @@ pub struct Inbound {
     /// A checkpoint that is stored once this message and all before it are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cursor: Option<Cursor>,
+    /// Without it, the Adapter's `vouches` applies. A malformed one vouches for nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "read::security")]
+    pub security: Option<Security>,
+    /// One that is malformed or off the globe is read as none.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "read::location")]
+    pub location: Option<Location>,
 }
 
 impl Inbound {
     /// What this message costs in [`Credit::bytes`].
     pub fn credit_bytes(&self) -> usize {
         self.body.len() + self.attachments.iter().map(|attachment| attachment.data.len()).sum::<usize>()
+    }
+}
+
+/// What the plugin vouches for about one message. Policies and identity links trust it, so a doubt is a `false`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Security {
+    /// The network proved that the message is from `sender`: nobody else could have used that name.
+    pub authenticated: bool,
+    /// The message bore the sender's signature, and it was verified.
+    pub signed: bool,
+    /// It was encrypted all the way from the sender to the plugin. An encrypted link to a server is not enough.
+    pub encrypted: bool,
+}
+
+/// Degrees of WGS 84, and metres.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    pub latitude: f64,
+    pub longitude: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub altitude: Option<f64>,
+}
+
+impl Location {
+    pub fn is_on_earth(&self) -> bool {
+        self.latitude.abs() <= 90.0 && self.longitude.abs() <= 180.0 && self.altitude.is_none_or(f64::is_finite)
     }
 }
 
@@ -232,10 +273,10 @@ pub struct Cursor {
 pub struct Ack {
     pub seq: u64,
     pub outcome: AckOutcome,
-    /// The canonical id: for a duplicate, that of the first copy.
+    /// The canonical id: for a duplicate, that of the first copy. A refusal has one too, to look it up by.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message_id: Option<String>,
-    /// For a refusal: `NO_ROUTE`, `PAYLOAD_TOO_LARGE` or `MALFORMED`.
+    /// For a refusal, such as `NO_ROUTE`, `RATE_LIMITED` or `MALFORMED`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -254,7 +295,7 @@ pub enum AckOutcome {
 /// The `send` frame.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outbound {
-    /// The delivery's id, the same on every attempt and from every router.
+    /// The delivery's id, the same on every attempt and from every router. Each [`Part`] has its own.
     pub corr: i64,
     pub endpoint: String,
     pub kind: String,
@@ -276,6 +317,41 @@ pub struct Outbound {
     /// The native metadata that the route lets across.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty", serialize_with = "write::native")]
     pub native: BTreeMap<String, serde_json::Value>,
+    /// When the message was written, as precisely as the route lets across.
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "write::time")]
+    pub created_at: Option<Timestamp>,
+    /// For a plugin with [`Capabilities::location`], as precisely as the route lets across.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "read::location")]
+    pub location: Option<Location>,
+    /// The message that this one answers or reacts to, by its id at this endpoint: an earlier `inbound.id` or
+    /// `delivery_result.native_id`. A reaction has the kind `reaction`, and the bare emoji as its body.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_to_native: Option<String>,
+    /// Who sent that message, if it was an `inbound`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_to_sender: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<Part>,
+}
+
+/// Which piece of a split text a `send` is. The body already says so to the reader.
+///
+/// A delivery's parts are sent together and count once against the window. Each is answered under its own `corr`,
+/// which is the delivery's id plus `number << 48`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    /// From 1.
+    pub number: u32,
+    pub of: u32,
+}
+
+/// The `send_direct` frame: the node's own words to one person. It is answered with `delivery_result`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SendDirect {
+    pub corr: i64,
+    /// The person, as `inbound.sender` names them.
+    pub native_ref: String,
+    pub body: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,16 +3,52 @@
 //! The protocol needs three things that the CBOR crates' own deserialisers lack: errors that name the key and never
 //! quote the value, null standing for any absent key, and any number where a float is expected.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, marker::PhantomData};
 
 use minicbor::{Decoder, data::Type, decode};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 
-use crate::FrameError;
+use crate::{FrameError, Location, Security};
+
+/// Asks [`Reader`] for the next item as it is encoded.
+const ENCODED: &str = "$encoded";
 
 pub(crate) fn fields<T: DeserializeOwned>(frame: &'static str, body: &[u8]) -> Result<T, FrameError> {
     T::deserialize(&mut Reader(Decoder::new(body)))
         .map_err(|problem| FrameError::Invalid { frame, problem: problem.to_string() })
+}
+
+/// Reads a value that is not worth the connection: an error would end it, and the plugin would only send the same again.
+fn or_none<'de, D: de::Deserializer<'de>, T: DeserializeOwned>(input: D) -> Result<Option<T>, D::Error> {
+    struct OrNone<T>(PhantomData<T>);
+
+    impl<'de, T: DeserializeOwned> Visitor<'de> for OrNone<T> {
+        type Value = Option<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("any value")
+        }
+
+        fn visit_bytes<E>(self, encoded: &[u8]) -> Result<Option<T>, E> {
+            Ok(T::deserialize(&mut Reader(Decoder::new(encoded))).ok())
+        }
+
+        // Any other format comes this way, and is read strictly.
+        fn visit_newtype_struct<D: de::Deserializer<'de>>(self, input: D) -> Result<Option<T>, D::Error> {
+            de::Deserialize::deserialize(input)
+        }
+    }
+
+    input.deserialize_newtype_struct(ENCODED, OrNone(PhantomData))
+}
+
+/// A malformed one is not `None`, which would leave the message to what the operator vouches for.
+pub(crate) fn security<'de, D: de::Deserializer<'de>>(input: D) -> Result<Option<Security>, D::Error> {
+    Ok(Some(or_none(input)?.unwrap_or_default()))
+}
+
+pub(crate) fn location<'de, D: de::Deserializer<'de>>(input: D) -> Result<Option<Location>, D::Error> {
+    Ok(or_none(input)?.filter(Location::is_on_earth))
 }
 
 /// Whether a container has another entry. `left` is `None` for an indefinite length, whose break is consumed.
@@ -152,6 +188,15 @@ impl<'de> de::Deserializer<'de> for &mut Reader<'de> {
         if self.skip_null()? { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Problem> {
+        if name != ENCODED {
+            return visitor.visit_newtype_struct(self);
+        }
+        let start = self.0.position();
+        self.0.skip()?;
+        visitor.visit_bytes(self.0.input().get(start..self.0.position()).unwrap_or_default())
+    }
+
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &'static str,
@@ -173,7 +218,7 @@ impl<'de> de::Deserializer<'de> for &mut Reader<'de> {
 
     serde::forward_to_deserialize_any! {
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf
-        unit unit_struct newtype_struct seq tuple tuple_struct map identifier ignored_any
+        unit unit_struct seq tuple tuple_struct map identifier ignored_any
     }
 }
 

@@ -177,6 +177,63 @@ fn extension_frames_survive_the_wire() {
 }
 
 #[test]
+fn send_direct_has_the_keys_of_v1_in_their_order() {
+    let direct = SendDirect { corr: 7, native_ref: "n1".into(), body: "ok".into() };
+    let keys = map(&[("t", &text("send_direct")), ("corr", &[7]), ("native_ref", &text("n1")), ("body", &text("ok"))]);
+    assert_eq!(to_plugin(&NodeFrame::SendDirect(direct)), hex::encode(framed(&keys)));
+}
+
+#[test]
+fn security_location_replies_and_parts_survive_the_wire() {
+    let location = Some(Location { latitude: 51.5, longitude: -0.1, altitude: Some(11.0) });
+    to_node(&inbound(Inbound { security: Some(Security { signed: true, ..<_>::default() }), location, ..plain() }));
+    let capabilities = Some(Capabilities { replies: true, ..<_>::default() });
+    to_node(&PluginFrame::Health(HealthReport { state: Health::Healthy, detail: None, capabilities }));
+    to_plugin(&NodeFrame::Send(Box::new(Outbound {
+        corr: 9 + (2 << 48),
+        created_at: Some("2027-01-15T08:00:00Z".parse().unwrap()),
+        location,
+        reply_to_native: Some("41".into()),
+        reply_to_sender: Some("n1".into()),
+        part: Some(Part { number: 2, of: 3 }),
+        ..<_>::default()
+    })));
+}
+
+#[test]
+fn a_malformed_security_or_location_says_nothing_and_keeps_the_message() {
+    let (yes, one, nan) = (&[0xf5][..], &[0x01][..], &b"\xf9\x7e\x00"[..]);
+    let vouched = Inbound { security: Some(Security { authenticated: true, ..<_>::default() }), ..plain() };
+    let security = map(&[("authenticated", yes), ("later", one)]);
+    assert_eq!(decode(&inbound_with("security", &security)).unwrap(), inbound(vouched));
+    let placed = Inbound { location: Some(Location { latitude: 1.0, longitude: -4.0, altitude: None }), ..plain() };
+    let location = map(&[("latitude", one), ("longitude", b"\xf9\xc4\x00"), ("altitude", &[0xf6])]);
+    assert_eq!(decode(&inbound_with("location", &location)).unwrap(), inbound(placed));
+
+    let malformed = [
+        ("security", yes.to_vec()),
+        ("security", b"\x83\xf5\xf5\xf5".to_vec()),
+        ("security", [&[0xc1], &security[..]].concat()),
+        ("security", map(&[("authenticated", yes), ("signed", one)])),
+        ("security", map(&[("authenticated", &[0xf4]), ("authenticated", yes)])),
+        ("location", text("here")),
+        ("location", b"\x9f\x01\xbf\xff\x40\xff".to_vec()),
+        ("location", map(&[("latitude", one)])),
+        ("location", map(&[("latitude", &text("1")), ("longitude", one)])),
+        ("location", map(&[("latitude", b"\x18\x5b"), ("longitude", one)])),
+        ("location", map(&[("latitude", one), ("longitude", nan)])),
+        ("location", map(&[("latitude", one), ("longitude", one), ("altitude", nan)])),
+    ];
+    for (key, value) in malformed {
+        // In front, so that the keys behind it must still be found.
+        let rest = inbound_with("t", &text("inbound"));
+        let body = [&[0xa6][..], &text(key), &value, &rest[1..]].concat();
+        let kept = Inbound { security: (key == "security").then(Security::default), ..plain() };
+        assert_eq!(decode(&body).unwrap(), inbound(kept), "{key}: {}", hex::encode(value));
+    }
+}
+
+#[test]
 fn a_long_list_of_acknowledgements_is_split_and_arrives_whole() {
     let some = Some("x".to_owned());
     let ack = |seq| Ack {
@@ -207,7 +264,8 @@ fn takes_every_spelling_of_the_same_message() {
         ("body in chunks", inbound_with("body", b"\x7f\x61o\x61k\xff")),
         ("unknown key", inbound_with("later", b"\x9f\xc1\xf9\x3c\x00\xbf\x01\x82\x9f\xff\x40\xff\xf0\xff")),
     ];
-    let nulls = ["created_at", "priority", "attachments", "native", "seq"].map(|key| (key, inbound_with(key, &[0xf6])));
+    let nulls = ["created_at", "priority", "attachments", "native", "seq", "security", "location"]
+        .map(|key| (key, inbound_with(key, &[0xf6])));
     for (spelling, body) in spellings.into_iter().chain(nulls) {
         assert_eq!(decode(&body).expect(spelling), inbound(plain()), "{spelling}");
     }

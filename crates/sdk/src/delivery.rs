@@ -54,16 +54,27 @@ pub enum Attempt {
     },
 }
 
-/// One message to send. Dropped without [`finish`](Self::finish), it goes back to the node's queue.
+/// One message to send, or one part of a split text. Dropped without [`finish`](Self::finish), it goes back to the node's queue.
 pub struct Delivery {
     message: Box<Outbound>,
+    person: Option<String>,
     outcome: Option<Outcome>,
     commands: mpsc::UnboundedSender<Command>,
 }
 
 impl Delivery {
-    pub(crate) fn new(message: Box<Outbound>, commands: mpsc::UnboundedSender<Command>) -> Self {
-        Self { message, outcome: None, commands }
+    pub(crate) fn new(
+        message: Box<Outbound>,
+        person: Option<String>,
+        commands: mpsc::UnboundedSender<Command>,
+    ) -> Self {
+        Self { message, person, outcome: None, commands }
+    }
+
+    /// For a direct message, the one person who may see it, as [`Inbound::sender`](crate::Inbound::sender) names them.
+    /// Its `endpoint` is then empty. Only an adapter that declares `direct_messages` gets one.
+    pub fn person(&self) -> Option<&str> {
+        self.person.as_deref()
     }
 
     pub fn finish(mut self, outcome: Outcome) {

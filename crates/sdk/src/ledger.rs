@@ -34,7 +34,17 @@ pub(crate) struct Ledger {
     open: HashMap<i64, Open>,
     open_bytes: usize,
     /// Delivered, but the node has not said that it committed the result.
-    unsettled: BTreeMap<i64, Unsettled>,
+    unsettled: BTreeMap<Age, Unsettled>,
+}
+
+/// A `corr` that sorts by its delivery's id. A part's number is in the top bits, and would keep it from being forgotten.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Age(u64);
+
+impl Age {
+    fn of(corr: i64) -> Self {
+        Self(corr.cast_unsigned().rotate_left(16))
+    }
 }
 
 struct Open {
@@ -50,13 +60,12 @@ struct Unsettled {
 }
 
 impl Ledger {
-    pub(crate) fn admit(&mut self, send: &Outbound, now: Instant) -> Admission {
+    pub(crate) fn admit(&mut self, send: &Outbound, person: Option<&str>, now: Instant) -> Admission {
         let busy = || Admission::Answered(Outcome::unavailable("the adapter is busy").answering(send.corr));
-        let fingerprint = match &send.message_id {
-            Some(id) => self.hasher.hash_one((&send.endpoint, id)),
-            None => self.hasher.hash_one((&send.endpoint, &send.body)),
-        };
-        if let Some(done) = self.unsettled.get(&send.corr)
+        // A retry may be split in other places than the first attempt, and a part is then not the one that was sent.
+        let body = (send.message_id.is_none() || send.part.is_some()).then_some(&send.body);
+        let fingerprint = self.hasher.hash_one((&send.endpoint, person, &send.message_id, body));
+        if let Some(done) = self.unsettled.get(&Age::of(send.corr))
             && done.fingerprint == fingerprint
             && (send.message_id.is_some() || now.duration_since(done.since) < ANONYMOUS_MEMORY)
         {
@@ -88,13 +97,13 @@ impl Ledger {
             if self.unsettled.len() >= MAX_UNSETTLED {
                 self.unsettled.pop_first();
             }
-            self.unsettled.insert(result.corr, Unsettled { fingerprint, since: now, result: result.clone() });
+            self.unsettled.insert(Age::of(result.corr), Unsettled { fingerprint, since: now, result: result.clone() });
         }
     }
 
     pub(crate) fn settle(&mut self, corrs: &[i64]) {
-        for corr in corrs {
-            self.unsettled.remove(corr);
+        for &corr in corrs {
+            self.unsettled.remove(&Age::of(corr));
         }
     }
 
@@ -112,7 +121,7 @@ mod tests {
     use super::*;
 
     fn deliver(ledger: &mut Ledger, send: &Outbound, now: Instant) -> Admission {
-        let admission = ledger.admit(send, now);
+        let admission = ledger.admit(send, None, now);
         ledger.answer(&Outcome::sent().answering(send.corr), now);
         admission
     }
@@ -132,10 +141,20 @@ mod tests {
     #[test]
     fn only_a_repeat_on_the_same_connection_is_overdue() {
         let (mut ledger, now, send) = (Ledger::default(), Instant::now(), Outbound::default());
-        assert_eq!(ledger.admit(&send, now), Admission::New);
+        assert_eq!(ledger.admit(&send, None, now), Admission::New);
         ledger.disconnect();
-        assert_eq!(ledger.admit(&send, now), Admission::Open);
-        assert_eq!(ledger.admit(&send, now), Admission::Overdue);
+        assert_eq!(ledger.admit(&send, None, now), Admission::Open);
+        assert_eq!(ledger.admit(&send, None, now), Admission::Overdue);
+    }
+
+    #[test]
+    fn old_parts_that_were_never_settled_are_forgotten_before_newer_sends() {
+        let (mut ledger, now) = (Ledger::default(), Instant::now());
+        let send = |corr: usize| Outbound { corr: corr as i64, ..Outbound::default() };
+        let corrs = (0..MAX_UNSETTLED).map(|id| id + (1 << 48)).chain([MAX_UNSETTLED, MAX_UNSETTLED + 1]);
+        corrs.for_each(|corr| drop(deliver(&mut ledger, &send(corr), now)));
+        assert!(matches!(ledger.admit(&send(MAX_UNSETTLED), None, now), Admission::Answered(_)));
+        assert_eq!(ledger.admit(&send(1 << 48), None, now), Admission::New);
     }
 
     #[test]
@@ -146,7 +165,7 @@ mod tests {
         assert_eq!(ledger.unsettled.len(), MAX_UNSETTLED);
 
         let mut ledger = Ledger::default();
-        (0..MAX_OPEN).for_each(|corr| assert_eq!(ledger.admit(&send(corr), now), Admission::New));
-        assert!(matches!(ledger.admit(&send(MAX_OPEN), now), Admission::Answered(result) if !result.delivered));
+        (0..MAX_OPEN).for_each(|corr| assert_eq!(ledger.admit(&send(corr), None, now), Admission::New));
+        assert!(matches!(ledger.admit(&send(MAX_OPEN), None, now), Admission::Answered(result) if !result.delivered));
     }
 }

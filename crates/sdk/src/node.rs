@@ -152,8 +152,8 @@ pub enum Verdict {
     Accepted { message_id: Option<String> },
     /// An earlier copy was committed, under this id.
     Duplicate { message_id: Option<String> },
-    /// Never to be accepted, for a reason such as `NO_ROUTE`.
-    Refused { reason: String, detail: Option<String> },
+    /// Never to be accepted, for a reason such as `NO_ROUTE`. An operator can look it up by `message_id`.
+    Refused { reason: String, detail: Option<String>, message_id: Option<String> },
     /// The node lacks the extension. A message was written to its socket; a checkpoint is kept only in this process.
     Unconfirmed,
 }

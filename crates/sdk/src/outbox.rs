@@ -100,7 +100,7 @@ impl Outbox {
         let verdict = match outcome {
             AckOutcome::Accepted => Verdict::Accepted { message_id },
             AckOutcome::Duplicate => Verdict::Duplicate { message_id },
-            AckOutcome::Refused => Verdict::Refused { reason: reason.unwrap_or_default(), detail },
+            AckOutcome::Refused => Verdict::Refused { reason: reason.unwrap_or_default(), detail, message_id },
         };
         self.resolve(seq, verdict);
     }

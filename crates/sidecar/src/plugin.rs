@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, io, net::Shutdown, os::unix::net, pin::Pin, tas
 
 use bytes::{Buf, BytesMut};
 use futures_util::StreamExt;
-use switchyard_plugin_protocol::{Capabilities, FrameError, Hello, NodeCodec, NodeFrame, Outbound, PluginFrame};
+use switchyard_plugin_protocol::{
+    Capabilities, FrameError, Hello, NodeCodec, NodeFrame, Outbound, PluginFrame, SendDirect,
+};
+use switchyard_sdk::Delivery;
 use tokio::{io::AsyncWrite, net::UnixStream, time::Instant};
 use tokio_util::codec::{Encoder, FramedRead};
 use tracing::warn;
@@ -31,7 +34,8 @@ pub(crate) struct Plugin {
 impl Plugin {
     pub(crate) fn new(hello: &Hello, Connection { frames, socket }: Connection, ping: bool, now: Instant) -> Self {
         Self {
-            capabilities: hello.capabilities,
+            // These three rest on keys that plain v1 lacks. Without them the node says the same in the text.
+            capabilities: Capabilities { replies: false, reactions: false, location: false, ..hello.capabilities },
             gauges: BTreeMap::new(),
             frames,
             socket,
@@ -69,8 +73,17 @@ impl Plugin {
         }
     }
 
-    /// Only the keys of plain v1 are passed on.
-    pub(crate) fn send(&mut self, message: &Outbound, now: Instant) -> Result<(), FrameError> {
+    /// The node may have gone by the capabilities of an earlier plugin, and this one would never answer.
+    pub(crate) fn would_ignore(&self, delivery: &Delivery) -> bool {
+        delivery.person().is_some() && !self.capabilities.direct_messages
+    }
+
+    /// Only the keys of plain v1 are passed on. A part of a split text needs no other: it has its own `corr`.
+    pub(crate) fn send(&mut self, message: &Delivery, now: Instant) -> Result<(), FrameError> {
+        if let Some(person) = message.person() {
+            let direct = SendDirect { corr: message.corr, native_ref: person.to_owned(), body: message.body.clone() };
+            return self.write(NodeFrame::SendDirect(direct), now);
+        }
         let plain = Outbound {
             corr: message.corr,
             endpoint: message.endpoint.clone(),

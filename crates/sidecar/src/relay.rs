@@ -202,10 +202,15 @@ impl Relay {
 
     fn transmit(&mut self, delivery: Delivery, now: Instant) {
         let is_up = self.is_up();
-        match self.plugin.as_mut().filter(|_| is_up).map(|plugin| plugin.send(&delivery, now)) {
-            Some(Ok(())) => self.sends.insert(delivery, now),
-            Some(Err(error)) => delivery.finish(Outcome::rejected("PAYLOAD_TOO_LARGE", error.to_string())),
-            None => delivery.finish(Outcome::unavailable("no plugin is attached")),
+        let Some(plugin) = self.plugin.as_mut().filter(|_| is_up) else {
+            return delivery.finish(Outcome::unavailable("no plugin is attached"));
+        };
+        if plugin.would_ignore(&delivery) {
+            return delivery.finish(Outcome::rejected("UNSUPPORTED_CAPABILITY", "the plugin takes no direct messages"));
+        }
+        match plugin.send(&delivery, now) {
+            Ok(()) => self.sends.insert(delivery, now),
+            Err(error) => delivery.finish(Outcome::rejected("PAYLOAD_TOO_LARGE", error.to_string())),
         }
     }
 

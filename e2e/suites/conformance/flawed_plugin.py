@@ -15,6 +15,7 @@ import cbor2
 FLAWS = set(sys.argv[1:])
 EXTENSIONS = ["ack", "credit", "results", "health", "envelope", "checkpoints", "lease"]
 MAX_PAYLOAD = 200
+CAPABILITIES = {"attachments": True, "direct_messages": True, "reactions": True, "max_payload": MAX_PAYLOAD}
 
 # These outlive a connection.
 waiting = []
@@ -62,10 +63,12 @@ class Connection:
             "plugin": flawed("fixed-name", "mirror", os.environ["RELAYFABRIC_PLUGIN_NAME"]),
             "version": "1.0",
             "protocol_version": flawed("version-2", 2, 1),
-            "capabilities": {"attachments": True, "max_payload": MAX_PAYLOAD},
+            "capabilities": CAPABILITIES | {"replies": not FLAWS & {"v1", "checkpoints-alone"}},
             "extensions": flawed("v1", [], flawed("checkpoints-alone", ["checkpoints"], EXTENSIONS)),
             "window": flawed("no-window", 0, 8),
         }
+        if "replies-alone" in FLAWS:
+            hello["extensions"] = ["ack"]
         if "waits-for-node" not in FLAWS:
             self.write(flawed("no-hello", {"t": "pong"}, hello))
         answer = self.read()
@@ -140,10 +143,15 @@ class Connection:
             sys.exit(1)
         if "no-result" in FLAWS or ("drops-on-drain" in FLAWS and self.is_drain_next()):
             return
-        if frame["corr"] not in unsettled or "forgets-results" in FLAWS:
-            unsettled[frame["corr"]] = self.transmit(frame)
+        key = flawed("by-message-id", frame.get("message_id", frame["corr"]), frame["corr"])
+        if key not in unsettled or "forgets-results" in FLAWS:
+            unsettled[key] = self.transmit(frame)
         corr = flawed("float-corr", int(float(frame["corr"])), flawed("text-corr", str(frame["corr"]), frame["corr"]))
-        self.write({"t": "delivery_result", "corr": flawed("own-corr", 7, corr)} | unsettled[frame["corr"]])
+        self.write({"t": "delivery_result", "corr": flawed("own-corr", 7, corr)} | unsettled[key])
+
+    def on_send_direct(self, frame):
+        if "ignores-direct" not in FLAWS:
+            self.write({"t": "delivery_result", "corr": frame["corr"], "delivered": frame["native_ref"] == "n1"})
 
     def is_drain_next(self):
         with suppress(BlockingIOError):
@@ -160,6 +168,8 @@ class Connection:
         is_too_long = len(frame["body"].encode()) > flawed("off-by-one", MAX_PAYLOAD - 1, MAX_PAYLOAD)
         if is_too_long or (frame["attachments"] and "no-attachments" in FLAWS) or "never-delivers" in FLAWS:
             return {"delivered": False, "detail": "cannot send this"}
+        if "reply_to_native" in frame and flawed("no-reactions", frame["kind"] == "reaction", "no-replies" in FLAWS):
+            return {"delivered": False, "detail": "cannot answer that"}
         # More than the credit, so that some of them have to wait.
         for _ in range(3):
             number = str(next(numbers))

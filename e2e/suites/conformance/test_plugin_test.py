@@ -12,7 +12,7 @@ from harness import REPOSITORY, built, run, wait_for
 from harness.process import is_alive
 
 HERE = Path(__file__).parent
-FLAWED = [sys.executable, HERE / "flawed_plugin.py"]
+FLAWED = ["--person", "n1", sys.executable, HERE / "flawed_plugin.py"]
 PLAIN = {"attach", "hello", "frames", "send", "unknown-keys", "burst", "ping"}
 PLAIN |= {"shutdown", "terminate", "disconnect", "refusal"}
 
@@ -25,6 +25,7 @@ FLAWS = [
     ("waits-for-node", "hello", "the adapter speaks first"),
     ("little-endian", "hello", "frame"),
     ("checkpoints-alone", "hello", "needs `ack` and `lease`"),
+    ("replies-alone", "hello", "`replies`, which needs `envelope`"),
     ("no-window", "hello", "`window` or `max_payload` is 0"),
     ("unknown-frame", "frames", "does not have"),
     ("text-corr", "frames", "malformed `delivery_result`"),
@@ -34,6 +35,7 @@ FLAWS = [
     ("float-corr", "burst", "63-bit"),
     ("off-by-one", "max-payload", "not a body of 200 bytes"),
     ("no-attachments", "attachments", "not a message with an attachment"),
+    ("ignores-direct", "direct", "for the result of a direct message"),
     ("no-endpoint", "inbound", "`endpoint`"),
     ("long-sender", "inbound", "`sender` has 2000 bytes"),
     ("ignores-ping", "ping", "`pong`"),
@@ -55,6 +57,9 @@ FLAWS = [
     ("backend-down", "health", r'stayed down ("no radio\u{1b}")'),
     ("ignores-expiry", "envelope", "after its `expires_at`"),
     ("native-reply", "envelope", "`reply_to_native`"),
+    ("by-message-id", "parts", "tell sends apart by `corr`"),
+    ("no-replies", "replies", "but not a reply"),
+    ("no-reactions", "replies", "but not a reaction"),
     ("long-cursor", "checkpoints", "over 16384 bytes"),
     ("no-standby", "standby", "while another copy held the lane"),
     ("mute-standby", "standby", "answers a `lease`"),
@@ -91,7 +96,7 @@ def test_the_rust_sdks_example_passes_every_extension():
     report = Report("--timeout", 30, "--config", '{"prefix": "> "}', built("examples/echo"))
 
     assert report.failed == {}
-    assert report.skipped.keys() == {"max-payload", "attachments", "checkpoints"}
+    assert report.skipped.keys() == {"max-payload", "attachments", "direct", "replies", "checkpoints"}
 
 
 def test_the_mqtt_adapter_passes_and_its_messages_reach_the_broker(lab, broker):
@@ -106,7 +111,7 @@ def test_the_mqtt_adapter_passes_and_its_messages_reach_the_broker(lab, broker):
     )
 
     assert report.failed == {}
-    assert report.skipped.keys() <= {"max-payload", "attachments", "checkpoints"}
+    assert report.skipped.keys() <= {"max-payload", "attachments", "direct", "replies", "checkpoints"}
     assert report.passed["send"] == "it delivered a message"
     assert "switchyard plugin test" in subscriber.wait_count(1)[0]
 
@@ -127,6 +132,10 @@ def test_a_flaw_fails_its_check_and_no_other(flaw, check, says):
 
     assert list(report.failed) == [check]
     assert says in report.failed[check]
+
+
+def test_nobody_is_sent_a_direct_message_unless_named():
+    assert "pass --person" in Report("--timeout", 30, *FLAWED[2:], "v1").skipped["direct"]
 
 
 def test_a_program_that_never_connects_fails_once_and_passes_nothing():

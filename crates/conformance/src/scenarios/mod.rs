@@ -51,9 +51,12 @@ scenarios! {
     Burst, Gentle, sends::burst;
     MaxPayload, Gentle, sends::max_payload;
     Attachments, Gentle, sends::attachments;
+    Direct, Gentle, sends::direct;
     UnknownKeys, Gentle, sends::unknown_keys;
     Repeat, Gentle, sends::repeat;
     Envelope, Gentle, sends::envelope;
+    Parts, Gentle, sends::parts;
+    Replies, Gentle, sends::replies;
     Ping, Gentle, lifecycle::ping;
     UnknownFrames, Gentle, extensions::unknown_frames;
     Shutdown, Disruptive, lifecycle::shutdown;

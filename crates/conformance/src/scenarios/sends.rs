@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use switchyard_model::{Priority, Trail};
-use switchyard_plugin_protocol::{Attachment, DeliveryResult, NodeFrame, Outbound};
+use switchyard_plugin_protocol::{Attachment, DeliveryResult, Location, NodeFrame, Outbound, Part, SendDirect};
 use uuid::Uuid;
 
 use super::Outcome;
@@ -75,6 +75,20 @@ pub(super) async fn attachments(trial: &mut Trial<'_>) -> Outcome {
     deliver(trial, message, "a message with an attachment").await
 }
 
+pub(super) async fn direct(trial: &mut Trial<'_>) -> Outcome {
+    if !trial.talk.capabilities.direct_messages {
+        return skip("it does not declare `direct_messages`");
+    }
+    let Some(native_ref) = trial.options.person.clone() else {
+        return skip("pass --person to say who may be sent a direct message");
+    };
+    let (Outbound { corr, body, .. }, what) = (trial.message(), "a direct message");
+    trial.talk.results.insert(corr, None);
+    trial.link.write(NodeFrame::SendDirect(SendDirect { corr, native_ref, body }))?;
+    let result = trial.settle(corr, what).await?;
+    judge(trial, &result, what)
+}
+
 pub(super) async fn unknown_keys(trial: &mut Trial<'_>) -> Outcome {
     let (message, what) = (trial.message(), "a send with a key from a later version");
     let corr = message.corr;
@@ -109,6 +123,12 @@ pub(super) async fn envelope(trial: &mut Trial<'_>) -> Outcome {
         expires_at: Timestamp::now().checked_add(hour).ok(),
         trail: Some(Trail::default().to_string()),
         native: [("rssi".to_owned(), (-90).into())].into(),
+        created_at: Some(Timestamp::now()),
+        location: trial.talk.capabilities.location.then_some(Location {
+            latitude: 0.5,
+            longitude: -0.5,
+            altitude: None,
+        }),
         ..trial.message()
     };
     let seen = deliver(trial, full, "a whole envelope").await?;
@@ -117,4 +137,48 @@ pub(super) async fn envelope(trial: &mut Trial<'_>) -> Outcome {
         return fail("it delivered a message an hour after its `expires_at`");
     }
     Ok(format!("{seen}, and held back an expired one"))
+}
+
+/// They share a `message_id`, and come together whatever the window.
+pub(super) async fn parts(trial: &mut Trial<'_>) -> Outcome {
+    let whole = trial.message();
+    let mut corrs = Vec::new();
+    for number in 1..=2 {
+        let corr = (whole.corr & ((1 << 48) - 1)) + (i64::from(number) << 48);
+        let (part, body) = (Some(Part { number, of: 2 }), trial.message().body);
+        corrs.push(trial.send(Outbound { corr, body, part, ..whole.clone() })?);
+    }
+    let mut native_ids = Vec::new();
+    for corr in corrs {
+        let result = trial.settle(corr, "a part of a split text").await?;
+        judge(trial, &result, "a part of a split text")?;
+        native_ids.extend(result.native_id);
+    }
+    if matches!(&native_ids[..], [first, second] if first == second) {
+        return fail("two parts got the same `native_id`, so one never went out; tell sends apart by `corr`");
+    }
+    Ok("it answered each of two parts".to_owned())
+}
+
+pub(super) async fn replies(trial: &mut Trial<'_>) -> Outcome {
+    let capabilities = trial.talk.capabilities;
+    if !capabilities.replies && !capabilities.reactions {
+        return skip("it declares neither `replies` nor `reactions`");
+    }
+    let subject = trial.message();
+    let reply_to = subject.message_id.clone();
+    let Some(native_id) = trial.exchange(subject, "a message").await?.native_id else {
+        return skip("its result had no `native_id` to reply to");
+    };
+    let mut seen = Vec::new();
+    let answer = |message| Outbound { reply_to: reply_to.clone(), reply_to_native: Some(native_id.clone()), ..message };
+    if capabilities.replies {
+        let reply = answer(trial.message());
+        seen.push(deliver(trial, reply, "a reply").await?);
+    }
+    if capabilities.reactions {
+        let reaction = answer(Outbound { kind: "reaction".into(), body: "👍".into(), ..trial.message() });
+        seen.push(deliver(trial, reaction, "a reaction").await?);
+    }
+    Ok(seen.join("; "))
 }

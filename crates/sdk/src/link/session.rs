@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use bytes::BytesMut;
 use switchyard_plugin_protocol::{
-    Credit, FrameError, HealthReport, HelloAck, Lease, NodeFrame, PluginCodec, PluginFrame, SendOutcome, extension,
+    Credit, FrameError, HealthReport, HelloAck, Lease, NodeFrame, PluginCodec, PluginFrame, SendDirect, SendOutcome,
+    extension,
 };
 use tokio::{sync::mpsc, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -179,7 +180,11 @@ impl<'a> Session<'a> {
 
     pub(super) fn handle_frame(&mut self, frame: NodeFrame, now: Instant) -> Result<(), LinkError> {
         match frame {
-            NodeFrame::Send(message) => self.handle_send(message, now),
+            NodeFrame::Send(message) => self.handle_send(message, None, now),
+            NodeFrame::SendDirect(SendDirect { corr, native_ref, body }) => {
+                let message = Outbound { corr, kind: "text".to_owned(), body, ..Outbound::default() };
+                self.handle_send(Box::new(message), Some(native_ref), now);
+            }
             NodeFrame::InboundAck { acks } => acks.into_iter().for_each(|ack| self.memory.outbox.acknowledge(ack)),
             NodeFrame::Settled { corrs } => self.memory.ledger.settle(&corrs),
             NodeFrame::Lease(lease) => self.handle_lease(lease, now),
@@ -213,11 +218,11 @@ impl<'a> Session<'a> {
         self.replies.push(PluginFrame::Pong);
     }
 
-    fn handle_send(&mut self, message: Box<Outbound>, now: Instant) {
-        match self.memory.ledger.admit(&message, now) {
+    fn handle_send(&mut self, message: Box<Outbound>, person: Option<String>, now: Instant) {
+        match self.memory.ledger.admit(&message, person.as_deref(), now) {
             Admission::New => {
                 // With no backend to take it, it is dropped here, which answers `unavailable`.
-                let delivery = Delivery::new(message, self.memory.sender.clone());
+                let delivery = Delivery::new(message, person, self.memory.sender.clone());
                 if let Some(backend) = &self.backend {
                     backend.deliveries.send(delivery).ok();
                 }
@@ -301,9 +306,8 @@ impl<'a> Session<'a> {
             // The node would close every connection that carried it.
             tracing::warn!("refused a message of the adapter's: {error}");
             let reason = if matches!(error, FrameError::TooLarge { .. }) { "PAYLOAD_TOO_LARGE" } else { "MALFORMED" };
-            self.memory
-                .outbox
-                .resolve(seq, Verdict::Refused { reason: reason.into(), detail: Some(error.to_string()) });
+            let refusal = Verdict::Refused { reason: reason.into(), detail: Some(error.to_string()), message_id: None };
+            self.memory.outbox.resolve(seq, refusal);
         }
         true
     }

@@ -50,3 +50,53 @@ async fn an_expired_send_never_reaches_the_adapter() {
     assert_eq!(delivery.corr, 2);
     assert_eq!(wire.result().await, (1, false, SendOutcome::Rejected));
 }
+
+fn part(number: u32, body: &str) -> NodeFrame {
+    NodeFrame::Send(Box::new(Outbound {
+        corr: 1 + (i64::from(number) << 48),
+        body: body.into(),
+        message_id: Some("m1".into()),
+        part: Some(Part { number, of: 2 }),
+        ..<_>::default()
+    }))
+}
+
+#[tokio::test]
+async fn a_retry_of_a_split_text_transmits_only_the_parts_that_failed_or_changed() {
+    let mut rig = Rig::new();
+    let (mut wire, mut lane, _backend) = rig.grant(CREDIT).await;
+    for (number, outcome) in [(1, Outcome::sent()), (2, Outcome::retry("busy"))] {
+        wire.write(part(number, "text")).await;
+        soon(lane.deliveries.next()).await.unwrap().finish(outcome);
+        wire.result().await;
+    }
+
+    wire.write(part(1, "text")).await;
+    wire.write(part(2, "text")).await;
+    assert_eq!(wire.result().await, (1 + (1 << 48), true, SendOutcome::Sent));
+    let second = soon(lane.deliveries.next()).await.unwrap();
+    assert_eq!(second.part, Some(Part { number: 2, of: 2 }));
+
+    wire.write(part(1, "split elsewhere")).await;
+    assert_eq!(soon(lane.deliveries.next()).await.unwrap().body, "split elsewhere");
+}
+
+#[tokio::test]
+async fn a_direct_message_names_its_person_and_no_endpoint_and_is_transmitted_once() {
+    let mut rig = Rig::new();
+    let (mut wire, mut lane, _backend) = rig.grant(CREDIT).await;
+    let direct =
+        |person: &str| NodeFrame::SendDirect(SendDirect { corr: 1, native_ref: person.into(), body: "code".into() });
+    wire.write(direct("n1")).await;
+    let delivery = soon(lane.deliveries.next()).await.unwrap();
+    assert_eq!((delivery.person(), &*delivery.endpoint, &*delivery.body), (Some("n1"), "", "code"));
+    delivery.finish(Outcome::sent());
+    assert_eq!(wire.result().await, (1, true, SendOutcome::Sent));
+
+    wire.write(direct("n1")).await;
+    assert_eq!(wire.result().await, (1, true, SendOutcome::Sent));
+    wire.write(direct("n2")).await;
+    assert_eq!(soon(lane.deliveries.next()).await.unwrap().person(), Some("n2"));
+    wire.send(2).await;
+    assert_eq!(soon(lane.deliveries.next()).await.unwrap().person(), None);
+}

@@ -22,6 +22,9 @@ pub(crate) enum Verb {
         /// The endpoint that test messages are sent to, for real
         #[arg(long, value_name = "NAME", default_value = "test")]
         endpoint: String,
+        /// Who is sent a direct message, for real, if the adapter can send one
+        #[arg(long, value_name = "NATIVE_ID")]
+        person: Option<String>,
         /// The name that the adapter runs under
         #[arg(long, default_value = "test")]
         name: String,
@@ -38,9 +41,10 @@ fn json(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str(text)
 }
 
-pub(super) async fn run(format: Format, Verb::Test { config, endpoint, name, timeout, command }: Verb) -> Result<()> {
+pub(super) async fn run(format: Format, verb: Verb) -> Result<()> {
+    let Verb::Test { config, endpoint, person, name, timeout, command } = verb;
     let timeout = Duration::from_secs(timeout.into());
-    let report = switchyard_conformance::run(Options { command, name, config, endpoint, timeout }).await?;
+    let report = switchyard_conformance::run(Options { command, name, config, endpoint, person, timeout }).await?;
     output::print(&format.document(&report, |report| {
         let mut table = Table::new(["CHECK", "VERDICT", "DETAIL"]);
         for check in &report.checks {
