@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use switchyard_model::{Endpoint, IdentityMode, Owner, SenderTag, SourcePattern};
+use switchyard_model::{Endpoint, IdentityMode, Owner, SecurityMode, SenderTag, SourcePattern};
 use utoipa::ToSchema;
 
 use crate::QueueCounts;
@@ -111,6 +111,7 @@ pub struct PluginCapabilities {
     pub attachments: bool,
     pub location: bool,
     pub reactions: bool,
+    pub replies: bool,
     pub receipts: bool,
     pub presence: bool,
     pub max_payload: Option<u64>,
@@ -134,7 +135,16 @@ pub struct RouteStatus {
     pub destinations: Vec<Endpoint>,
     pub identity_mode: IdentityMode,
     pub render: RouteRender,
+    /// Those that can apply on it.
     pub policies: Vec<String>,
+    /// Policies that it needs and that are not in force. While there is any, its messages are held.
+    #[serde(default)]
+    pub missing_policies: Vec<String>,
+    #[serde(default)]
+    pub security_mode: SecurityMode,
+    /// Why it is not in force. Empty if it is.
+    #[serde(default)]
+    pub refusals: Vec<String>,
     pub owner: Owner,
 }
 

@@ -1,7 +1,7 @@
 //! Applying, reading and deleting resources.
 
 use serde::{Deserialize, Serialize};
-use switchyard_model::{Kind, Owner, Resource, ResourceKey, UnknownName};
+use switchyard_model::{Hindrance, Kind, Owner, Resource, ResourceKey, UnknownName};
 use utoipa::{IntoParams, ToSchema};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -103,6 +103,9 @@ pub struct Synced {
     pub in_force: Vec<Held>,
     /// An earlier version of each of these stays.
     pub refused: Vec<Refused>,
+    /// What keeps any of `in_force` from working, with the gravest cause for each.
+    #[serde(default)]
+    pub hindered: Vec<Hindered>,
     /// Every adapter, whoever owns it.
     pub adapters: Vec<String>,
     /// Whether there is a dead drop, whoever owns it.
@@ -119,15 +122,27 @@ pub struct Held {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Hindered {
+    pub resource: ResourceKey,
+    pub cause: Hindrance,
+    /// Each is a field, its fault and a remedy.
+    pub faults: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Refused {
     pub resource: ResourceKey,
     /// Whether its name belongs to another owner. Otherwise it is not valid.
     pub conflict: bool,
+    /// Set if it is valid in itself, and the node does not allow it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Hindrance>,
     pub message: String,
 }
 
 /// A kind as people type it in a path or on a command line: in any case, singular or plural.
 pub fn parse_kind(text: &str) -> Result<Kind, UnknownName> {
-    let singular = text.strip_suffix(['s', 'S']).unwrap_or(text);
+    let lower = text.to_ascii_lowercase();
+    let singular = if lower == "policies" { "policy" } else { lower.strip_suffix('s').unwrap_or(&lower) };
     Kind::ALL.iter().copied().find(|kind| kind.as_str().eq_ignore_ascii_case(singular)).map_or_else(|| text.parse(), Ok)
 }

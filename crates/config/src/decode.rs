@@ -4,7 +4,7 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
-use switchyard_model::{Endpoint, EndpointError, IdentityMode, SourcePattern};
+use switchyard_model::{Endpoint, EndpointError, SourcePattern};
 
 use crate::{
     field::{Dialect, Field, Section},
@@ -20,7 +20,11 @@ pub(crate) fn properties<'a>(
     let dialect = section.dialect;
     let mut read = |property: &Property| {
         let key = dialect.spell(&property.name);
-        let field = if property.required { section.require(&key) } else { section.get(&key) };
+        let field = match property.other_spelling.filter(|_| dialect == Dialect::Relayfabric) {
+            Some(other) => section.either(&key, other),
+            None if property.required => section.require(&key),
+            None => section.get(&key),
+        };
         let value = value(&field, &property.shape, dialect);
         Some((property.name.clone(), value.or_else(|| property.required.then(|| stand_in(&property.shape)))?))
     };
@@ -35,18 +39,14 @@ pub(crate) fn record(field: &Field, shape: &[Property], dialect: Dialect) -> Map
     record
 }
 
+/// Reads a mapping into the type that has `shape`.
+pub(crate) fn read<T: DeserializeOwned>(field: &Field, shape: &[Property], dialect: Dialect) -> Option<T> {
+    typed(field, record(field, shape, dialect))
+}
+
 /// The type has the last word, in case it asks for more than its schema says.
 pub(crate) fn typed<T: DeserializeOwned>(field: &Field, record: Map<String, Json>) -> Option<T> {
     serde_json::from_value(record.into()).map_err(|error| field.error(error, "correct the value")).ok()
-}
-
-pub(crate) fn identity_mode(field: &Field) -> Option<IdentityMode> {
-    let modes: Vec<_> = IdentityMode::ALL.iter().map(|mode| mode.as_str()).collect();
-    if field.word()? == "linked" {
-        field.unsupported("linked identities", &format!("use one of: {}", modes.join(", ")));
-        return None;
-    }
-    field.choice(&modes)
 }
 
 /// Reads what only an adapter understands.
@@ -73,7 +73,6 @@ fn value(field: &Field, shape: &Shape, dialect: Dialect) -> Option<Json> {
         Shape::Period => field.period()?.to_string().into(),
         Shape::Endpoint => endpoint(field, dialect)?.as_str().into(),
         Shape::Source => accept(field, SourcePattern::try_from(endpoint(field, dialect)?))?.to_string().into(),
-        Shape::IdentityMode => identity_mode(field)?.as_str().into(),
         Shape::List(shape) => field.items().map(|item| list_item(&item, shape, dialect)).collect(),
         Shape::Dictionary(shape) => field
             .entries()

@@ -137,6 +137,16 @@ impl Report {
         !self.errors.borrow().is_empty()
     }
 
+    /// Whether there is an error at or below the field at `path`, which starts at `position`.
+    pub(crate) fn has_error_within(&self, file: &str, path: &str, position: Position) -> bool {
+        let is_below =
+            |field: &str| field.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
+        self.errors
+            .borrow()
+            .iter()
+            .any(|error| error.file == file && error.position >= Some(position) && is_below(&error.field))
+    }
+
     /// Whether looking for more faults is a waste.
     pub(crate) fn is_full(&self) -> bool {
         self.errors.borrow().len() > MAX_DIAGNOSTICS

@@ -86,6 +86,11 @@ impl<'a> Field<'a> {
         Self { node: None, ..self.clone() }
     }
 
+    /// Whether an error has been reported here or below, so that what was read of it is incomplete.
+    pub(crate) fn is_faulty(&self) -> bool {
+        self.report.has_error_within(self.file, &self.path, self.position)
+    }
+
     pub(crate) fn has_key(&self, key: &str) -> bool {
         self.raw_entries().iter().any(|(name, _)| &**name == key)
     }
@@ -195,6 +200,12 @@ impl<'a> Field<'a> {
         chosen.or_else(|| self.refuse(format!("unknown value {}", quoted(word)), suggest(word, choices, "use one of")))
     }
 
+    /// One of an enum's values, given `ALL` of them.
+    pub(crate) fn one_of<T: FromStr + Display>(&self, all: &[T]) -> Option<T> {
+        let names: Vec<_> = all.iter().map(T::to_string).collect();
+        self.choice(&names.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
     /// Reports a setting that is well formed, but asks for what this version cannot do.
     pub(crate) fn unsupported(&self, feature: &str, remedy: &str) {
         let fault = self.diagnostic(Severity::Error, format!("this version does not support {feature}"), remedy);
@@ -269,6 +280,15 @@ impl<'a> Section<'a> {
     pub(crate) fn get(&mut self, key: &str) -> Field<'a> {
         self.known.push(key.to_owned());
         self.field.key(key)
+    }
+
+    /// A setting that has two spellings.
+    pub(crate) fn either(&mut self, key: &str, other: &str) -> Field<'a> {
+        let (one, other) = (self.get(key), self.get(other));
+        if one.is_set() && other.is_set() {
+            other.error(format!("{key} is the same setting"), "keep one of the two");
+        }
+        if other.is_set() { other } else { one }
     }
 
     pub(crate) fn require(&mut self, key: &str) -> Field<'a> {

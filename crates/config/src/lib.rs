@@ -16,13 +16,13 @@ mod secrets;
 mod shape;
 mod yaml;
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use serde_json::{Value, json};
-use switchyard_model::{LocalConfig, Owner, Resource, Settings};
+use switchyard_model::{LocalConfig, Owner, ResolvedConfig, Resource, Settings};
 
 pub use crate::diagnostic::{Diagnostic, Diagnostics, Position};
-use crate::{diagnostic::Report, field::Field};
+use crate::{check::Found, diagnostic::Report, field::Field};
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -38,12 +38,24 @@ pub struct Manifests {
 
 /// Reads a node's own files and folders, and the secrets that they name. It blocks on the file system.
 pub fn load(paths: &[PathBuf]) -> Result<Loaded, Diagnostics> {
+    load_with(paths, secrets::resolve)
+}
+
+/// As [`load`], for trying a configuration where its secrets are not. `resolved` is left empty.
+pub fn load_for_testing(paths: &[PathBuf]) -> Result<Loaded, Diagnostics> {
+    load_with(paths, |_| BTreeMap::new())
+}
+
+fn load_with(
+    paths: &[PathBuf],
+    resolve: fn(&[Found]) -> BTreeMap<String, ResolvedConfig>,
+) -> Result<Loaded, Diagnostics> {
     let report = Report::default();
     let documents = files::read(paths, &report);
     let read_everything = !report.has_errors();
 
     let mut settings = Settings::default();
-    let mut settings_place = None;
+    let mut settings_root: Option<Field> = None;
     let mut found = Vec::new();
     for root in documents.iter().map(|document| Field::root(document, &report)) {
         if manifest::is_manifest(&root) {
@@ -52,21 +64,21 @@ pub fn load(paths: &[PathBuf]) -> Result<Loaded, Diagnostics> {
             let remedy =
                 "start a manifest with apiVersion and kind, and a relayfabric.yaml with node, plugins or routes";
             root.error("this is neither a manifest nor a relayfabric.yaml", remedy);
-        } else if let Some(first) = &settings_place {
+        } else if let Some(first) = settings_root.as_ref().map(Field::place) {
             let message = format!("a node has one relayfabric.yaml document, and there is one at {first}");
             root.error(message, "merge the two, or write this one as manifests");
         } else {
             settings = relayfabric::read(&root, &mut found);
-            settings_place = Some(root.place());
+            settings_root = Some(root);
         }
     }
 
     check::each(&found, Owner::File, &report);
     // The missing adapter may be in a file that could not be read.
     if read_everything {
-        check::whole(&found);
+        check::whole(&found, &settings, settings_root.as_ref(), &report);
     }
-    let resolved = secrets::resolve(&found);
+    let resolved = resolve(&found);
     let resources = found.into_iter().map(|found| found.resource).collect();
     Ok(Loaded { warnings: report.finish()?, config: LocalConfig { settings, resources, resolved } })
 }

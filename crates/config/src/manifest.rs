@@ -1,18 +1,20 @@
 //! Documents with `apiVersion` and `kind`.
 
 use serde::de::DeserializeOwned;
-use switchyard_model::{API_VERSION, Adapter, ApiVersion, Kind, Metadata, PublicService, Resource, Route};
+use switchyard_model::{
+    API_VERSION, Adapter, ApiVersion, Kind, Metadata, Policy, PublicService, Quota, Resource, Route,
+};
 
 use crate::{
     check::Found,
     decode,
     field::{Dialect::Manifest, Field},
-    shape::{ADAPTER_SPEC, METADATA, PUBLIC_SERVICE_SPEC, Property, ROUTE_SPEC},
+    shape::{ADAPTER_SPEC, METADATA, POLICY_SPEC, PUBLIC_SERVICE_SPEC, Property, QUOTA_SPEC, ROUTE_SPEC},
     yaml::Value,
 };
 
 /// Kinds of this API group that this version cannot enforce.
-const UNSUPPORTED_KINDS: [&str; 3] = ["Policy", "Quota", "FederationPeer"];
+const UNSUPPORTED_KINDS: [&str; 1] = ["FederationPeer"];
 
 /// What a Kubernetes API server keeps in `metadata`.
 const KUBERNETES_METADATA: [&str; 11] = [
@@ -60,7 +62,7 @@ fn resource<'a>(field: &Field<'a>) -> Option<Found<'a>> {
     if version.word() != Some(API_VERSION) {
         version.error("the API version is missing or unknown", format!("write `apiVersion: {API_VERSION}`"));
     }
-    // The other keys of a Deployment or a Policy are not ours to judge.
+    // The other keys of a Deployment or a FederationPeer are not ours to judge.
     if kind.is_none() && field.has_key("kind") {
         return None;
     }
@@ -72,15 +74,17 @@ fn resource<'a>(field: &Field<'a>) -> Option<Found<'a>> {
     let resource = match kind? {
         Kind::Adapter => Resource::Adapter(Adapter { api_version, metadata, spec: typed(&spec, &ADAPTER_SPEC)? }),
         Kind::Route => Resource::Route(Route { api_version, metadata, spec: typed(&spec, &ROUTE_SPEC)? }),
+        Kind::Policy => Resource::Policy(Policy { api_version, metadata, spec: typed(&spec, &POLICY_SPEC)? }),
+        Kind::Quota => Resource::Quota(Quota { api_version, metadata, spec: typed(&spec, &QUOTA_SPEC)? }),
         Kind::PublicService => {
             Resource::PublicService(PublicService { api_version, metadata, spec: typed(&spec, &PUBLIC_SERVICE_SPEC)? })
         }
     };
-    Some(Found { resource, name: head.key("name"), spec, dialect: Manifest })
+    Some(Found::new(resource, head.key("name"), spec, Manifest))
 }
 
 fn typed<T: DeserializeOwned>(spec: &Field, shape: &[Property]) -> Option<T> {
-    decode::typed(spec, decode::record(spec, shape, Manifest))
+    decode::read(spec, shape, Manifest)
 }
 
 fn kind(field: &Field) -> Option<Kind> {

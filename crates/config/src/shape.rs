@@ -3,7 +3,10 @@
 use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
-use switchyard_model::{AdapterSpec, Metadata, PublicServiceSpec, RetryPolicy, RouteSpec};
+use switchyard_model::{
+    AdapterSpec, Metadata, PolicyRules, PolicySpec, PublicServiceSpec, QuotaSpec, Rate, RetryPolicy, RouteSpec,
+    Transport, TrustDomains,
+};
 use utoipa::ToSchema;
 
 pub(crate) static METADATA: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<Metadata>);
@@ -11,6 +14,21 @@ pub(crate) static ROUTE_SPEC: LazyLock<Vec<Property>> = LazyLock::new(properties
 pub(crate) static ADAPTER_SPEC: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<AdapterSpec>);
 pub(crate) static PUBLIC_SERVICE_SPEC: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<PublicServiceSpec>);
 pub(crate) static RETRY_POLICY: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<RetryPolicy>);
+pub(crate) static POLICY_SPEC: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<PolicySpec>);
+pub(crate) static POLICY_RULES: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<PolicyRules>);
+pub(crate) static QUOTA_SPEC: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<QuotaSpec>);
+pub(crate) static RATE: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<Rate>);
+pub(crate) static TRANSPORT: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<Transport>);
+pub(crate) static TRUST_DOMAINS: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<TrustDomains>);
+
+/// A type, one of its fields, and the key that the specification or the reference implementation has for that.
+pub(crate) const OTHER_SPELLINGS: [(&str, &str, &str); 5] = [
+    ("Criteria", "destinationProtocols", "destination_protocol"),
+    ("Criteria", "sourceProtocols", "source_protocol"),
+    ("PolicyRules", "dropTypes", "drop_kinds"),
+    ("PolicyRules", "maxPayloadBytes", "max_payload"),
+    ("Rate", "period", "per"),
+];
 
 pub(crate) enum Shape {
     /// Whatever the user wrote.
@@ -25,7 +43,6 @@ pub(crate) enum Shape {
     Period,
     Endpoint,
     Source,
-    IdentityMode,
     List(Box<Shape>),
     /// A mapping whose keys the user chooses.
     Dictionary(Box<Shape>),
@@ -37,21 +54,27 @@ pub(crate) struct Property {
     pub(crate) name: String,
     pub(crate) shape: Shape,
     pub(crate) required: bool,
+    /// A second key for it in a `relayfabric.yaml`.
+    pub(crate) other_spelling: Option<&'static str>,
 }
 
-fn properties_of<T: ToSchema>() -> Vec<Property> {
+pub(crate) fn properties_of<T: ToSchema>() -> Vec<Property> {
     let mut named = Vec::new();
     T::schemas(&mut named);
     let named = named.into_iter().map(|(name, schema)| (name, serde_json::json!(schema))).collect();
-    properties(&serde_json::json!(T::schema()), &named)
+    properties(&T::name(), &serde_json::json!(T::schema()), &named)
 }
 
-fn properties(schema: &Value, named: &Map<String, Value>) -> Vec<Property> {
+fn properties(owner: &str, schema: &Value, named: &Map<String, Value>) -> Vec<Property> {
     let properties = schema["properties"].as_object().into_iter().flatten();
     let property = |(name, property): (&String, _)| Property {
         name: name.clone(),
         shape: shape(property, named),
         required: words(&schema["required"]).any(|required| required == name),
+        other_spelling: OTHER_SPELLINGS
+            .iter()
+            .find(|(of, key, _)| *of == owner && key == name)
+            .map(|(.., other)| *other),
     };
     properties.map(property).collect()
 }
@@ -62,8 +85,10 @@ fn shape(schema: &Value, named: &Map<String, Value>) -> Shape {
             "Period" => Shape::Period,
             "Endpoint" => Shape::Endpoint,
             "SourcePattern" => Shape::Source,
-            "IdentityMode" => Shape::IdentityMode,
-            _ => named.get(name).map_or(Shape::Any, |schema| shape(schema, named)),
+            _ => match named.get(name) {
+                Some(record) if record["properties"].is_object() => Shape::Record(properties(name, record, named)),
+                other => other.map_or(Shape::Any, |schema| shape(schema, named)),
+            },
         };
     }
     // An `Option` is a choice between null and one other schema.
@@ -80,7 +105,6 @@ fn shape(schema: &Value, named: &Map<String, Value>) -> Shape {
         Some("integer") if schema["format"] == "int32" => Shape::Whole { max: u32::MAX.into() },
         Some("integer") => Shape::Whole { max: u64::MAX },
         Some("array") => Shape::List(Box::new(shape(&schema["items"], named))),
-        Some("object") if schema["properties"].is_object() => Shape::Record(properties(schema, named)),
         Some("object") if schema["additionalProperties"].is_object() => {
             Shape::Dictionary(Box::new(shape(&schema["additionalProperties"], named)))
         }
@@ -107,7 +131,7 @@ mod tests {
 
     #[test]
     fn every_field_of_the_model_is_understood_but_an_adapters_own_config() {
-        let all = [&METADATA, &ROUTE_SPEC, &ADAPTER_SPEC, &PUBLIC_SERVICE_SPEC, &RETRY_POLICY];
+        let all = [&METADATA, &ROUTE_SPEC, &ADAPTER_SPEC, &PUBLIC_SERVICE_SPEC, &POLICY_SPEC, &QUOTA_SPEC];
         let all = all.into_iter().flat_map(|shape| shape.iter());
         assert_eq!(all.flat_map(|p| unchecked(&p.name, &p.shape)).collect::<Vec<_>>(), ["config"]);
     }

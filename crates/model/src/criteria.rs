@@ -175,7 +175,9 @@ named_enum! {
 
 named_enum! {
     /// Who can read a message on its way, and who vouches for it.
+    #[derive(Default)]
     SecurityMode as "security mode" {
+        #[default]
         Gateway = "gateway",
         Signed = "signed",
         Sealed = "sealed",

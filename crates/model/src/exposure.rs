@@ -17,15 +17,17 @@ pub struct PublicService {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PublicServiceSpec {
-    /// What is offered. This version supports only `dead-drop`, of which a backbone may have one.
+    /// What is offered. A backbone may have one `dead-drop`. Any other word, such as `chat`, offers routed messages
+    /// and makes the node public. `mail` and `signals` are not supported in this version.
     pub r#type: String,
-    /// The adapters that the public may send from. Not supported in this version.
+    /// The adapters that the public may send from. On a public node, no Route takes messages from any other.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ingress: Vec<String>,
-    /// The adapters that the public may reach. Not supported in this version.
+    /// The adapters that the public may reach. On a public node, no Route delivers to any other.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub egress: Vec<String>,
-    /// Shows senders no more openly than this. Not supported in this version.
+    /// On a public node, a Route through its adapters may show senders no more openly than this. By default,
+    /// `pseudonymous`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity_mode: Option<IdentityMode>,
     /// The longest that a message or a deposit is kept for its recipient, such as `24h`. For a dead drop, by

@@ -51,6 +51,6 @@ pub use template::{Template, TemplateError, TemplatePiece};
 pub use trail::{Mark, Trail, TrailError};
 pub use transport::{Transport, TransportClass, TransportLimits};
 pub use validate::{
-    Problem, QUANTITY_SUFFIXES, RESERVED_ADAPTERS, RESERVED_VARIABLES, SecretRef, Severity, check_name, check_retry,
-    second_dead_drop, split_secret_name, unresolved_refs, validate, waits_for_dead_drop,
+    Hindrance, Problem, QUANTITY_SUFFIXES, RESERVED_ADAPTERS, RESERVED_VARIABLES, SecretRef, Severity, Whole,
+    check_name, check_retry, one_too_many, second_dead_drop, split_secret_name, validate,
 };

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttachmentRule, IdentityMode, LocationRule, Period, PolicyRules, Render, RouteSpec, SenderTag};
+use crate::{
+    AttachmentRule, IdentityMode, LocationRule, Period, PolicyRules, Render, RouteSpec, SenderTag, Template,
+    TemplatePiece,
+};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -71,6 +74,13 @@ impl Presentation {
         }
     }
 
+    fn shows_sender(&self) -> bool {
+        match self.template.as_deref().map(str::parse::<Template>) {
+            Some(Ok(template)) => template.pieces().contains(&TemplatePiece::Sender),
+            _ => self.render.tag == SenderTag::Alias,
+        }
+    }
+
     /// This, less whatever `other` would have hidden or cut.
     #[must_use]
     pub fn no_looser_than(&self, other: &Self) -> Self {
@@ -79,8 +89,13 @@ impl Presentation {
         if other.render.tag == SenderTag::None {
             strict.render.tag = SenderTag::None;
         }
-        // A template may leave the sender out.
-        strict.template = other.template.clone().or(strict.template);
+        strict.template = match (self.shows_sender(), other.shows_sender()) {
+            (false, true) => self.template.clone(),
+            (true, false) => other.template.clone(),
+            _ => other.template.clone().or(strict.template),
+        };
+        let max_chars = [self, other].map(|one| one.render.max_chars);
+        strict.render.max_chars = max_chars.into_iter().filter(|max| *max > 0).min().unwrap_or(0);
         strict.native_metadata.retain(|key| other.native_metadata.contains(key));
         strict.max_bytes = least(self.max_bytes, other.max_bytes);
         strict.max_parts = least(self.max_parts, other.max_parts);
@@ -90,5 +105,26 @@ impl Presentation {
         strict.timestamp_precision = self.timestamp_precision.max(other.timestamp_precision);
         strict.policies.extend(other.policies.iter().filter(|name| !self.policies.contains(name)).cloned());
         strict
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sender_whom_either_hides_stays_hidden() {
+        let layout = |tag, template: Option<&str>, max_chars| Presentation {
+            render: Render { tag, max_chars },
+            template: template.map(str::to_owned),
+            ..Presentation::default()
+        };
+        let showing = [layout(SenderTag::Alias, None, 0), layout(SenderTag::None, Some("{sender}: {body}"), 90)];
+        let hiding = [layout(SenderTag::None, None, 40), layout(SenderTag::Alias, Some("> {body}"), 40)];
+        for (shows, hides) in showing.iter().flat_map(|shows| hiding.iter().map(move |hides| (shows, hides))) {
+            for both in [shows.no_looser_than(hides), hides.no_looser_than(shows)] {
+                assert_eq!((both.shows_sender(), both.render.max_chars), (false, 40), "{shows:?} and {hides:?}");
+            }
+        }
     }
 }

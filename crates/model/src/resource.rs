@@ -190,7 +190,8 @@ pub struct RouteSpec {
     /// How far each part of the route is trusted, for Policies to match.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trust: Option<TrustDomains>,
-    /// Lays out the text in place of `render.tag`.
+    /// Lays out the text in place of `render.tag`, such as `{sender}: {body}`. The other placeholders are `{network}`,
+    /// `{route}`, `{type}` and `{time}`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<String>,
     /// The commands that the backbone answers in this route's chats. `link` includes `/unlink`.
@@ -249,6 +250,13 @@ named_enum! {
         #[default]
         Alias = "alias",
         None = "none",
+    }
+}
+
+impl RouteSpec {
+    /// Whether it shows linked names or lets people link.
+    pub fn links_identities(&self) -> bool {
+        self.identity_mode == IdentityMode::Linked || self.commands.contains(&ChatCommand::Link)
     }
 }
 

@@ -52,6 +52,8 @@ pub struct Settings {
     /// How much of a position crosses where no Policy says. By default, all toward a radio of a private node, and
     /// otherwise none.
     pub location: Option<LocationRule>,
+    /// Without it, no identities are linked, and a Route that would link or show them is not in force.
+    pub identity_linking: bool,
 }
 
 impl Default for Settings {
@@ -70,6 +72,7 @@ impl Default for Settings {
             public: None,
             alias_length: None,
             location: None,
+            identity_linking: true,
         }
     }
 }
@@ -114,6 +117,11 @@ pub struct QueueLimits {
     pub total: u64,
     /// With less free disk than this, a lone node takes only emergencies.
     pub min_free_disk_bytes: u64,
+}
+
+impl QueueLimits {
+    /// What a limit of 0 stands for: more than any store holds, yet safe to multiply and to pass to SQL.
+    pub const UNLIMITED: u64 = 1 << 48;
 }
 
 impl Default for QueueLimits {

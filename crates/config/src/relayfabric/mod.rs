@@ -1,6 +1,9 @@
 //! `relayfabric.yaml`, as the specification or the reference implementation spells it.
 
 mod features;
+mod limits;
+mod policies;
+mod privacy;
 mod resources;
 mod settings;
 mod transports;
@@ -9,7 +12,9 @@ use switchyard_model::Settings;
 
 use crate::{
     check::Found,
+    decode,
     field::{Dialect::Relayfabric, Field, Section},
+    shape::TRUST_DOMAINS,
 };
 
 /// Whether the document has any key of this format. One without is most likely some other program's file.
@@ -28,11 +33,21 @@ pub(crate) fn read<'a>(root: &Field<'a>, found: &mut Vec<Found<'a>>) -> Settings
 }
 
 fn read_sections<'a>(top: &mut Section<'a>, found: &mut Vec<Found<'a>>) -> Settings {
-    let settings = settings::read(top);
-    let identity_mode = features::privacy(&top.get("privacy"));
+    let mut settings = settings::read(top);
+    let identity_mode = privacy::read(&top.get("privacy"), &mut settings);
+    let trust = Some(top.get("trust")).filter(|trust| !trust.is_blank());
+    let trust = trust.and_then(|trust| decode::read(&trust, &TRUST_DOMAINS, Relayfabric));
     features::refuse_unsupported(top);
     found.extend(resources::adapters(&top.get("plugins"), &top.get("transports")));
-    found.extend(top.get("routes").items().filter_map(|route| resources::route(&route, identity_mode)));
-    found.extend(top.get("public_services").items().filter_map(|service| resources::public_service(&service)));
+    found.extend(top.get("routes").items().filter_map(|route| resources::route(&route, identity_mode, trust.as_ref())));
+    found.extend(policies::read(&top.get("policies")));
+    settings.queue = limits::read(top, found);
+
+    let services = resources::public_services(&top.get("public_services"), &top.get("store_forward"));
+    // In the reference implementation only `node.public` makes a node public.
+    if services.iter().any(|service| service.resource.as_dead_drop().is_none()) {
+        settings.public.get_or_insert(false);
+    }
+    found.extend(services);
     settings
 }

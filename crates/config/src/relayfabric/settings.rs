@@ -1,8 +1,7 @@
 //! The node's own settings.
 
-use switchyard_model::{Period, Priority, QueueLimits, RetryPolicy, Settings, TtlPolicy, check_retry, nearest};
+use switchyard_model::{Period, Priority, RetryPolicy, Settings, TtlPolicy, check_retry, nearest};
 
-use super::features;
 use crate::{
     decode,
     diagnostic::is_unseen,
@@ -11,13 +10,10 @@ use crate::{
 };
 
 const MAX_NODE_NAME_CHARS: usize = 64;
-/// What a queue limit of 0 stands for: more than any store holds, yet safe to multiply and to pass to SQL.
-const UNLIMITED: u64 = 1 << 48;
 
 pub(super) fn read(top: &mut Section) -> Settings {
     let defaults = Settings::default();
     let mut node = top.get("node").section(Relayfabric);
-    features::only(&node.get("public"), false, "public nodes");
     let settings = Settings {
         node_name: node_name(&node.get("name")).map_or(defaults.node_name, Into::into),
         data_dir: data_dir(&node.get("data_dir")).map_or(defaults.data_dir, Into::into),
@@ -28,7 +24,8 @@ pub(super) fn read(top: &mut Section) -> Settings {
         retention: top.get("retention_secs").period().unwrap_or(defaults.retention),
         dead_letter_retention: top.get("dead_letter_retention_secs").period().unwrap_or(defaults.dead_letter_retention),
         max_attachment_bytes: top.get("max_attachment_bytes").whole(u64::MAX).unwrap_or(defaults.max_attachment_bytes),
-        queue: limits(&top.get("limits")),
+        public: node.get("public").flag(),
+        ..defaults
     };
     node.finish();
     settings
@@ -96,54 +93,9 @@ fn lifetime(field: &Field) -> Option<Period> {
 }
 
 fn retry(field: &Field) -> Option<RetryPolicy> {
-    let policy = decode::typed(field, decode::record(field, &RETRY_POLICY, Relayfabric))?;
+    let policy = decode::read(field, &RETRY_POLICY, Relayfabric)?;
     for (key, message, remedy) in check_retry(&policy) {
         field.key(&Relayfabric.spell(key)).error(message, remedy);
     }
     Some(policy)
-}
-
-fn limits(field: &Field) -> QueueLimits {
-    let defaults = QueueLimits::default();
-    let mut limits = field.section(Relayfabric);
-
-    let mut per_sender = limits.get("per_sender").section(Relayfabric);
-    refuse_unless_zero(&per_sender.get("messages_per_minute"), "limits per sender");
-    refuse_unless_zero(&per_sender.get("bytes_per_hour"), "limits per sender");
-    per_sender.finish();
-
-    let per_destination = ["per_route", "per_destination"].into_iter().filter_map(|key| {
-        let mut section = limits.get(key).section(Relayfabric);
-        let bound = queue_max(&section.get("queue_max"));
-        section.finish();
-        bound
-    });
-    let per_destination = per_destination.min().unwrap_or(defaults.per_destination);
-
-    let mut global = limits.get("global").section(Relayfabric);
-    let total = queue_max(&global.get("queue_max")).unwrap_or(defaults.total);
-    let min_free_disk_bytes = global.get("min_free_disk_bytes").whole(u64::MAX).unwrap_or(defaults.min_free_disk_bytes);
-    refuse_unless_zero(&global.get("cas_max_bytes"), "a separate budget for attachments");
-    global.finish();
-    limits.finish();
-
-    let pushback = total - total / 20;
-    if per_destination >= pushback {
-        let below = if total == UNLIMITED { "what the disk can hold".to_owned() } else { pushback.to_string() };
-        field.warn(
-            "one destination that is down could fill the node, and so hold back every sender",
-            format!("set limits.per_destination.queue_max well below {below}"),
-        );
-    }
-    QueueLimits { per_destination, total, min_free_disk_bytes }
-}
-
-fn queue_max(field: &Field) -> Option<u64> {
-    field.whole(u64::MAX).map(|bound| if bound == 0 { UNLIMITED } else { bound.min(UNLIMITED) })
-}
-
-fn refuse_unless_zero(field: &Field, feature: &str) {
-    if field.whole(u64::MAX).is_some_and(|limit| limit > 0) {
-        field.unsupported(feature, "remove it, or set it to 0");
-    }
 }

@@ -1,14 +1,14 @@
 //! Applying and deleting resources, and reloading the node's own file.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
 };
 
 use switchyard_api::{Applied, Change, OwnedResource, Reloaded, ResourceChange, ResourceList, WriteOptions};
 use switchyard_model::{
-    Kind, LocalConfig, Owner, Problem, Resource, ResourceKey, Severity, second_dead_drop, unresolved_refs, validate,
-    waits_for_dead_drop,
+    Hindrance, Kind, LocalConfig, Owner, Problem, Resource, ResourceKey, Severity, Whole, one_too_many,
+    second_dead_drop, validate,
 };
 use switchyard_store::RouterRecord;
 use tokio::time::{Instant, sleep};
@@ -27,21 +27,36 @@ const MAX_APPLIED_ADAPTERS: usize = 500;
 const SWAP_ATTEMPTS: usize = 50;
 const ROLLOUT_DEADLINE: Duration = Duration::from_secs(3);
 
+pub(super) fn fault(problem: &Problem) -> String {
+    format!("{}: {}; {}", problem.field, problem.message, problem.remedy)
+}
+
 fn describe(problem: &Problem) -> String {
-    format!("{}: {}: {}; {}", problem.resource, problem.field, problem.message, problem.remedy)
+    format!("{}: {}", problem.resource, fault(problem))
 }
 
-fn adapter_names(served: &Served) -> BTreeSet<&str> {
-    served.adapters().map(|(name, ..)| name).collect()
+fn warning((cause, problem): &(Hindrance, Problem)) -> String {
+    let state = if cause.shuts_out() { " is not in force" } else { "" };
+    format!("{}{state}: {}", problem.resource, fault(problem))
 }
 
-/// Warnings of what `resource` names that does not exist.
-fn dangling(resource: &Resource, adapters: &BTreeSet<&str>, has_dead_drop: bool) -> Vec<String> {
-    let mut problems = unresolved_refs(std::slice::from_ref(resource), adapters, Severity::Warning);
-    if !has_dead_drop {
-        problems.extend(waits_for_dead_drop(resource));
+/// Counts resources by kind, to keep each within its limit.
+pub(super) struct Census(HashMap<Kind, usize>);
+
+impl Census {
+    pub(super) fn of<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> Self {
+        let mut counts = HashMap::new();
+        resources.into_iter().for_each(|resource| *counts.entry(resource.kind()).or_default() += 1);
+        Self(counts)
     }
-    problems.iter().map(describe).collect()
+
+    /// Counts a newcomer, if there is room for it.
+    pub(super) fn admit(&mut self, key: &ResourceKey) -> Option<Problem> {
+        let count = self.0.entry(key.kind).or_default();
+        let refusal = one_too_many(key, *count);
+        *count += usize::from(refusal.is_none());
+        refusal
+    }
 }
 
 /// Why `resource` cannot be in force beside `others`, if it cannot.
@@ -76,7 +91,22 @@ pub(super) struct Owners<'a> {
     pub(super) routes_in_other_files: &'a HashSet<String>,
 }
 
-impl Owners<'_> {
+impl<'a> Owners<'a> {
+    /// The configuration and its resources, as they would be with `put` stored and the entries that are gone deleted.
+    pub(super) fn whole(
+        &self,
+        put: impl IntoIterator<Item = &'a Resource>,
+        is_gone: impl Fn(&Entry) -> bool,
+    ) -> (Whole<'a>, Vec<&'a Resource>) {
+        let applied = self.served.applied.entries.iter().filter(|entry| !is_gone(entry)).map(|entry| &entry.resource);
+        // Of two with one name the later counts, so the file hides what is applied.
+        let all = applied.chain(put).chain(&self.served.local.resources);
+        let by_name: BTreeMap<_, _> = all.map(|resource| ((resource.kind(), resource.name()), resource)).collect();
+        let resources: Vec<_> = by_name.into_values().collect();
+        let whole = Whole::of(self.served.settings(), resources.iter().copied());
+        (whole.with_routes(self.routes_in_other_files.iter().map(String::as_str)), resources)
+    }
+
     /// Whoever has the name, unless that is `asking`.
     pub(super) fn other_than(&self, asking: Owner, key: &ResourceKey) -> Option<Owner> {
         let elsewhere = key.kind == Kind::Route && self.routes_in_other_files.contains(&key.name);
@@ -109,11 +139,12 @@ pub(super) type Rollout = (u64, Vec<String>);
 impl Engine {
     pub async fn resources(&self) -> Result<ResourceList> {
         let served = self.refresh().await?;
-        let adapters = adapter_names(&served);
+        let routes_in_other_files = &routes_in_files(&self.live_routers().await?);
+        let (whole, _) = Owners { served: &served, routes_in_other_files }.whole([], |_| false);
         let item = |(owner, resource): &(Owner, Resource)| OwnedResource {
             owner: *owner,
             resource: resource.clone(),
-            warnings: dangling(resource, &adapters, served.dead_drop().is_some()),
+            warnings: whole.hindrances(resource).iter().map(warning).collect(),
         };
         Ok(ResourceList { generation: served.applied.generation, items: served.resources.values().map(item).collect() })
     }
@@ -146,7 +177,7 @@ impl Engine {
         plan: impl Fn(&Owners<'_>) -> Result<(Swap, T)>,
     ) -> Result<(T, Rollout)> {
         let others = self.live_routers().await?;
-        let routes_in_other_files = others.iter().flat_map(|router| router.file_routes.iter().cloned()).collect();
+        let routes_in_other_files = routes_in_files(&others);
         for _ in 0..SWAP_ATTEMPTS {
             let served = self.refresh().await?;
             let generation = served.applied.generation;
@@ -174,7 +205,7 @@ impl Engine {
         Err(Error::Unavailable("other writers keep changing the resources; nothing was changed".to_owned()))
     }
 
-    async fn live_routers(&self) -> Result<Vec<RouterRecord>> {
+    pub(super) async fn live_routers(&self) -> Result<Vec<RouterRecord>> {
         let mut others = self.store.routers_besides(&self.router).await?;
         others.retain(|router| router.silent_for < ROUTER_SILENCE);
         Ok(others)
@@ -215,13 +246,14 @@ impl Engine {
             restart_required.push("node.data_dir".to_owned());
         }
         let count = |kind| config.resources.iter().filter(|resource| resource.kind() == kind).count() as u64;
-        let reloaded = Reloaded {
+        let mut reloaded = Reloaded {
             routes: count(Kind::Route),
             adapters: count(Kind::Adapter),
             warnings: Vec::new(),
             restart_required,
         };
-        self.replace_local(config).await?;
+        let served = self.replace_local(config).await?;
+        reloaded.warnings = shut_out(&served);
         tracing::info!(routes = reloaded.routes, adapters = reloaded.adapters, "reloaded the configuration");
         if let Ok(tallies) = self.measure_room().await
             && let Err(error) = self.abandon_orphans(&tallies).await
@@ -232,8 +264,21 @@ impl Engine {
     }
 }
 
+pub(super) fn routes_in_files(routers: &[RouterRecord]) -> HashSet<String> {
+    routers.iter().flat_map(|router| router.file_routes.iter().cloned()).collect()
+}
+
 fn behind(routers: Vec<RouterRecord>, generation: u64) -> Vec<String> {
     routers.into_iter().filter(|router| router.generation < generation).map(|router| router.id).collect()
+}
+
+/// Why applied routes are not in force, for whoever has just changed the node's file.
+fn shut_out(served: &Served) -> Vec<String> {
+    let whole = Whole::of(served.settings(), served.resources.values().map(|(_, resource)| resource));
+    let routes = served.owned().map(|(_, resource)| resource).filter(|resource| resource.kind() == Kind::Route);
+    let absent = routes.filter(|route| served.routes.get(route.name()).is_none());
+    let hindrances = absent.flat_map(|route| whole.hindrances(route));
+    hindrances.filter(|(cause, _)| cause.shuts_out()).map(|hindrance| warning(&hindrance)).collect()
 }
 
 /// What a change through the API would do, or why it may not be made. The changes to `put` come first, in its order.
@@ -242,13 +287,14 @@ fn plan_change(owners: &Owners<'_>, put: &[Resource], delete: &[ResourceKey]) ->
     let mut after: BTreeMap<_, _> = served.applied.entries.iter().map(|entry| (entry.resource.key(), entry)).collect();
     let taken =
         |key: &ResourceKey| owners.other_than(Owner::Api, key).map(|owner| Error::Conflict(belongs_to(key, owner)));
+    let mut census = Census::of(served.owned().map(|(_, resource)| resource));
     let (mut swap, mut changes) = (Swap { put: Vec::new(), delete: delete.to_vec() }, Vec::new());
     for resource in put {
         let key = resource.key();
         taken(&key).map_or(Ok(()), Err)?;
         clash(resource, served.owned()).map_or(Ok(()), |message| Err(Error::Conflict(message)))?;
         let change = match after.get(&key) {
-            None => Change::Created,
+            None => census.admit(&key).map_or(Ok(Change::Created), |problem| Err(Error::Invalid(vec![problem])))?,
             Some(before) if before.resource == *resource => Change::Unchanged,
             Some(_) => Change::Configured,
         };
@@ -270,17 +316,35 @@ fn plan_change(owners: &Owners<'_>, put: &[Resource], delete: &[ResourceKey]) ->
         changes.push(ResourceChange { kind: key.kind, name: key.name.clone(), change: Change::Deleted });
     }
 
-    let remaining = || after.values().map(|entry| &entry.resource);
-    let in_file = served.adapters().filter(|(.., owner)| *owner == Owner::File).map(|(name, ..)| name);
-    let applied = remaining().chain(put).filter(|resource| resource.kind() == Kind::Adapter).map(Resource::name);
-    let adapters = in_file.chain(applied).collect();
-    let has_dead_drop = remaining().chain(put).chain(&served.local.resources).any(|one| one.as_dead_drop().is_some());
-    // Deleting what routes name leaves other people's dangling, so then all are checked.
-    let checked: Vec<_> = if delete.iter().any(|key| key.kind != Kind::Route) {
-        remaining().chain(&served.local.resources).collect()
-    } else {
-        put.iter().collect()
-    };
-    let warnings = checked.into_iter().flat_map(|one| dangling(one, &adapters, has_dead_drop)).collect();
+    let warnings = consequences(owners, put, delete)?;
     Ok((swap, Applied { generation: served.applied.generation, changes, warnings, lagging_routers: Vec::new() }))
+}
+
+/// Refuses what the node does not allow. What is only missing draws a warning, since it may be applied next.
+fn consequences<'a>(owners: &Owners<'a>, put: &'a [Resource], delete: &[ResourceKey]) -> Result<Vec<String>> {
+    let gone: HashSet<_> = delete.iter().collect();
+    let (whole, all) = owners.whole(put, |entry| gone.contains(&entry.resource.key()));
+    let (errors, mut hindrances): (Vec<_>, Vec<_>) = put
+        .iter()
+        .flat_map(|resource| whole.hindrances(resource))
+        .partition(|(cause, _)| cause.shuts_out() || *cause == Hindrance::TargetNotExposed);
+    if !errors.is_empty() {
+        return Err(Error::Invalid(errors.into_iter().map(|(_, problem)| problem).collect()));
+    }
+    let touches = |kind| put.iter().any(|one| one.kind() == kind) || delete.iter().any(|key| key.kind == kind);
+    // These can leave other people's resources dangling or shut out, so then all are checked.
+    if touches(Kind::PublicService) || delete.iter().any(|key| key.kind != Kind::Route) {
+        hindrances = all.into_iter().flat_map(|resource| whole.hindrances(resource)).collect();
+    } else if !delete.is_empty() {
+        let of_all = all.into_iter().flat_map(|resource| whole.hindrances(resource));
+        hindrances.extend(of_all.filter(|(cause, _)| *cause == Hindrance::RouteNotFound));
+    }
+    let mut warnings: Vec<_> = hindrances.iter().map(warning).collect();
+    if owners.served.routes.is_public() && !whole.is_public() {
+        let message = "no PublicService offers routed messages now, so the node is private and every Route is in force";
+        warnings.push(format!("{message}; set node.public to true to keep them shut out"));
+    }
+    let lack = whole.lack_of_limits().filter(|_| touches(Kind::PublicService) || touches(Kind::Quota));
+    warnings.extend(lack.map(|(message, remedy)| format!("{message}; {remedy}")));
+    Ok(warnings)
 }

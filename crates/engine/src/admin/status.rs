@@ -7,9 +7,10 @@ use std::{
 
 use jiff::Timestamp;
 use switchyard_api::{PluginHealth, PluginStatus, RouteList, RouteRender, RouteStatus, RouterStatus, Status};
-use switchyard_model::{Owner, Resource};
+use switchyard_model::{Owner, Resource, Whole};
 use tokio::sync::watch;
 
+use super::resources::fault;
 use crate::{Engine, Error, Result, catalog::ROUTER_SILENCE, lock};
 
 /// Gauges that an adapter has not repeated for this long are hidden.
@@ -64,7 +65,7 @@ impl Engine {
         Ok(Status {
             node: served.settings().node_name.clone(),
             node_id: self.keys.node_id().to_owned(),
-            public: false,
+            public: served.routes.is_public(),
             plugins: plugins.map(|(name, status)| (name, status.connected)).collect(),
             queue: super::queue::counts(&self.room.tallies()),
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -147,18 +148,27 @@ impl Engine {
     }
 
     pub fn routes(&self) -> RouteList {
+        let served = self.served();
+        let whole = Whole::of(served.settings(), served.resources.values().map(|(_, resource)| resource));
         let status = |(owner, resource): &(Owner, Resource)| {
             let Resource::Route(route) = resource else { return None };
+            let in_force = served.routes.get(&route.metadata.name);
+            let policies = in_force.map(|entry| served.routes.policies_on(entry)).unwrap_or_default();
+            let hindrances = if in_force.is_some() { Vec::new() } else { whole.hindrances(resource) };
+            let refusals = hindrances.iter().filter(|(cause, _)| cause.shuts_out()).map(|(_, problem)| fault(problem));
             Some(RouteStatus {
                 name: route.metadata.name.clone(),
                 sources: route.spec.sources.clone(),
                 destinations: route.spec.destinations.clone(),
                 identity_mode: route.spec.identity_mode,
                 render: RouteRender { tag: route.spec.render.tag, max_chars: route.spec.render.max_chars },
-                policies: Vec::new(),
+                policies: policies.into_iter().map(str::to_owned).collect(),
+                missing_policies: in_force.map(|entry| entry.missing_policies.clone()).unwrap_or_default(),
+                security_mode: route.spec.security_mode.unwrap_or_default(),
+                refusals: refusals.collect(),
                 owner: *owner,
             })
         };
-        RouteList { routes: self.served().resources.values().filter_map(status).collect() }
+        RouteList { routes: served.resources.values().filter_map(status).collect() }
     }
 }

@@ -1,27 +1,32 @@
 //! The one validator behind `--check-config`, reloads, the API and the operator.
 
+mod criteria;
 mod pod;
+mod policy;
 mod public_service;
+mod route;
+mod values;
+mod whole;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::{
     pod::{QUANTITY_SUFFIXES, RESERVED_VARIABLES},
-    public_service::{second_dead_drop, waits_for_dead_drop},
+    policy::one_too_many,
+    public_service::second_dead_drop,
+    whole::{Hindrance, Whole},
 };
 use crate::{
-    API_ADAPTER, AdapterSpec, DROP_ADAPTER, DropKeyError, Endpoint, Kind, Owner, Resource, ResourceKey, RetryPolicy,
-    RouteSpec, SecurityMode,
+    API_ADAPTER, AdapterSpec, DROP_ADAPTER, Kind, Owner, Resource, ResourceKey, RetryPolicy,
     endpoint::is_adapter_name,
     limits::{
-        MAX_ADAPTER_CONFIG_BYTES, MAX_CROSSING_KEY_BYTES, MAX_CROSSING_KEYS, MAX_NAME_BYTES, MAX_OBJECT_NAME_BYTES,
-        MAX_RETRY_ATTEMPTS, MAX_RETRY_DELAYS, MAX_ROUTE_ENDPOINTS, MAX_WINDOW, MIN_MAX_CHARS, MIN_PAYLOAD_BYTES,
+        MAX_ADAPTER_CONFIG_BYTES, MAX_ALIAS_PREFIX_BYTES, MAX_NAME_BYTES, MAX_OBJECT_NAME_BYTES, MAX_RETRY_ATTEMPTS,
+        MAX_RETRY_DELAYS, MAX_WINDOW,
     },
     names::named_enum,
-    nearest,
 };
 
 /// Endpoint prefixes of built-in services, which no adapter may take.
@@ -101,7 +106,8 @@ pub fn validate(resources: &[Resource], owner: Owner) -> Vec<Problem> {
         }
         match resource {
             Resource::Adapter(adapter) => report.adapter(&adapter.metadata.name, &adapter.spec),
-            Resource::Policy(_) | Resource::Quota(_) => {}
+            Resource::Policy(policy) => report.policy(&policy.spec),
+            Resource::Quota(quota) => report.quota(&quota.spec),
             Resource::Route(route) => report.route(&route.metadata.name, &route.spec),
             Resource::PublicService(service) => report.public_service(&service.metadata.name, &service.spec),
         }
@@ -109,29 +115,6 @@ pub fn validate(resources: &[Resource], owner: Owner) -> Vec<Problem> {
     let mut dead_drops = resources.iter().filter(|resource| resource.as_dead_drop().is_some()).map(Resource::key);
     if let Some(first) = dead_drops.next() {
         problems.extend(dead_drops.filter(|key| *key != first).map(|key| second_dead_drop(key, &first)));
-    }
-    problems
-}
-
-/// Finds the endpoints in `resources` whose adapter is not among `adapters`.
-///
-/// That is an error in a file, which is whole. Through the API it is a warning: the Adapter may be applied next.
-pub fn unresolved_refs(resources: &[Resource], adapters: &BTreeSet<&str>, severity: Severity) -> Vec<Problem> {
-    let mut problems = Vec::new();
-    for resource in resources {
-        let Resource::Route(route) = resource else { continue };
-        for (field, endpoint) in endpoints_of(&route.spec) {
-            let adapter = endpoint.adapter();
-            if adapters.contains(adapter) || RESERVED_ADAPTERS.contains(&adapter) {
-                continue;
-            }
-            let remedy = match nearest(adapter, adapters.iter().copied().chain([API_ADAPTER])) {
-                Some(known) => format!("did you mean {known:?}?"),
-                None => format!("define an adapter named {adapter:?}"),
-            };
-            let message = format!("there is no adapter named {adapter:?}");
-            problems.push(Problem { severity, resource: resource.key(), field, message, remedy, unsupported: false });
-        }
     }
     problems
 }
@@ -177,11 +160,6 @@ pub fn check_retry(retry: &RetryPolicy) -> Vec<(&'static str, &'static str, &'st
     faults
 }
 
-fn endpoints_of(spec: &RouteSpec) -> impl Iterator<Item = (String, &Endpoint)> {
-    let sources = spec.sources.iter().enumerate().map(|(i, s)| (format!("spec.sources[{i}]"), s.as_endpoint()));
-    sources.chain(spec.destinations.iter().enumerate().map(|(i, d)| (format!("spec.destinations[{i}]"), d)))
-}
-
 struct Report<'a> {
     resource: ResourceKey,
     owner: Owner,
@@ -207,108 +185,8 @@ impl Report<'_> {
         self.add(Severity::Error, field, message, remedy);
     }
 
-    fn route(&mut self, name: &str, spec: &RouteSpec) {
-        // Looser than other names: a route's name scopes its aliases, so a site that moves here must keep it.
-        if name.is_empty()
-            || name.len() > MAX_OBJECT_NAME_BYTES
-            || name.starts_with('@')
-            || name.chars().any(char::is_control)
-        {
-            let remedy = "use 1 to 253 bytes, with no control characters and no '@' in front";
-            self.error("metadata.name", format!("{name:?} cannot name a {}", Kind::Route), remedy);
-        }
-        for (field, count) in [("spec.sources", spec.sources.len()), ("spec.destinations", spec.destinations.len())] {
-            if count == 0 {
-                self.error(field, "the list is empty", "add an endpoint, such as mqtt:chat");
-            } else if count > MAX_ROUTE_ENDPOINTS {
-                self.error(
-                    field,
-                    format!("{count} endpoints are over the limit of {MAX_ROUTE_ENDPOINTS}"),
-                    "split the route",
-                );
-            }
-        }
-        for (field, endpoint) in endpoints_of(spec) {
-            if endpoint.is_drop() {
-                self.drop_endpoint(&field, endpoint);
-            } else if !endpoint.is_api() && RESERVED_ADAPTERS.contains(&endpoint.adapter()) {
-                self.unsupported(&field, format!("this version has no {}: endpoints", endpoint.adapter()), "remove it");
-            } else if endpoint.name().trim() != endpoint.name() {
-                let message = format!("{:?} has a space before or after its name", endpoint.as_str());
-                self.add(Severity::Warning, &field, message, "remove the space, unless the name really has it");
-            }
-        }
-        let mut seen = HashSet::new();
-        for (index, destination) in spec.destinations.iter().enumerate() {
-            let field = format!("spec.destinations[{index}]");
-            if destination.has_wildcard() {
-                self.error(&field, "a destination cannot hold a wildcard", "name one endpoint");
-            } else if !seen.insert(destination) {
-                self.add(
-                    Severity::Warning,
-                    &field,
-                    format!("{destination} is listed twice and gets one copy"),
-                    "remove one",
-                );
-            }
-        }
-        if let [only] = spec.destinations.as_slice()
-            && !spec.allow_echo
-            && !spec.sources.is_empty()
-            && spec.sources.iter().all(|source| source.as_endpoint() == only)
-        {
-            let message = "the only destination is the only source, so the route carries nothing";
-            self.add(Severity::Warning, "spec.destinations[0]", message, "add another endpoint, or allow echoes");
-        }
-        if (1..MIN_MAX_CHARS).contains(&spec.render.max_chars) {
-            let remedy = format!("use at least {MIN_MAX_CHARS}, or 0 for no limit");
-            self.error("spec.render.maxChars", "the limit leaves no room for a message", remedy);
-        }
-        if spec.native_metadata.len() > MAX_CROSSING_KEYS
-            || spec.native_metadata.iter().any(|key| key.len() > MAX_CROSSING_KEY_BYTES)
-        {
-            let remedy = format!("list up to {MAX_CROSSING_KEYS} keys of up to {MAX_CROSSING_KEY_BYTES} bytes");
-            self.error("spec.nativeMetadata", "the list is too long", remedy);
-        }
-        self.refuse_unsupported(spec);
-    }
-
-    fn drop_endpoint(&mut self, field: &str, endpoint: &Endpoint) {
-        if field.starts_with("spec.sources") {
-            let message = "drop: cannot be a source, since only the holder of a key collects its deposits";
-            return self.error(field, message, "remove it, or make it a destination");
-        }
-        let Err(error) = endpoint.drop_key() else { return };
-        let remedy = match error {
-            DropKeyError::NotHex => "write the 32 bytes of the recipient's ed25519 public key in hex",
-            DropKeyError::NotAKey => "give the recipient's public key, not its claim key or its private key",
-        };
-        self.error(field, error.to_string(), remedy);
-    }
-
-    /// A route that ignored one of these would be less private or less strict than its manifest says.
-    fn refuse_unsupported(&mut self, spec: &RouteSpec) {
-        fn says_something<T: Default + PartialEq>(setting: &Option<T>) -> bool {
-            setting.as_ref().is_some_and(|setting| *setting != T::default())
-        }
-        if let Some(mode) = spec.security_mode.filter(|mode| *mode != SecurityMode::Gateway) {
-            let message = format!("this version does not support the security mode {mode}");
-            self.unsupported("spec.securityMode", message, "use gateway, in which the node sees the text");
-        }
-        for (field, is_set, feature) in [
-            ("spec.sealedTo", spec.sealed_to.is_some(), "sealed routing"),
-            ("spec.openSealedFrom", !spec.open_sealed_from.is_empty(), "sealed routing"),
-            ("spec.match", says_something(&spec.r#match), "matching on anything but the source"),
-            ("spec.policies", !spec.policies.is_empty(), "policies"),
-            ("spec.trust", says_something(&spec.trust), "trust domains"),
-            ("spec.template", spec.template.is_some(), "templates"),
-            ("spec.commands", !spec.commands.is_empty(), "chat commands"),
-        ] {
-            if is_set {
-                let message = format!("this version does not support {feature}");
-                self.unsupported(field, message, "remove it, if the route may run without it");
-            }
-        }
+    fn warn(&mut self, field: &str, message: impl Into<String>, remedy: impl Into<String>) {
+        self.add(Severity::Warning, field, message, remedy);
     }
 
     fn adapter(&mut self, name: &str, spec: &AdapterSpec) {
@@ -339,10 +217,19 @@ impl Report<'_> {
             }
             _ => {}
         }
-        if spec.max_payload_bytes.is_some_and(|bytes| bytes < MIN_PAYLOAD_BYTES) {
-            let remedy = format!("use at least {MIN_PAYLOAD_BYTES}");
-            self.error("spec.maxPayloadBytes", "the limit leaves no room for a message", remedy);
+        if let Some(Err(remedy)) = spec.protocol.as_deref().map(check_name) {
+            self.error("spec.protocol", "this is not the name of a protocol, such as meshtastic", remedy);
         }
+        if let Some(prefix) = &spec.alias_prefix
+            && !((1..=MAX_ALIAS_PREFIX_BYTES).contains(&prefix.len())
+                && prefix.bytes().all(|c| c.is_ascii_alphanumeric()))
+        {
+            let remedy = format!("use 1 to {MAX_ALIAS_PREFIX_BYTES} ASCII letters and digits, such as MESH");
+            self.error("spec.aliasPrefix", "this cannot start an alias", remedy);
+        }
+        self.payload_bytes("spec.maxPayloadBytes", spec.max_payload_bytes);
+        let of_transport = spec.transport.as_ref().and_then(|transport| transport.max_payload_bytes);
+        self.payload_bytes("spec.transport.maxPayloadBytes", of_transport);
         if spec.window.is_some_and(|window| !(1..=MAX_WINDOW).contains(&window)) {
             self.error("spec.window", "the window is out of range", format!("use 1 to {MAX_WINDOW}"));
         }
@@ -469,8 +356,9 @@ mod tests {
     fn a_name_is_used_once_and_a_missing_adapter_gets_a_suggestion() {
         let route = resource("Route", "r", json!({"sources": ["api:in"], "destinations": ["mqt:out"]}));
         assert_eq!(fields(&[route.clone(), route.clone()], Owner::File), ["metadata.name"]);
-        let problems = unresolved_refs(&[route], &["mqtt"].into(), Severity::Error);
-        let found: Vec<_> = problems.iter().map(|p| (p.field.as_str(), p.remedy.as_str())).collect();
+        let adapter = resource("Adapter", "mqtt", json!({}));
+        let problems = Whole::of(&crate::Settings::default(), [&adapter]).hindrances(&route);
+        let found: Vec<_> = problems.iter().map(|(_, p)| (p.field.as_str(), p.remedy.as_str())).collect();
         assert_eq!(found, [("spec.destinations[0]", "did you mean \"mqtt\"?")]);
     }
 }

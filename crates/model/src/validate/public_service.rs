@@ -1,19 +1,19 @@
 //! A PublicService, and the terms of a dead drop.
 
-use std::{collections::HashSet, fmt::Display, net::IpAddr, ops::RangeInclusive, time::Duration};
+use std::{collections::HashSet, fmt::Display, net::IpAddr};
 
 use url::{Host, Url};
 
 use super::{Problem, Report, Severity, check_name};
 use crate::{
-    CONCEALED_NAMESPACE, DEAD_DROP_TYPE, DEFAULT_NAMESPACE, DeadDrop, DropNamespace, DropTerms, Kind, Period,
-    PublicServiceSpec, Rate, Resource, ResourceKey,
+    CONCEALED_NAMESPACE, DEAD_DROP_TYPE, DEFAULT_NAMESPACE, DROP_ADAPTER, DeadDrop, DropNamespace, DropTerms, Kind,
+    PublicServiceSpec, ResourceKey,
     limits::{
         IPV4_PREFIXES, IPV6_PREFIXES, MAX_ALLOWANCE_BYTES, MAX_CLOSING_NOTICE_BYTES, MAX_DEPOSIT_BYTES,
         MAX_DROP_NAMESPACES, MAX_OBJECT_NAME_BYTES, MAX_REVIEWER_CA_BYTES, MAX_SOURCE_RATES, MAX_TRUSTED_PROXIES,
         MAX_URL_BYTES, MAX_WORK_BITS, MIN_CLAIM_KEY_BYTES, NONCE_TTLS, REVIEWER_TIMEOUTS, SOURCE_RATE_PERIODS,
     },
-    parse_network,
+    nearest, parse_network,
 };
 
 /// The fault of `resource`, a dead drop, when `first` is one too.
@@ -28,19 +28,8 @@ pub fn second_dead_drop(resource: ResourceKey, first: &ResourceKey) -> Problem {
     }
 }
 
-/// A warning for each `drop:` destination of `resource`, for when there is no dead drop.
-pub fn waits_for_dead_drop(resource: &Resource) -> Vec<Problem> {
-    let destinations = resource.as_route().into_iter().flat_map(|route| &route.spec.destinations);
-    let warning = |(index, _)| Problem {
-        severity: Severity::Warning,
-        resource: resource.key(),
-        field: format!("spec.destinations[{index}]"),
-        message: "no PublicService opens a dead drop, and messages for drop: wait while there is none".to_owned(),
-        remedy: format!("add a PublicService of the type {DEAD_DROP_TYPE}, unless the node runs with --dev"),
-        unsupported: false,
-    };
-    destinations.enumerate().filter(|(_, destination)| destination.is_drop()).map(warning).collect()
-}
+/// Types of service that are no routed messages, and that this version lacks.
+const UNSUPPORTED_TYPES: [&str; 2] = ["mail", "signals"];
 
 fn setting(name: impl Display) -> String {
     format!("spec.deadDrop.{name}")
@@ -48,34 +37,55 @@ fn setting(name: impl Display) -> String {
 
 impl Report<'_> {
     pub(super) fn public_service(&mut self, name: &str, spec: &PublicServiceSpec) {
-        if let Err(remedy) = check_name(name) {
-            self.error("metadata.name", format!("{name:?} cannot name a {}", Kind::PublicService), remedy);
-        }
-        for (field, is_set, feature) in [
-            ("spec.ingress", !spec.ingress.is_empty(), "public ingress through adapters"),
-            ("spec.egress", !spec.egress.is_empty(), "public egress through adapters"),
-            ("spec.identityMode", spec.identity_mode.is_some(), "an identity mode for a public service"),
-        ] {
-            if is_set {
-                self.unsupported(field, format!("this version does not support {feature}"), "remove it");
-            }
-        }
         if spec.max_ttl.is_some_and(|ttl| ttl.get().as_secs() == 0) {
             self.error("spec.maxTtl", "the time is under a second", "use 1s or more");
         }
         if spec.r#type != DEAD_DROP_TYPE {
-            self.other_service(spec);
-        } else if let Some(given) = &spec.dead_drop {
+            return self.routed_service(spec);
+        }
+        if let Err(remedy) = check_name(name) {
+            self.error("metadata.name", format!("{name:?} cannot name a {}", Kind::PublicService), remedy);
+        }
+        for (field, adapters) in [("spec.ingress", &spec.ingress), ("spec.egress", &spec.egress)] {
+            if !adapters.is_empty() {
+                self.error(
+                    field,
+                    "a dead drop lists no adapters",
+                    "list them in a service of another type, such as chat",
+                );
+            }
+        }
+        if let Some(given) = &spec.dead_drop {
             self.dead_drop(given, &DropTerms::of(spec));
         }
     }
 
-    fn other_service(&mut self, spec: &PublicServiceSpec) {
+    fn routed_service(&mut self, spec: &PublicServiceSpec) {
+        self.free_name();
         if check_name(&spec.r#type).is_err() {
-            return self.error("spec.type", "this is not a type of service", format!("use {DEAD_DROP_TYPE}"));
+            let remedy = format!("use {DEAD_DROP_TYPE}, or a word such as chat for routed messages");
+            return self.error("spec.type", "this is not a type of service", remedy);
         }
-        let message = format!("this version does not support public services of the type {:?}", spec.r#type);
-        self.unsupported("spec.type", message, &format!("use {DEAD_DROP_TYPE}, or remove this service"));
+        if UNSUPPORTED_TYPES.contains(&spec.r#type.as_str()) {
+            let message = format!("this version does not support public services of the type {:?}", spec.r#type);
+            self.unsupported("spec.type", message, "remove this service");
+        } else if spec.ingress.is_empty() && spec.egress.is_empty() {
+            let remedy = match nearest(&spec.r#type, [DEAD_DROP_TYPE]) {
+                Some(near) => format!("did you mean {near:?}?"),
+                None => "list adapters under ingress and egress".to_owned(),
+            };
+            self.error("spec.type", "a service of this type routes messages, and this one lists no adapter", remedy);
+        }
+        for (at, adapters) in [("spec.ingress", &spec.ingress), ("spec.egress", &spec.egress)] {
+            self.adapter_names(at, adapters);
+            let place = |name: &str| Some(format!("{at}[{}]", adapters.iter().position(|listed| listed == name)?));
+            if let Some(field) = place("fed") {
+                self.unsupported(&field, "this version has no fed: endpoints", "remove it");
+            }
+            if let Some(field) = place(DROP_ADAPTER) {
+                self.error(&field, format!("only a service of the type {DEAD_DROP_TYPE} opens drop:"), "remove it");
+            }
+        }
         if spec.dead_drop.is_some() {
             let message = format!("these settings are only for the type {DEAD_DROP_TYPE}");
             self.error("spec.deadDrop", message, "remove them, or change the type");
@@ -87,63 +97,27 @@ impl Report<'_> {
             self.error(&setting("url"), format!("the URL {fault}"), "write it like https://drop.example.org");
         }
         self.allowances(given, terms);
-        self.source_rates(&given.per_source);
-        self.number_within("proofsPerMinute", given.proofs_per_minute, 1..=u32::MAX);
-        self.number_within("workBits", given.work_bits, 0..=MAX_WORK_BITS);
-        self.number_within("ipv4Prefix", given.ipv4_prefix, IPV4_PREFIXES);
-        self.number_within("ipv6Prefix", given.ipv6_prefix, IPV6_PREFIXES);
+        for (field, rate) in self.listed(&setting("perSource"), &given.per_source, MAX_SOURCE_RATES) {
+            self.rate(&field, rate, SOURCE_RATE_PERIODS);
+        }
+        self.number(&setting("proofsPerMinute"), given.proofs_per_minute, 1..=u32::MAX);
+        self.number(&setting("workBits"), given.work_bits, 0..=MAX_WORK_BITS);
+        self.number(&setting("ipv4Prefix"), given.ipv4_prefix, IPV4_PREFIXES);
+        self.number(&setting("ipv6Prefix"), given.ipv6_prefix, IPV6_PREFIXES);
         self.proxies(given);
         self.namespaces(&given.namespaces);
-        self.period_within("nonceTtl", given.nonce_ttl, NONCE_TTLS);
+        self.period(&setting("nonceTtl"), given.nonce_ttl, NONCE_TTLS);
         self.reviewer(given);
         if let Some(notice) = &given.closing_notice {
             self.closing_notice(notice);
         }
     }
 
-    /// Returns whether the setting is good.
-    fn number_within<T: PartialOrd + Display>(
-        &mut self,
-        name: &str,
-        given: Option<T>,
-        range: RangeInclusive<T>,
-    ) -> bool {
-        let is_good = given.is_none_or(|number| range.contains(&number));
-        if !is_good {
-            self.error(
-                &setting(name),
-                "the number is out of range",
-                format!("use {} to {}", range.start(), range.end()),
-            );
-        }
-        is_good
-    }
-
-    fn period_within(&mut self, name: &str, given: Option<Period>, range: RangeInclusive<Duration>) {
-        if given.is_some_and(|period| !range.contains(&period.get())) {
-            let [least, most] = [*range.start(), *range.end()].map(humantime::format_duration);
-            self.error(&setting(name), "the time is out of range", format!("use {least} to {most}"));
-        }
-    }
-
-    /// The entries of a list that are within its limit.
-    fn entries_within<'a, T>(
-        &mut self,
-        name: &str,
-        list: &'a [T],
-        max: usize,
-    ) -> impl Iterator<Item = (usize, &'a T)> + use<'a, T> {
-        if list.len() > max {
-            self.error(&setting(name), "the list is too long", format!("list up to {max}"));
-        }
-        list.iter().take(max).enumerate()
-    }
-
     fn allowances(&mut self, given: &DeadDrop, terms: &DropTerms) {
         let allowances = || MIN_CLAIM_KEY_BYTES..=MAX_ALLOWANCE_BYTES;
-        let each_is_good = self.number_within("maxDepositBytes", given.max_deposit_bytes, 1..=MAX_DEPOSIT_BYTES)
-            & self.number_within("maxBytesPerClaimKey", given.max_bytes_per_claim_key, allowances())
-            & self.number_within("maxTotalBytes", given.max_total_bytes, allowances());
+        let each_is_good = self.number(&setting("maxDepositBytes"), given.max_deposit_bytes, 1..=MAX_DEPOSIT_BYTES)
+            & self.number(&setting("maxBytesPerClaimKey"), given.max_bytes_per_claim_key, allowances())
+            & self.number(&setting("maxTotalBytes"), given.max_total_bytes, allowances());
         if !each_is_good {
             return;
         }
@@ -160,21 +134,8 @@ impl Report<'_> {
         }
     }
 
-    fn source_rates(&mut self, rates: &[Rate]) {
-        for (index, rate) in self.entries_within("perSource", rates, MAX_SOURCE_RATES) {
-            let name = format!("perSource[{index}]");
-            if rate.messages.is_none() && rate.bytes.is_none() {
-                self.error(&setting(&name), "the rate limits nothing", "set messages or bytes");
-            }
-            self.number_within(&format!("{name}.messages"), rate.messages, 1..=u32::MAX);
-            self.number_within(&format!("{name}.bytes"), rate.bytes, 1..=MAX_ALLOWANCE_BYTES);
-            self.period_within(&format!("{name}.period"), rate.period, SOURCE_RATE_PERIODS);
-        }
-    }
-
     fn proxies(&mut self, given: &DeadDrop) {
-        for (index, text) in self.entries_within("trustedProxies", &given.trusted_proxies, MAX_TRUSTED_PROXIES) {
-            let field = setting(format_args!("trustedProxies[{index}]"));
+        for (field, text) in self.listed(&setting("trustedProxies"), &given.trusted_proxies, MAX_TRUSTED_PROXIES) {
             match parse_network(text) {
                 None => self.error(&field, "this is not an address or a network", "write it like 10.0.0.0/8"),
                 Some(network) if network.prefix_len() == 0 => {
@@ -192,8 +153,8 @@ impl Report<'_> {
 
     fn namespaces(&mut self, namespaces: &[DropNamespace]) {
         let mut seen = HashSet::new();
-        for (index, DropNamespace { name, .. }) in self.entries_within("namespaces", namespaces, MAX_DROP_NAMESPACES) {
-            let field = setting(format_args!("namespaces[{index}].name"));
+        for (at, DropNamespace { name, .. }) in self.listed(&setting("namespaces"), namespaces, MAX_DROP_NAMESPACES) {
+            let field = format!("{at}.name");
             if let Err(remedy) = check_name(name) {
                 self.error(&field, "this cannot name a namespace", remedy);
             } else if [DEFAULT_NAMESPACE, CONCEALED_NAMESPACE].contains(&name.as_str()) {
@@ -205,7 +166,7 @@ impl Report<'_> {
     }
 
     fn reviewer(&mut self, given: &DeadDrop) {
-        self.period_within("reviewerTimeout", given.reviewer_timeout, REVIEWER_TIMEOUTS);
+        self.period(&setting("reviewerTimeout"), given.reviewer_timeout, REVIEWER_TIMEOUTS);
         let url = given.reviewer_url.as_deref().map(check_reviewer_url);
         if let Some(Err(fault)) = &url {
             let remedy = "write it like https://reviewer.example.org/review";

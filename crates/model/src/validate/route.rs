@@ -1,0 +1,128 @@
+//! A Route, and the endpoints that anything may name.
+
+use std::collections::HashSet;
+
+use super::Report;
+use crate::{
+    COMMAND_ADAPTER, DropKeyError, Endpoint, Kind, RouteSpec, SecurityMode,
+    limits::{
+        MAX_CROSSING_KEY_BYTES, MAX_CROSSING_KEYS, MAX_OBJECT_NAME_BYTES, MAX_ROUTE_ENDPOINTS, MAX_ROUTE_POLICIES,
+        MIN_MAX_CHARS,
+    },
+};
+
+impl Report<'_> {
+    pub(super) fn route(&mut self, name: &str, spec: &RouteSpec) {
+        // Looser than other names: a route's name scopes its aliases, so a site that moves here must keep it.
+        if name.is_empty()
+            || name.len() > MAX_OBJECT_NAME_BYTES
+            || name.starts_with('@')
+            || name.chars().any(char::is_control)
+        {
+            let remedy = "use 1 to 253 bytes, with no control characters and no '@' in front";
+            self.error("metadata.name", format!("{name:?} cannot name a {}", Kind::Route), remedy);
+        }
+        self.ends(spec);
+        if (1..MIN_MAX_CHARS).contains(&spec.render.max_chars) {
+            let remedy = format!("use at least {MIN_MAX_CHARS}, or 0 for no limit");
+            self.error("spec.render.maxChars", "the limit leaves no room for a message", remedy);
+        }
+        if spec.native_metadata.len() > MAX_CROSSING_KEYS
+            || spec.native_metadata.iter().any(|key| key.len() > MAX_CROSSING_KEY_BYTES)
+        {
+            let remedy = format!("list up to {MAX_CROSSING_KEYS} keys of up to {MAX_CROSSING_KEY_BYTES} bytes");
+            self.error("spec.nativeMetadata", "the list is too long", remedy);
+        }
+        if let Some(criteria) = &spec.r#match {
+            self.criteria("spec.match", criteria);
+            if !criteria.routes.is_empty() && !criteria.routes.iter().any(|listed| listed == name) {
+                self.error("spec.match.routes", "the list leaves this route out, so it carries nothing", "remove it");
+            }
+        }
+        self.texts("spec.policies", &spec.policies, MAX_ROUTE_POLICIES, MAX_OBJECT_NAME_BYTES);
+        self.template("spec.template", spec.template.as_deref());
+        self.choices("spec.commands", &spec.commands);
+        self.refuse_unsupported(spec);
+    }
+
+    fn ends(&mut self, spec: &RouteSpec) {
+        for (field, count) in [("spec.sources", spec.sources.len()), ("spec.destinations", spec.destinations.len())] {
+            if count == 0 {
+                self.error(field, "the list is empty", "add an endpoint, such as mqtt:chat");
+            } else if count > MAX_ROUTE_ENDPOINTS {
+                let message = format!("{count} endpoints are over the limit of {MAX_ROUTE_ENDPOINTS}");
+                self.error(field, message, "split the route");
+            }
+        }
+        for (index, source) in spec.sources.iter().enumerate() {
+            let (field, source) = (format!("spec.sources[{index}]"), source.as_endpoint());
+            if source.is_drop() {
+                let message = "drop: cannot be a source, since only the holder of a key collects its deposits";
+                self.error(&field, message, "remove it, or make it a destination");
+            } else {
+                self.routed_endpoint(&field, source);
+            }
+        }
+        let mut seen = HashSet::new();
+        for (index, destination) in spec.destinations.iter().enumerate() {
+            self.destination(&format!("spec.destinations[{index}]"), destination, &mut seen);
+        }
+        if let [only] = spec.destinations.as_slice()
+            && !spec.allow_echo
+            && spec.commands.is_empty()
+            && !spec.sources.is_empty()
+            && spec.sources.iter().all(|source| source.as_endpoint() == only)
+        {
+            let message = "the only destination is the only source, so the route carries nothing";
+            self.warn("spec.destinations[0]", message, "add another endpoint, or allow echoes");
+        }
+    }
+
+    /// An endpoint or a pattern of them.
+    pub(super) fn routed_endpoint(&mut self, field: &str, endpoint: &Endpoint) {
+        match endpoint.adapter() {
+            "fed" => self.unsupported(field, "this version has no fed: endpoints", "remove it"),
+            COMMAND_ADAPTER => {
+                let message = format!("{COMMAND_ADAPTER}: endpoints are the node's own");
+                self.error(field, message, "remove it; a route's commands say what the node answers");
+            }
+            _ if !endpoint.is_drop() && endpoint.name().trim() != endpoint.name() => {
+                let message = format!("{:?} has a space before or after its name", endpoint.as_str());
+                self.warn(field, message, "remove the space, unless the name really has it");
+            }
+            _ => {}
+        }
+    }
+
+    /// `seen` are the others that get a copy of the same message.
+    pub(super) fn destination<'a>(&mut self, field: &str, endpoint: &'a Endpoint, seen: &mut HashSet<&'a Endpoint>) {
+        self.routed_endpoint(field, endpoint);
+        if let Some(Err(error)) = endpoint.is_drop().then(|| endpoint.drop_key()) {
+            let remedy = match error {
+                DropKeyError::NotHex => "write the 32 bytes of the recipient's ed25519 public key in hex",
+                DropKeyError::NotAKey => "give the recipient's public key, not its claim key or its private key",
+            };
+            self.error(field, error.to_string(), remedy);
+        } else if endpoint.has_wildcard() {
+            self.error(field, "a destination cannot hold a wildcard", "name one endpoint");
+        } else if !seen.insert(endpoint) {
+            self.warn(field, format!("{endpoint} is listed twice and gets one copy"), "remove one");
+        }
+    }
+
+    /// A route that ignored one of these would be less private than its manifest says.
+    fn refuse_unsupported(&mut self, spec: &RouteSpec) {
+        if let Some(mode) = spec.security_mode.filter(|mode| *mode != SecurityMode::Gateway) {
+            let message = format!("this version does not support the security mode {mode}");
+            self.unsupported("spec.securityMode", message, "use gateway, in which the node sees the text");
+        }
+        for (field, is_set) in
+            [("spec.sealedTo", spec.sealed_to.is_some()), ("spec.openSealedFrom", !spec.open_sealed_from.is_empty())]
+        {
+            if is_set {
+                let message = "this version does not support sealed routing";
+                self.unsupported(field, message, "remove it, if the route may run without it");
+            }
+        }
+    }
+}
