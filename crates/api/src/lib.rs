@@ -2,14 +2,18 @@
 //!
 //! Where the reference implementation has the same route, its fields keep their names and ours are added to them.
 
+mod links;
 mod messages;
 mod node;
 mod problem;
 mod queue;
+mod rehearsal;
 mod resources;
 
+pub use links::*;
 pub use messages::*;
 pub use node::*;
 pub use problem::*;
 pub use queue::*;
+pub use rehearsal::*;
 pub use resources::*;

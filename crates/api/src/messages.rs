@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use switchyard_model::{DeliveryId, Endpoint, MessageId, NativeMetadata, Priority, Refusal};
+use switchyard_model::{
+    DeliveryId, Endpoint, Location, MessageId, NativeMetadata, Priority, Refusal, Vouched, named_enum,
+};
 use utoipa::{IntoParams, ToSchema};
 
 /// Messages in one batch, pull or acknowledgement.
@@ -41,6 +43,11 @@ pub struct NewMessage {
     #[serde(default, skip_serializing_if = "NativeMetadata::is_empty")]
     #[schema(value_type = Object)]
     pub native: NativeMetadata,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    /// What you vouch for. By default, nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub security: Option<Vouched>,
     /// The `trail` of the delivery that this message passes on, so that a loop through your program ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trail: Option<String>,
@@ -51,8 +58,34 @@ pub struct NewMessage {
 pub struct Attachment {
     pub filename: String,
     pub mime: String,
-    /// Base64.
-    pub data: String,
+    /// Base64. An attachment has either this or `id`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<String>,
+    /// Names content at `/v1/attachments`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// In a delivery. A sender need not give it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+}
+
+/// Content that a message can name as an attachment, for an hour.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Uploaded {
+    pub id: String,
+    pub size: u64,
+}
+
+named_enum! {
+    /// How a reader gets attachments.
+    #[derive(Default)]
+    AttachmentForm as "form of attachments" {
+        /// As `data`.
+        #[default]
+        Inline = "inline",
+        /// As an `id`, which can be fetched for as long as the message is kept.
+        Reference = "reference",
+    }
 }
 
 /// What became of one submitted message. Each outcome is durable and final.
@@ -67,6 +100,9 @@ pub enum Receipt {
         id: MessageId,
     },
     Refused {
+        /// A trace of it gives the reason, while it is among the latest refusals.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        id: Option<MessageId>,
         reason: Refusal,
         detail: String,
     },
@@ -90,11 +126,12 @@ pub struct Pull {
     /// A delivery that is not acknowledged within this time is handed out again: 1 to 600.
     #[schema(minimum = 1, maximum = 600)]
     pub lease_secs: u32,
+    pub attachments: AttachmentForm,
 }
 
 impl Default for Pull {
     fn default() -> Self {
-        Self { max: 100, wait_secs: 0, lease_secs: 30 }
+        Self { max: 100, wait_secs: 0, lease_secs: 30, attachments: AttachmentForm::Inline }
     }
 }
 
@@ -106,12 +143,14 @@ pub struct StreamOptions {
     pub max: u32,
     /// A delivery that is not acknowledged within this time is handed out again: 1 to 600; by default, 30.
     pub lease_secs: u32,
+    /// By default, `inline`.
+    pub attachments: AttachmentForm,
 }
 
 impl Default for StreamOptions {
     fn default() -> Self {
-        let Pull { max, lease_secs, .. } = Pull::default();
-        Self { max, lease_secs }
+        let Pull { max, lease_secs, attachments, .. } = Pull::default();
+        Self { max, lease_secs, attachments }
     }
 }
 
@@ -134,6 +173,11 @@ pub struct LeasedDelivery {
     pub kind: String,
     /// The text as an adapter would get it, with the sender's tag in front if the route has one.
     pub body: String,
+    /// Set if a Policy has split the text. `body` is then the first of these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
     pub priority: Priority,
     pub attempt: u32,
     #[schema(value_type = String, format = DateTime)]

@@ -1,4 +1,5 @@
 use serde::{Deserialize, Serialize};
+use switchyard_model::MessageId;
 use utoipa::ToSchema;
 
 /// The body of every error answer, as `application/problem+json` (RFC 9457).
@@ -11,6 +12,9 @@ pub struct ProblemDetails {
     /// message's refusal.
     pub code: String,
     pub detail: String,
+    /// For a message's refusal: the id to trace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<MessageId>,
     /// For `INVALID`: each fault, with its place and its remedy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<String>,

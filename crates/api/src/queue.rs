@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use switchyard_model::{DeliveryId, Endpoint, MessageId, Progress, QueueState, Reason};
+use switchyard_model::{DeliveryId, Endpoint, MessageId, Progress, QueueState, Reason, Refusal};
 use utoipa::{IntoParams, ToSchema};
 
 /// Deliveries in the store by state. Empty states are left out.
@@ -42,6 +42,9 @@ pub struct DeliveryStatus {
     pub state: QueueState,
     pub delivery_state: Progress,
     pub reason: Option<Reason>,
+    /// The Policies that matched when it came in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<String>,
     pub attempts: u32,
     /// 0 for `emergency` to 4 for `background`.
     pub priority: u8,
@@ -106,4 +109,31 @@ pub struct Trace {
     #[schema(value_type = String, format = DateTime)]
     pub expires_at: Timestamp,
     pub deliveries: Vec<DeliveryStatus>,
+    /// Set if it was not taken in. Nothing more is known of it than its adapter and its time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<RefusalStatus>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct RefusalStatus {
+    pub id: MessageId,
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    pub adapter: String,
+    pub reason: Refusal,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RefusalQuery {
+    /// 1 to 1000; by default, 100.
+    pub limit: Option<u32>,
+}
+
+/// Newest first.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct RefusalList {
+    pub refusals: Vec<RefusalStatus>,
 }

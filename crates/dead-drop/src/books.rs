@@ -19,7 +19,7 @@ use switchyard_routing::after;
 use switchyard_store::{Account, DepositHead, DepositId, Digest, Error, Result, StoredDeposit, TOTALS};
 
 use self::{allowance::Allowance, meter::Meter};
-pub(crate) use self::{allowance::SOURCE_SHARE_PERCENT, filter::block_of, meter::period_of};
+pub(crate) use self::{allowance::SOURCE_SHARE_PERCENT, filter::block_of};
 use crate::tickets::Ticket;
 
 pub(crate) const ID_KEYS: Digest = *b"id keys\0\0\0\0\0\0\0\0\0";

@@ -1,33 +1,22 @@
 //! The destination `drop:<public key>`: the lane that seals routed messages into the drop.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use switchyard_api::PluginStatus;
 use switchyard_drop_protocol::{Basis, ClaimKey, Hex, Payload, Rule, SEALED_BOX_OVERHEAD, Tier, VerifyingKey};
-use switchyard_engine::{Answer, Dispatch, Lane, LaneEvent, Link, Outcome};
+use switchyard_engine::{Answer, Dispatch, Outcome, Served};
 use switchyard_model::{
-    DEFAULT_NAMESPACE, DROP_ADAPTER, DropTerms, MessageId, NativeMetadata, Priority, Progress, Reason,
+    Attachment, DEFAULT_NAMESPACE, DROP_ADAPTER, DropTerms, Endpoint, Location, MessageId, NativeMetadata, Priority,
+    Progress, Reason,
 };
-use switchyard_routing::Outlet;
-use tokio::time::sleep;
+use switchyard_routing::Rendered;
 
 use crate::{
     DeadDrop, Source,
     committer::{Admission, Job},
     contents::Contents,
     deposit::{Draft, RETRY_WHEN_FULL},
-};
-
-const STANDBY_POLL: Duration = Duration::from_millis(500);
-const DRAIN_DEADLINE: Duration = Duration::from_secs(5);
-const LINK: Link = Link {
-    outlet: Outlet { attachments: true, max_bytes: None },
-    window: 64,
-    send_timeout: Duration::from_secs(60),
-    backend_up: true,
-    draining: false,
 };
 
 /// What the recipient finds in the sealed box.
@@ -40,6 +29,10 @@ struct Letter {
     body: String,
     priority: Priority,
     created_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reply_to: Option<MessageId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    location: Option<Location>,
     attachments: Vec<Enclosure>,
     #[serde(skip_serializing_if = "NativeMetadata::is_empty")]
     native: NativeMetadata,
@@ -53,12 +46,12 @@ struct Enclosure {
 }
 
 impl Letter {
-    fn of(Dispatch { message_id, kind, content, priority, created_at, .. }: Dispatch) -> Self {
-        let files = content.attachments.into_iter();
-        let attachments =
-            files.map(|file| Enclosure { filename: file.filename, mime: file.mime, data: Payload(file.data) });
-        let (sender, body, native) = (content.sender, content.text, content.native);
-        Self { message_id, sender, kind, body, priority, created_at, attachments: attachments.collect(), native }
+    fn of(Dispatch { message_id, content, priority, reply_to, .. }: Dispatch) -> Self {
+        let Rendered { sender, kind, parts, attachments, native, location, created_at, .. } = content;
+        let enclosure =
+            |file: Attachment| Enclosure { filename: file.filename, mime: file.mime, data: Payload(file.data) };
+        let (body, attachments) = (parts.join("\n"), attachments.into_iter().map(enclosure).collect());
+        Self { message_id, sender, kind, body, priority, created_at, reply_to, location, attachments, native }
     }
 
     /// As JSON that fits a deposit, if need be with notes in place of its attachments.
@@ -76,63 +69,16 @@ impl Letter {
 }
 
 pub(crate) async fn run(drop: DeadDrop) {
-    loop {
-        tokio::select! {
-            biased;
-            () = drop.engine.draining() => return,
-            () = drop.until_lane_is_wanted(true) => {}
-        }
-        let opened = tokio::select! {
-            opened = drop.engine.open_lane(DROP_ADAPTER, LINK, PluginStatus::default()) => opened,
-            () = drop.engine.draining() => return,
-        };
-        match opened {
-            Ok(Some(lane)) => drop.hold(lane).await,
-            Ok(None) | Err(_) => sleep(STANDBY_POLL).await,
-        }
-    }
+    let is_wanted = |served: &Served| {
+        served.dead_drop().or(drop.fallback.as_ref()).is_some_and(|terms| !terms.refuse_deposits)
+            && served.routes().names_destination(Endpoint::is_drop)
+    };
+    drop.engine.serve_lane(DROP_ADAPTER, is_wanted, |sends| drop.carry(sends)).await;
 }
 
 impl DeadDrop {
     fn terms_if_accepting(&self) -> Option<Arc<DropTerms>> {
         self.terms().ok().filter(|terms| !terms.refuse_deposits)
-    }
-
-    async fn until_lane_is_wanted(&self, wanted: bool) {
-        let mut served = self.engine.watch_served();
-        while (self.terms_if_accepting().is_some() && self.engine.served().routes_to(DROP_ADAPTER)) != wanted
-            && served.changed().await.is_ok()
-        {}
-    }
-
-    async fn hold(&self, mut lane: Lane) {
-        let handle = lane.handle.clone();
-        let let_go = async {
-            tokio::select! {
-                () = self.engine.draining() => {}
-                () = self.until_lane_is_wanted(false) => {}
-            }
-            handle.describe(Link { draining: true, ..LINK }, PluginStatus::default());
-            sleep(DRAIN_DEADLINE).await;
-        };
-        let carry = async {
-            while let Some(event) = lane.events.recv().await {
-                match event {
-                    LaneEvent::Send(sends) => {
-                        for answer in self.carry(sends).await {
-                            handle.answer(answer).await;
-                        }
-                    }
-                    LaneEvent::Idle => break,
-                    LaneEvent::Settled(_) | LaneEvent::Quiet => {}
-                }
-            }
-        };
-        tokio::select! {
-            () = carry => {}
-            () = let_go => {}
-        }
-        lane.close().await;
     }
 
     /// All are queued before any is awaited, so they keep their order and share a commit.

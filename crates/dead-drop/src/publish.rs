@@ -11,7 +11,7 @@ use switchyard_store::TOTALS;
 
 use crate::{
     DeadDrop, Result,
-    books::{Books, IDEMPOTENCY, Removal, SOURCE_SHARE_PERCENT, period_of},
+    books::{Books, IDEMPOTENCY, Removal, SOURCE_SHARE_PERCENT},
     contents::OVERHEAD_BYTES,
     in_time, now, patterns,
 };
@@ -94,7 +94,7 @@ fn policy(namespace: &DropNamespace) -> NamespacePolicy {
 
 fn limits(terms: &DropTerms) -> DropLimits {
     let rate =
-        |rate: &Rate| SourceRate { deposits: rate.messages, bytes: rate.bytes, period_secs: period_of(rate).as_secs() };
+        |rate: &Rate| SourceRate { deposits: rate.messages, bytes: rate.bytes, period_secs: rate.period().as_secs() };
     DropLimits {
         max_payload_bytes: terms.max_deposit_bytes,
         max_field_bytes: MAX_FIELD_BYTES as u64,
@@ -166,7 +166,7 @@ fn page(terms: &DropTerms, store: String, url: String) -> String {
     let rates = terms.per_source.iter().map(|rate| {
         let amounts =
             [rate.messages.map(|count| format!("{count} times")), rate.bytes.map(|bytes| format!("{bytes} bytes"))];
-        format!("{} in {}", amounts.into_iter().flatten().collect::<Vec<_>>().join(" and "), in_words(period_of(rate)))
+        format!("{} in {}", amounts.into_iter().flatten().collect::<Vec<_>>().join(" and "), in_words(rate.period()))
     });
     let work = match terms.work_bits {
         0 => "Over its rate, a source can only wait.",

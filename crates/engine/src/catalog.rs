@@ -1,15 +1,11 @@
 //! The configuration in force: this node's own file, and the resources that the cluster shares.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use switchyard_keys::Keys;
 use switchyard_model::{
-    AdapterSpec, DropTerms, Kind, LocalConfig, Owner, Presentation, Resource, ResourceKey, RetryPolicy, Settings,
+    AdapterSpec, DropTerms, Kind, LocalConfig, Owner, Resource, ResourceKey, RetryPolicy, Settings,
 };
 use switchyard_routing::{RouteTable, Stamp, StampOf};
 use switchyard_store::{Store, StoredResource};
@@ -29,8 +25,6 @@ pub struct Served {
     pub(crate) applied: Arc<Applied>,
     pub(crate) resources: BTreeMap<ResourceKey, (Owner, Resource)>,
     pub(crate) routes: RouteTable,
-    /// Each route's presentation as deliveries record it, where it is not the default.
-    pub(crate) presentations: HashMap<Arc<str>, Arc<str>>,
     dead_drop: Option<(ResourceKey, Arc<DropTerms>)>,
 }
 
@@ -41,6 +35,8 @@ pub(crate) struct Applied {
     pub(crate) entries: Vec<Entry>,
     /// Names of routes that this version cannot read. What they have queued is left alone.
     pub(crate) unreadable_routes: Vec<String>,
+    /// The same of Policies and Quotas. They may have forbidden anything, so every route is held.
+    unreadable_rules: Vec<String>,
 }
 
 /// An applied resource, as the store holds it.
@@ -65,16 +61,11 @@ impl Served {
                 tracing::warn!(resource = %resource.key(), "this node's file hides an applied resource of the same name");
             }
         }
-        let routes = || resources.values().filter_map(|(_, resource)| resource.as_route());
-        let exists = |name: &str| resources.contains_key(&ResourceKey { kind: Kind::Adapter, name: name.to_owned() });
-        let table = RouteTable::new(routes(), exists, |of| stamp(keys, of));
-        let presentations = routes()
-            .map(|route| (route.metadata.name.as_str(), route.spec.presentation()))
-            .filter(|(_, presentation)| *presentation != Presentation::default())
-            .map(|(name, presentation)| (name.into(), serde_json::json!(presentation).to_string().into()))
-            .collect();
+        let mut table =
+            RouteTable::new(resources.values().map(|(_, resource)| resource), &local.settings, |of| stamp(keys, of));
+        applied.unreadable_rules.iter().for_each(|name| table.hold_all_for(name));
         let dead_drop = dead_drop(&resources);
-        Self { local, applied, resources, routes: table, presentations, dead_drop }
+        Self { local, applied, resources, routes: table, dead_drop }
     }
 
     /// The terms of the dead drop, if a PublicService opens one.
@@ -85,6 +76,10 @@ impl Served {
     /// Whether `resource` is a dead drop that this node ignores for another.
     pub(crate) fn ignores(&self, resource: &Resource) -> bool {
         resource.as_dead_drop().is_some() && self.dead_drop.as_ref().is_some_and(|(key, _)| *key != resource.key())
+    }
+
+    pub fn routes(&self) -> &RouteTable {
+        &self.routes
     }
 
     pub fn settings(&self) -> &Settings {
@@ -146,13 +141,18 @@ pub(crate) fn seal(keys: &Keys, entry: &Entry) -> StoredResource {
 
 async fn read_applied(store: &Store, keys: &Keys) -> Result<Arc<Applied>> {
     let (generation, stored) = store.resources().await?;
-    let mut applied = Applied { generation, entries: Vec::new(), unreadable_routes: Vec::new() };
+    let mut applied =
+        Applied { generation, entries: Vec::new(), unreadable_routes: Vec::new(), unreadable_rules: Vec::new() };
     for StoredResource { kind, name, sealed } in stored {
         match keys.open(&seal_context(&kind, &name), &sealed).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
             Some(entry) => applied.entries.push(entry),
             None => {
                 tracing::error!(kind, name, "this version cannot read an applied resource, and serves the others");
-                applied.unreadable_routes.extend((kind == Kind::Route.as_str()).then_some(name));
+                match kind.parse() {
+                    Ok(Kind::Route) => applied.unreadable_routes.push(name),
+                    Ok(Kind::Policy | Kind::Quota) => applied.unreadable_rules.push(name),
+                    _ => {}
+                }
             }
         }
     }

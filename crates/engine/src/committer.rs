@@ -2,7 +2,7 @@
 //! timer, and one task keeps each sender's messages in order.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -13,11 +13,11 @@ use std::{
 use jiff::Timestamp;
 use switchyard_api::Receipt;
 use switchyard_model::{Endpoint, Reason, Refusal};
-use switchyard_routing::after;
+use switchyard_routing::{QueueCap, after};
 use switchyard_store::{Batch, Checkpoint, Committed, NewMessage};
 use tokio::sync::{MutexGuard, mpsc, oneshot};
 
-use crate::{Engine, Error, Prepared, Reservation, Result, handoff::Outbox};
+use crate::{Engine, Error, Prepared, Reservation, Result, handoff::Outbox, quotas::Fate};
 
 /// A batch closes once it has this many rows or bytes, which keeps every transaction short.
 const BATCH_ROWS: usize = 2048;
@@ -42,7 +42,9 @@ struct Weight {
 impl Weight {
     fn add(&mut self, item: &Item) {
         let (rows, bytes) = match item {
-            Item::Message(Prepared { message, .. }) => (message.deliveries.len(), message.sealed.len()),
+            Item::Message(Prepared { message, .. }) => {
+                (message.deliveries.len(), message.sealed.len() + message.attached_bytes)
+            }
             Item::Checkpoint(checkpoint) => (1, checkpoint.sealed.as_ref().map_or(0, Vec::len)),
         };
         self.rows += rows;
@@ -63,9 +65,16 @@ pub(crate) struct Submission {
 }
 
 impl Submission {
-    fn messages(&self) -> impl Iterator<Item = &NewMessage> {
+    fn prepared(&self) -> impl Iterator<Item = &Prepared> {
         self.items.iter().filter_map(|item| match item {
-            Item::Message(prepared) => Some(&prepared.message),
+            Item::Message(prepared) => Some(prepared),
+            Item::Checkpoint(_) => None,
+        })
+    }
+
+    fn messages_mut(&mut self) -> impl Iterator<Item = &mut NewMessage> {
+        self.items.iter_mut().filter_map(|item| match item {
+            Item::Message(prepared) => Some(&mut prepared.message),
             Item::Checkpoint(_) => None,
         })
     }
@@ -143,18 +152,24 @@ pub(crate) async fn run(engine: Engine, mut submissions: mpsc::Receiver<Submissi
             batch.push(submission);
             next = if weight.is_full() { None } else { submissions.try_recv().ok() };
         }
-        let outcomes = commit(&engine, turn, &mut batch, &mut outbox).await;
+        let fates = commit(&engine, turn, &mut batch, &mut outbox).await;
         engine.committer.failing.store(false, Ordering::Relaxed);
 
         // A crash from here on loses only the hand-off, and a sweep makes up for that.
-        let stored = || batch.iter().flat_map(Submission::messages).zip(&outcomes);
+        for (message, (admission, _)) in batch.iter_mut().flat_map(Submission::messages_mut).zip(&fates) {
+            admission.mark(message);
+        }
+        let stored = || {
+            let fated = batch.iter().flat_map(Submission::prepared).zip(&fates);
+            fated.filter_map(|(prepared, (_, outcome))| Some((&prepared.message, outcome.as_ref()?)))
+        };
         enforce_bounds(&engine, stored()).await;
         outbox.hand_off(&engine, stored());
 
-        let mut outcomes = outcomes.iter();
+        let mut fates = fates.iter();
         for submission in batch {
             let receipts =
-                submission.messages().zip(&mut outcomes).map(|(message, outcome)| receipt(&engine, message, outcome));
+                submission.prepared().zip(&mut fates).map(|(prepared, fate)| receipt(&engine, prepared, fate));
             let receipts = receipts.collect();
             let _sender_left = submission.reply.send(Ok(receipts));
         }
@@ -167,21 +182,24 @@ async fn commit(
     mut turn: Option<MutexGuard<'_, ()>>,
     batch: &mut Vec<Submission>,
     outbox: &mut Outbox,
-) -> Vec<Committed> {
+) -> Vec<Fate> {
+    let mut is_repeat = false;
     while !batch.is_empty() {
         let now = Timestamp::now();
+        let prepared: Vec<_> = batch.iter().flat_map(Submission::prepared).collect();
         let attempt = Batch {
-            messages: batch.iter().flat_map(Submission::messages).collect(),
+            messages: prepared.iter().map(|prepared| &prepared.message).collect(),
             checkpoints: batch.iter().flat_map(Submission::checkpoints).collect(),
             now,
             dedup_until: after(now, engine.served().settings().dedup_ttl.get()),
         };
-        let error = match engine.store.commit(&attempt).await {
+        let error = match engine.commit_metered(&prepared, &attempt, is_repeat).await {
             Ok(outcomes) => return outcomes,
             Err(error) => error,
         };
         // On a full disk the lanes may still get their smaller writes in.
         turn.take();
+        is_repeat = true;
         if !engine.committer.failing.swap(true, Ordering::Relaxed) {
             tracing::warn!(%error, "cannot commit; senders are held back");
         }
@@ -199,23 +217,39 @@ async fn commit(
 }
 
 async fn enforce_bounds<'a>(engine: &Engine, committed: impl Iterator<Item = (&'a NewMessage, &'a Committed)>) {
-    let mut added = HashMap::<&Endpoint, u64>::new();
+    let (served, mut added) = (engine.served(), HashMap::<(&str, &Endpoint), u64>::new());
     for (message, _) in committed.filter(|(_, outcome)| !matches!(outcome, Committed::Duplicate { .. })) {
         for copy in &message.deliveries {
             match copy.refused {
-                None => *added.entry(&copy.destination).or_default() += 1,
+                None => *added.entry((&copy.route, &copy.destination)).or_default() += 1,
                 Some(reason) => engine.metrics.count_abandoned(reason, 1),
             }
         }
     }
-    let max = engine.served().settings().queue.per_destination;
-    for (destination, copies) in added {
+    let (max, mut exceeded) = (served.settings().queue.per_destination, HashSet::new());
+    for ((route, destination), copies) in added {
+        let caps = served.routes.caps(route, destination.as_str()).iter();
+        exceeded.extend(caps.filter(|cap| engine.room.committed_under(cap, copies) > cap.max));
         if engine.room.committed(destination, copies) > max
             && let Err(error) = trim(engine, destination, max).await
         {
             tracing::debug!(%error, %destination, "could not trim a full queue; housekeeping will");
         }
     }
+    for cap in exceeded {
+        if let Err(error) = trim_under(engine, cap).await {
+            tracing::debug!(%error, "could not keep a quota's queues within its cap; housekeeping will");
+        }
+    }
+}
+
+pub(crate) async fn trim_under(engine: &Engine, cap: &QueueCap) -> Result<()> {
+    let served = engine.served();
+    let is_member = |route: &str, destination: &str| served.routes.caps(route, destination).contains(cap);
+    let (trimmed, owed) = engine.store.trim_among(is_member, cap.max, Timestamp::now()).await?;
+    engine.room.counted_under(cap, owed);
+    engine.metrics.count_abandoned(Reason::QueueFull, trimmed);
+    Ok(())
 }
 
 pub(crate) async fn trim(engine: &Engine, destination: &Endpoint, max: u64) -> Result<()> {
@@ -225,9 +259,14 @@ pub(crate) async fn trim(engine: &Engine, destination: &Endpoint, max: u64) -> R
     Ok(())
 }
 
-fn receipt(engine: &Engine, message: &NewMessage, outcome: &Committed) -> Receipt {
+fn receipt(engine: &Engine, Prepared { message, source, .. }: &Prepared, (admission, outcome): &Fate) -> Receipt {
+    let Some(outcome) = outcome else {
+        let limit = admission.refused_by.as_ref().map_or("a quota", |limit| &limit.name);
+        return engine.refuse(source.adapter(), Refusal::RateLimited, format!("it is over the rate of {limit}")).into();
+    };
     if let Committed::Duplicate { same_fingerprint: false, .. } = outcome {
-        return engine.refuse(Refusal::IdempotencyConflict, "this Idempotency-Key was used for another message").into();
+        let detail = "this Idempotency-Key was used for another message";
+        return engine.refuse(source.adapter(), Refusal::IdempotencyConflict, detail).into();
     }
     engine.metrics.ingress.inc();
     if let Committed::Duplicate { of, .. } = outcome {

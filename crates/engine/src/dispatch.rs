@@ -1,71 +1,249 @@
-//! From a claimed delivery to what leaves the node.
+//! From claimed deliveries to what leaves the node: review, look up, render, and spend the budget.
 
-use std::borrow::Cow;
+use std::{collections::HashSet, time::Duration};
 
 use jiff::Timestamp;
-use switchyard_model::{DeliveryId, Endpoint, MessageId, Presentation, Priority, Reason, RetryPolicy, Trail};
-use switchyard_routing::{Outlet, Rendered, StampOf, after, render, retry_delay};
-use switchyard_store::{Ready, Verdict};
+use switchyard_api::AttachmentForm;
+use switchyard_model::{
+    COMMAND_ADAPTER, DeliveryId, Endpoint, Envelope, IdentityMode, MessageId, Presentation, Priority, Reason,
+    RetryPolicy, Trail,
+};
+use switchyard_routing::{
+    Cost, Fit, Names, Outlet, Rendered, StampOf, Subject, Waiting, Withheld, World, after, render, retry_delay,
+    shed_missing_attachment,
+};
+use switchyard_store::{Ready, Result, Verdict};
 
-use crate::{Engine, Served, catalog::stamp};
+use crate::{
+    Engine, NativeSubject, Served,
+    catalog::stamp,
+    quotas::{Draw, Meters},
+    saying::addressee,
+};
 
-/// A delivery as its destination may see it. It holds no native identity.
+/// What waits for a policy or a quota is looked at again this soon, in case the news of a change was missed.
+const LONGEST_DEFERRAL: Duration = Duration::from_secs(300);
+
+/// A delivery as its destination may see it. It holds no native identity but the destination's own.
 pub struct Dispatch {
     pub id: DeliveryId,
     pub message_id: MessageId,
+    pub route: std::sync::Arc<str>,
     pub destination: Endpoint,
-    pub kind: String,
+    /// Set if it is for one person on the destination's network, and not for the endpoint.
+    pub recipient: Option<String>,
     pub content: Rendered,
     pub priority: Priority,
-    pub created_at: Timestamp,
     pub received_at: Timestamp,
     pub expires_at: Timestamp,
     pub reply_to: Option<MessageId>,
+    /// Set if the destination is to answer in its own way.
+    pub native_subject: Option<NativeSubject>,
     pub trail: Trail,
+    /// The whole message, in the lane of chat commands only.
+    pub command: Option<Box<Envelope>>,
+}
+
+/// Why a delivery does not go now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stop {
+    GivenUp(Reason),
+    /// It waits by itself, and others go on.
+    Deferred(Timestamp, Reason),
+    /// All that goes to its endpoint waits, in order.
+    BudgetSpent {
+        wait: Duration,
+        stops_emergencies: bool,
+    },
+}
+
+impl Stop {
+    pub(crate) fn verdict(self) -> Verdict {
+        match self {
+            Self::GivenUp(reason) => Verdict::Abandon(reason),
+            Self::Deferred(until, reason) => Verdict::Defer(Some(until), reason),
+            Self::BudgetSpent { .. } => Verdict::Defer(None, Reason::RateLimited),
+        }
+    }
+
+    fn deferred(until: Option<Timestamp>, reason: Reason) -> Self {
+        Self::Deferred(until.unwrap_or(Timestamp::MAX).min(after(Timestamp::now(), LONGEST_DEFERRAL)), reason)
+    }
+}
+
+pub(crate) type Dispatched = std::result::Result<Dispatch, Stop>;
+
+/// Where dispatches are bound.
+#[derive(Clone, Copy)]
+pub(crate) struct Way<'a> {
+    pub(crate) served: &'a Served,
+    pub(crate) outlet: Outlet,
+    pub(crate) attachments: AttachmentForm,
+}
+
+impl Dispatch {
+    fn cost(&self) -> Cost {
+        let Rendered { parts, attachments, .. } = &self.content;
+        let bytes = parts.iter().map(|part| part.len() as u64).chain(attachments.iter().map(|file| file.size)).sum();
+        Cost { messages: parts.len() as u64, bytes }
+    }
+}
+
+/// A deadline that says no more of the time of arrival than the message's own time does.
+fn coarse_deadline(deadline: Timestamp, presentation: &Presentation) -> Timestamp {
+    let step = presentation.timestamp_precision.map_or(0, |step| step.get().as_millis() as i64);
+    let Some(excess) = deadline.as_millisecond().checked_rem_euclid(step) else { return deadline };
+    let earlier = deadline.as_millisecond() - excess;
+    let coarse = if earlier > Timestamp::now().as_millisecond() { earlier } else { earlier + step };
+    Timestamp::from_millisecond(coarse).unwrap_or(deadline)
 }
 
 impl Engine {
-    /// Opens and renders a delivery, or says why it must be given up.
-    pub(crate) fn dispatch(
-        &self,
-        served: &Served,
-        destination: &Endpoint,
-        ready: &Ready,
-        outlet: Outlet,
-    ) -> Result<Dispatch, Reason> {
-        if ready.expires_at <= Timestamp::now() {
-            return Err(Reason::TtlExpired);
+    /// What becomes of each of `claimed`, in order. After a failure it can be repeated, at worst at a second charge.
+    pub(crate) async fn dispatch(&self, way: Way<'_>, claimed: &[(&Endpoint, &Ready)]) -> Result<Vec<Dispatched>> {
+        let (mut dispatched, mut draws) = (Vec::with_capacity(claimed.len()), Vec::new());
+        for (destination, ready) in claimed {
+            let index = dispatched.len();
+            dispatched.push(self.dispatch_one(way, destination, ready).await?.map(|(dispatch, needed)| {
+                draws.extend((!needed.is_empty()).then_some((index, needed)));
+                dispatch
+            }));
         }
-        let route = served.routes.get(&ready.route);
-        let presentation = match route {
-            Some(route) if served.presentations.get(&ready.route) == ready.presentation.as_ref() => {
-                Cow::Borrowed(&route.presentation)
-            }
-            // The route has changed since, or the router that took the message has another file.
-            _ => {
-                let recorded = ready.presentation.as_deref().map_or(Ok(Presentation::default()), serde_json::from_str);
-                let recorded = recorded.map_err(|_| Reason::Unreadable)?;
-                Cow::Owned(route.map(|route| route.presentation.no_looser_than(&recorded)).unwrap_or(recorded))
-            }
+        if !draws.is_empty() {
+            self.spend_budgets(&mut dispatched, &draws).await?;
+        }
+        let demoted = dispatched.iter().flatten().map(|dispatch| u64::from(dispatch.content.demoted));
+        self.metrics.demoted.inc_by(demoted.sum());
+        Ok(dispatched)
+    }
+
+    async fn dispatch_one(
+        &self,
+        way: Way<'_>,
+        lane_destination: &Endpoint,
+        ready: &Ready,
+    ) -> Result<std::result::Result<(Dispatch, Vec<Draw>), Stop>> {
+        let (Way { served, outlet, .. }, now, give_up) =
+            (way, Timestamp::now(), |reason| Ok(Err(Stop::GivenUp(reason))));
+        if ready.expires_at <= now {
+            return give_up(Reason::TtlExpired);
+        }
+        let Ok(envelope) = self.keys.open_envelope(ready.message_id, &ready.sealed) else {
+            return give_up(Reason::Unreadable);
         };
-        let route_stamp = route.map_or_else(|| stamp(&self.keys, StampOf::Route(&ready.route)), |route| route.stamp);
-        let mut envelope = self.keys.open_envelope(ready.message_id, &ready.sealed).map_err(|_| Reason::Unreadable)?;
+        let (destination, recipient) = addressee(&ready.route, lane_destination, &envelope);
+        if recipient.is_some() && !outlet.direct {
+            return give_up(Reason::UnsupportedCapability);
+        }
+        let (world, route, recorded) = (self.world(served), &*ready.route, ready.presentation.as_deref());
+        let waiting =
+            Waiting { envelope: &envelope, route, destination: &destination, priority: ready.priority, recorded };
+        let cleared = match served.routes.review(waiting, &world, now) {
+            Ok(cleared) => cleared,
+            Err(Withheld::Refused(reason)) => return give_up(reason),
+            Err(Withheld::Held { until }) => return Ok(Err(Stop::deferred(until, Reason::Held))),
+        };
+        let presentation = &cleared.treatment.presentation;
+
+        let mut names = Names { route, alias: world.alias(&envelope, route), linked: None, subject: None };
+        if presentation.identity_mode == IdentityMode::Linked && envelope.vouched.authenticated {
+            names.linked = self.linked_name(envelope.source.adapter(), &envelope.sender).await?;
+        }
+        let mut native_subject = None;
+        match envelope.reply_to {
+            // A program gets the message's own id.
+            Some(_) if destination.is_api() || destination.is_drop() => {
+                names.subject = Some(Subject { has_native_id: true, ..Subject::default() });
+            }
+            Some(id) => {
+                (names.subject, native_subject) = Box::pin(self.subject(served, id, route, &destination)).await?
+            }
+            None => {}
+        }
+
+        let route_stamp =
+            served.routes.get(route).map_or_else(|| stamp(&self.keys, StampOf::Route(route)), |it| it.stamp);
         let stamps = [stamp(&self.keys, StampOf::Source(&envelope.source)), route_stamp];
-        Ok(Dispatch {
+        let trail = envelope.trail.extended(stamps.map(|stamp| stamp.mark(rand::random())));
+        let (received_at, reply_to) = (envelope.received_at, envelope.reply_to);
+        let command = (destination.adapter() == COMMAND_ADAPTER).then(|| Box::new(envelope.clone()));
+        let rendered = match envelope.attachments.is_empty() {
+            true => render(envelope, presentation, outlet, &names),
+            false => Box::pin(self.render_with_attachments(envelope, presentation, way, &names)).await?,
+        };
+        let content = match rendered {
+            Ok(content) => content,
+            Err(reason) => return give_up(reason),
+        };
+        let dispatch = Dispatch {
             id: ready.id,
             message_id: ready.message_id,
-            destination: destination.clone(),
-            kind: std::mem::take(&mut envelope.kind),
+            route: ready.route.clone(),
+            destination,
+            recipient,
+            native_subject: native_subject.filter(|_| content.answers_natively),
+            content,
             priority: ready.priority,
-            created_at: envelope.created_at,
-            received_at: envelope.received_at,
-            expires_at: ready.expires_at,
-            reply_to: envelope.reply_to,
-            trail: envelope.trail.extended(stamps.map(|stamp| stamp.mark(rand::random()))),
-            content: render(envelope, &presentation, outlet, |envelope| {
-                self.keys.alias(envelope.source.adapter(), &envelope.sender, &ready.route)
-            })?,
-        })
+            received_at,
+            expires_at: coarse_deadline(ready.expires_at, presentation),
+            reply_to,
+            trail,
+            command,
+        };
+        Ok(Ok((dispatch, cleared.charges.into_iter().map(|charge| self.draw("egress", charge)).collect())))
+    }
+
+    /// Reads only the attachments that cross. One that the store had no room for becomes a note.
+    async fn render_with_attachments(
+        &self,
+        mut envelope: Envelope,
+        presentation: &Presentation,
+        way: Way<'_>,
+        names: &Names<'_>,
+    ) -> Result<std::result::Result<Rendered, Reason>> {
+        'again: loop {
+            let mut rendered = render(envelope.clone(), presentation, way.outlet, names);
+            for file in rendered.iter_mut().flat_map(|rendered| &mut rendered.attachments) {
+                let is_here = match way.attachments {
+                    AttachmentForm::Inline => self.load(file).await?,
+                    AttachmentForm::Reference => self.store.has_chunks(&file.chunks).await?,
+                };
+                if !is_here {
+                    shed_missing_attachment(&mut envelope, &file.chunks);
+                    continue 'again;
+                }
+            }
+            return Ok(rendered);
+        }
+    }
+
+    async fn spend_budgets(&self, dispatched: &mut [Dispatched], draws: &[(usize, Vec<Draw>)]) -> Result<()> {
+        let keys = draws.iter().flat_map(|(_, needed)| needed).map(|draw| draw.meter).collect();
+        let (tx, states) = self.store.begin_metered(keys).await?;
+        let (mut meters, mut waited_for) = (Meters::new(states, Timestamp::now()), HashSet::new());
+        for (index, needed) in draws {
+            let Some(slot @ Ok(_)) = dispatched.get_mut(*index) else { continue };
+            let Ok((cost, priority)) = slot.as_ref().map(|it| (it.cost(), it.priority)) else { continue };
+            let binding =
+                needed.iter().filter(|draw| !(draw.limit.exempts_emergency && priority == Priority::Emergency));
+            // A short message does not pass a long one that waits for the same allowance.
+            let least = |draw: &Draw| {
+                if waited_for.contains(&draw.meter) { Fit::After(Duration::from_secs(1)) } else { Fit::Now }
+            };
+            let worst = binding.map(|draw| (meters.fit(draw, cost).max(least(draw)), draw)).max_by_key(|(fit, _)| *fit);
+            match worst {
+                None | Some((Fit::Now, _)) => needed.iter().for_each(|draw| meters.add(draw, cost)),
+                Some((Fit::Never, _)) => *slot = Err(Stop::GivenUp(Reason::PayloadTooLarge)),
+                Some((Fit::After(wait), draw)) => {
+                    waited_for.insert(draw.meter);
+                    *slot = Err(match draw.limit.is_blanket {
+                        true => Stop::BudgetSpent { wait, stops_emergencies: !draw.limit.exempts_emergency },
+                        false => Stop::deferred(Some(after(Timestamp::now(), wait)), Reason::RateLimited),
+                    });
+                }
+            }
+        }
+        tx.commit(&meters.changes()).await
     }
 }
 

@@ -15,6 +15,8 @@ pub enum Error {
     Invalid(Vec<Problem>),
     #[error("the node's queue or disk is full; nothing was stored, so try again later")]
     NodeFull,
+    #[error("the store has no room for more attachments; try again once some have gone")]
+    AttachmentsFull,
     /// Nothing was done.
     #[error("{0}")]
     Unavailable(String),

@@ -54,6 +54,8 @@ struct WireDelivery<'a> {
     sealed: &'a ByteSlice,
     #[b(7)]
     presentation: Option<&'a str>,
+    #[n(8)]
+    attached_bytes: Option<usize>,
 }
 
 impl HandOff {
@@ -67,6 +69,7 @@ impl HandOff {
             expires_at: ready.expires_at.as_millisecond(),
             sealed: (&*ready.sealed).into(),
             presentation: ready.presentation.as_deref(),
+            attached_bytes: Some(ready.attached_bytes).filter(|&bytes| bytes > 0),
         });
         minicbor::to_vec(Wire { origin: self.origin, number: self.number, deliveries: deliveries.collect() })
             .ok()
@@ -86,6 +89,7 @@ impl HandOff {
                 attempts: 0,
                 // A copy, so that one waiting delivery does not keep a whole hand-off in memory.
                 sealed: Bytes::copy_from_slice(wire.sealed),
+                attached_bytes: wire.attached_bytes.unwrap_or(0),
             };
             Some((wire.destination.parse().ok()?, ready))
         };
@@ -146,6 +150,7 @@ impl Outbox {
                     expires_at: copy.expires_at,
                     attempts: 0,
                     sealed: message.sealed.clone(),
+                    attached_bytes: message.attached_bytes,
                 };
                 let labels = copy.route.len()
                     + copy.destination.as_str().len()

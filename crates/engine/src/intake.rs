@@ -1,15 +1,14 @@
 //! From what a sender handed over to what the store will hold: check, plan, seal.
 
 use jiff::Timestamp;
-use switchyard_api::Receipt;
 use switchyard_model::{
-    Attachment, Endpoint, Envelope, MessageId, NativeMetadata, Priority, Reason, Refusal, Trail, limits::*,
+    Attachment, Endpoint, Envelope, Location, MessageId, NativeMetadata, Priority, Reason, Trail, Vouched,
 };
-use switchyard_routing::{Identity, hops_in_tags, shed_large_attachments};
-use switchyard_store::{DedupKey, NewDelivery, NewMessage};
+use switchyard_routing::{Identity, Turned, check_limits, check_plan, hops_in_tags, shed_large_attachments};
+use switchyard_store::{DedupKey, NewChunk, NewDelivery, NewMessage};
 use uuid::Uuid;
 
-use crate::{Engine, Result};
+use crate::{Engine, Refused, Result, quotas::Draw};
 
 /// A message as its sender gave it.
 pub struct Incoming {
@@ -26,6 +25,9 @@ pub struct Incoming {
     pub reply_to: Option<MessageId>,
     pub trail: Trail,
     pub native: NativeMetadata,
+    pub location: Option<Location>,
+    /// Without it, what its Adapter `vouches` holds.
+    pub vouched: Option<Vouched>,
 }
 
 /// A message that is planned and sealed, and waits only to be committed.
@@ -33,6 +35,13 @@ pub struct Incoming {
 pub struct Prepared {
     pub(crate) message: NewMessage,
     pub(crate) priority: Priority,
+    /// Only its adapter is ever shown.
+    pub(crate) source: Endpoint,
+    /// What it counts as against a rate of bytes.
+    pub(crate) bytes: u64,
+    /// Each with the index of the copy that needs it.
+    pub(crate) draws: Vec<(usize, Draw)>,
+    pub(crate) attachments: Vec<Vec<NewChunk>>,
 }
 
 impl Prepared {
@@ -49,31 +58,6 @@ impl Prepared {
     }
 }
 
-/// A refusal that has been counted. The detail quotes nothing of the message.
-#[derive(Debug, Clone)]
-pub struct Refused {
-    reason: Refusal,
-    detail: String,
-}
-
-impl Refused {
-    pub fn reason(&self) -> Refusal {
-        self.reason
-    }
-}
-
-impl std::fmt::Display for Refused {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}: {}", self.reason, self.detail)
-    }
-}
-
-impl From<Refused> for Receipt {
-    fn from(Refused { reason, detail }: Refused) -> Self {
-        Self::Refused { reason, detail }
-    }
-}
-
 /// A message's place in an API request that had an `Idempotency-Key`.
 #[derive(Clone, Copy)]
 pub(crate) struct Idempotent<'a> {
@@ -83,32 +67,27 @@ pub(crate) struct Idempotent<'a> {
 }
 
 impl Incoming {
-    /// The first limit that it exceeds.
-    fn excess(&self) -> Option<String> {
-        let files = self.attachments.iter();
-        let native = if self.native.is_empty() { 0 } else { serde_json::json!(self.native).to_string().len() };
-        let label = files.clone().map(|file| file.filename.len().max(file.mime.len())).max().unwrap_or(0);
-        [
-            ("bytes of text", self.body.len(), MAX_BODY_BYTES),
-            ("bytes in its sender", self.sender.len(), MAX_NATIVE_REF_BYTES),
-            ("bytes in its id", self.native_id.as_ref().map_or(0, String::len), MAX_NATIVE_REF_BYTES),
-            ("bytes in its type", self.kind.len(), MAX_KIND_BYTES),
-            ("bytes of native metadata", native, MAX_NATIVE_METADATA_BYTES),
-            ("attachments", self.attachments.len(), MAX_ATTACHMENTS),
-            ("bytes in an attachment's name or media type", label, MAX_ATTACHMENT_LABEL_BYTES),
-        ]
-        .into_iter()
-        .find(|(_, size, limit)| size > limit)
-        .map(|(what, size, limit)| format!("the message has {size} {what}; the limit is {limit}"))
-    }
-}
-
-fn nests_deeper_than(value: &serde_json::Value, levels: usize) -> bool {
-    let deeper = |inner| nests_deeper_than(inner, levels - 1);
-    match value {
-        serde_json::Value::Array(items) => levels == 0 || items.iter().any(deeper),
-        serde_json::Value::Object(entries) => levels == 0 || entries.values().any(deeper),
-        _ => false,
+    pub(crate) fn into_envelope(self, vouched_by_default: Vouched) -> Envelope {
+        let received_at = Timestamp::now();
+        Envelope {
+            id: MessageId(Uuid::now_v7()),
+            trail: Trail { hops: self.trail.hops.max(hops_in_tags(&self.body)), marks: self.trail.marks },
+            source: self.source,
+            sender: self.sender,
+            kind: self.kind,
+            body: self.body,
+            attachments: self.attachments,
+            notes: Vec::new(),
+            priority: self.priority,
+            created_at: self.created_at.unwrap_or(received_at),
+            received_at,
+            deadline: self.deadline,
+            reply_to: self.reply_to,
+            native: self.native,
+            native_id: self.native_id.filter(|id| !id.is_empty()),
+            location: self.location,
+            vouched: self.vouched.unwrap_or(vouched_by_default),
+        }
     }
 }
 
@@ -117,76 +96,56 @@ impl Engine {
         self.prepare_request(incoming, None)
     }
 
-    /// Counts a message that arrived and is not taken in.
-    pub fn refuse(&self, reason: Refusal, detail: impl Into<String>) -> Refused {
-        self.metrics.count_refusal(reason);
-        Refused { reason, detail: detail.into() }
-    }
-
     pub(crate) fn prepare_request(
         &self,
         incoming: Incoming,
         request: Option<Idempotent<'_>>,
     ) -> std::result::Result<Prepared, Refused> {
-        if let Some(excess) = incoming.excess() {
-            return Err(self.refuse(Refusal::PayloadTooLarge, excess));
-        }
-        if incoming.native.values().any(|value| nests_deeper_than(value, MAX_NATIVE_METADATA_DEPTH)) {
-            let detail = format!("native metadata may nest at most {MAX_NATIVE_METADATA_DEPTH} levels");
-            return Err(self.refuse(Refusal::Malformed, detail));
-        }
-        let (served, received_at) = (self.served(), Timestamp::now());
-        let Incoming { created_at, native_id, mut trail, .. } = incoming;
-        trail.hops = trail.hops.max(hops_in_tags(&incoming.body));
-        let mut envelope = Envelope {
-            id: MessageId(Uuid::now_v7()),
-            source: incoming.source,
-            sender: incoming.sender,
-            kind: incoming.kind,
-            body: incoming.body,
-            attachments: incoming.attachments,
-            notes: Vec::new(),
-            priority: incoming.priority,
-            created_at: created_at.unwrap_or(received_at),
-            received_at,
-            deadline: incoming.deadline,
-            reply_to: incoming.reply_to,
-            trail,
-            native: incoming.native,
-        };
-
-        let planned = served.routes.plan(&envelope, served.settings());
-        let Some(priority) = planned.iter().map(|copy| copy.priority).min() else {
-            return Err(self.refuse(Refusal::NoRoute, "no route leads anywhere from this source"));
-        };
+        let (served, has_own_time, source) = (self.served(), incoming.created_at.is_some(), incoming.source.clone());
+        let refuse = |(reason, detail): Turned| self.refuse(source.adapter(), reason, detail);
+        let mut envelope = incoming.into_envelope(served.routes.vouched_for(source.adapter()));
+        // Two photos without a caption differ only in their files, even in those that are shed.
+        self.address_attachments(&mut envelope.attachments);
         // A message's own id outranks a request's key: it covers a repeat of the request too, and more.
-        let dedup = match request.filter(|_| native_id.as_deref().is_none_or(str::is_empty)) {
+        let dedup = match request.filter(|_| envelope.native_id.is_none()) {
             Some(Idempotent { key, position, fingerprint }) => {
-                Some((Identity::Request { source: &envelope.source, key, position }, fingerprint))
+                Some((Identity::Request { source: &source, key, position }, fingerprint))
             }
-            None => Identity::of(&envelope, native_id.as_deref(), created_at.is_some()).map(|identity| (identity, 0)),
+            None => Identity::of(&envelope, envelope.native_id.as_deref(), has_own_time).map(|identity| (identity, 0)),
         };
         let dedup =
             dedup.map(|(identity, fingerprint)| DedupKey { key: self.keys.digest(identity.parts()), fingerprint });
-
         shed_large_attachments(&mut envelope, served.settings().max_attachment_bytes);
-        let size = envelope.body.len() + envelope.attachments.iter().map(|file| file.data.len()).sum::<usize>();
-        if size > MAX_MESSAGE_BYTES {
-            let detail =
-                format!("the message has {size} bytes of text and attachments; the limit is {MAX_MESSAGE_BYTES}");
-            return Err(self.refuse(Refusal::PayloadTooLarge, detail));
+        check_limits(&envelope).map_err(refuse)?;
+        let planned = served.routes.plan(&envelope, &self.world(&served));
+        check_plan(&planned).map_err(refuse)?;
+
+        let (mut deliveries, mut draws) = (Vec::with_capacity(planned.len()), Vec::new());
+        for (index, copy) in planned.into_iter().enumerate() {
+            if !copy.refused.is_some_and(|reason| Reason::DISCARDS.contains(&reason)) {
+                draws.extend(copy.charges.into_iter().map(|charge| (index, self.draw("ingress", charge))));
+            }
+            deliveries.push(NewDelivery {
+                route: copy.route.name.clone(),
+                destination: copy.destination.clone(),
+                presentation: copy.treatment.recorded.clone(),
+                priority: copy.priority,
+                expires_at: copy.expires_at,
+                refused: copy.refused,
+            });
         }
-        let deliveries = planned.into_iter().map(|copy| NewDelivery {
-            route: copy.route.name.clone(),
-            destination: copy.destination.clone(),
-            presentation: served.presentations.get(&copy.route.name).cloned(),
-            priority: copy.priority,
-            expires_at: copy.expires_at,
-            refused: copy.refused,
-        });
-        let sealed = self.keys.seal_envelope(&envelope).into();
-        let message = NewMessage { id: envelope.id, sealed, received_at, dedup, deliveries: deliveries.collect() };
-        Ok(Prepared { message, priority })
+        let (bytes, priority) =
+            (envelope.size(), deliveries.iter().map(|copy| copy.priority).min().unwrap_or_default());
+        let message = NewMessage {
+            id: envelope.id,
+            sealed: self.keys.seal_envelope(&envelope).into(),
+            attached_bytes: bytes as usize - envelope.body.len(),
+            received_at: envelope.received_at,
+            dedup,
+            deliveries,
+        };
+        let attachments = envelope.attachments.iter().map(|file| self.seal_chunks(file)).collect();
+        Ok(Prepared { message, priority, source, bytes, draws, attachments })
     }
 
     /// The message that a network knows as `id` at `endpoint`: one that the node sent there, or one from `sender`.

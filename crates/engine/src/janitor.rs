@@ -1,20 +1,30 @@
 //! The chores that keep the ledger true and small. Every router does all of them, so none needs a leader.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use switchyard_model::{Endpoint, Period, Reason};
 use switchyard_store::{Filter, Retention, Tally};
 use tokio::{
     sync::Notify,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
-use crate::{Engine, Result, committer::trim, lock};
+use crate::{
+    Engine, Result,
+    committer::{trim, trim_under},
+    lock,
+    saying::NODE_ROUTE,
+};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// The least time between two rounds of a chore, however often it is asked for.
 const BREATHER: Duration = Duration::from_millis(50);
+/// By then every router has heard of a change.
+const SECOND_RELEASE: Duration = Duration::from_secs(2);
 
 pub(crate) fn start(engine: &Engine) {
     // Each has a task of its own, so that a long deletion delays nothing else.
@@ -27,6 +37,8 @@ pub(crate) fn start(engine: &Engine) {
     ));
     engine.spawn(repeat(engine.clone(), "tidy the queue", |_| None, tidy));
     engine.spawn(repeat(engine.clone(), "apply retention", |_| None, retain));
+    engine.spawn(repeat(engine.clone(), "record refusals", |_| None, record_refusals));
+    engine.spawn(release_deferred(engine.clone()));
     engine.spawn(engine.clone().take_notices());
 }
 
@@ -74,6 +86,10 @@ async fn measure(engine: Engine) -> Result<()> {
     engine.measure_room().await.map(drop)
 }
 
+async fn record_refusals(engine: Engine) -> Result<()> {
+    engine.record_refusals().await
+}
+
 async fn follow(engine: Engine) -> Result<()> {
     engine.heartbeat().await?;
     engine.read_adapters_elsewhere().await?;
@@ -98,8 +114,39 @@ async fn tidy(engine: Engine) -> Result<()> {
     {
         trim(&engine, &destination, max).await?;
     }
+    for cap in engine.room.exceeded_caps() {
+        trim_under(&engine, &cap).await?;
+    }
+    // A command can tie two identities together, and an answer can hold a code. Neither is kept once it is finished.
+    let is_private = |tally: &&Tally| tally.route == NODE_ROUTE || tally.destination == Endpoint::commands().as_str();
+    for tally in tallies.iter().filter(|tally| !tally.state.is_open()).filter(is_private) {
+        engine.store.delete(&Filter::from(tally), now).await?;
+    }
     engine.abandon_orphans(&tallies).await?;
     Ok(engine.store.fold_tallies().await?)
+}
+
+/// Has what waits for a policy or a quota judged again, whenever the configuration or an adapter's health changes.
+async fn release_deferred(engine: Engine) {
+    let (mut served, mut chore) = (engine.watch_served(), Chore::new("release held deliveries"));
+    let (mut were_up, mut due) = (Vec::new(), vec![Instant::now()]);
+    loop {
+        let is_new = matches!(timeout(INTERVAL / 4, served.changed()).await, Ok(Ok(())));
+        let current = engine.served();
+        let up: Vec<bool> = current.adapters().map(|(name, ..)| lock(&engine.adapters).is_up(name)).collect();
+        if std::mem::replace(&mut were_up, up) != were_up || is_new {
+            // The second frees what a lane that had not yet heard deferred meanwhile.
+            due = vec![Instant::now() + SECOND_RELEASE, Instant::now()];
+        }
+        if due.last().is_some_and(|&due| due <= Instant::now()) {
+            let released = engine.store.release_deferred(Timestamp::now()).await;
+            chore.report(&released);
+            due.pop_if(|_| released.is_ok());
+            if released.is_ok_and(|released| released > 0) {
+                engine.wake_lanes();
+            }
+        }
+    }
 }
 
 async fn retain(engine: Engine) -> Result<()> {
@@ -110,15 +157,25 @@ async fn retain(engine: Engine) -> Result<()> {
         abandoned_before: ago(served.settings().dead_letter_retention),
         dedup_before: now,
     };
+    engine.metrics.attachment_bytes.set(engine.store.chunk_bytes().await? as i64);
     Ok(engine.store.apply_retention(&retention, now).await?)
 }
 
 impl Engine {
+    /// Sends each lane that had something deferred to the store.
+    fn wake_lanes(&self) {
+        let tallies = self.room.tallies();
+        let waiting = tallies.iter().filter(|tally| tally.state.is_open()).filter_map(|it| it.destination.parse().ok());
+        let lanes: HashSet<String> = waiting.map(|destination: Endpoint| destination.lane().to_owned()).collect();
+        lanes.into_iter().for_each(|lane| self.ring(&lane));
+    }
+
     /// Those of `tallies` whose route no longer leads to their destination, on any router.
     pub(crate) async fn orphans_among<'a>(&self, tallies: impl Iterator<Item = &'a Tally>) -> Result<Vec<&'a Tally>> {
         let served = self.served();
-        let mut orphans: Vec<_> =
-            tallies.filter(|tally| !served.routes.serves(&tally.route, &tally.destination)).collect();
+        let mut orphans: Vec<_> = tallies
+            .filter(|tally| tally.route != NODE_ROUTE && !served.routes.serves(&tally.route, &tally.destination))
+            .collect();
         if !orphans.is_empty() {
             let (served, others) = (self.refresh().await?, self.store.routers_besides(&self.router).await?);
             orphans.retain(|tally| {

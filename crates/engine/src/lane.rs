@@ -7,6 +7,7 @@ mod checkpoints;
 mod driver;
 mod flights;
 mod lease;
+mod parts;
 mod queue;
 
 use std::{
@@ -19,13 +20,14 @@ use std::{
 };
 
 use switchyard_api::PluginStatus;
-use switchyard_model::{DeliveryId, Progress, Reason};
+use switchyard_model::{DeliveryId, Progress, Reason, TransportLimits};
 use switchyard_routing::Outlet;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     time::Instant,
 };
 
+pub use self::parts::part_id;
 use crate::{Dispatch, Engine, Error, Result, lock};
 
 /// Room for every answer that an adapter can owe, so that it never blocks on writing one.
@@ -36,6 +38,8 @@ const WAITING_EVENTS: usize = 4;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Link {
     pub outlet: Outlet,
+    /// Whether each part of a split text is sent and answered by itself.
+    pub sends_parts: bool,
     /// Unanswered sends to each endpoint.
     pub window: usize,
     pub send_timeout: Duration,
@@ -43,6 +47,23 @@ pub struct Link {
     pub backend_up: bool,
     /// Once set, nothing more is sent.
     pub draining: bool,
+}
+
+/// What an adapter that reports `status` can take over its transport. One that has reported nothing takes text.
+pub fn outlet_of(status: &PluginStatus, transport: TransportLimits) -> Outlet {
+    let Some(can) = &status.capabilities else { return Outlet::TEXT.within(transport) };
+    // Only that extension's fields carry a position, or say what is answered.
+    let has_envelope = status.extensions.iter().any(|extension| extension == "envelope");
+    let outlet = Outlet {
+        attachments: can.attachments,
+        location: can.location && has_envelope,
+        reactions: can.reactions && has_envelope,
+        replies: can.replies && has_envelope,
+        direct: can.direct_messages,
+        max_bytes: can.max_payload.and_then(|bytes| bytes.try_into().ok()),
+        ..Outlet::TEXT
+    };
+    outlet.within(transport)
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -66,9 +87,15 @@ pub enum Outcome {
     Rejected(Reason),
 }
 
+pub struct Sending {
+    pub dispatch: Dispatch,
+    /// The parts to send, by number, each under its [`part_id`]. With none, it goes whole under its own id.
+    pub parts: Vec<u8>,
+}
+
 pub enum LaneEvent {
-    /// These are claimed. Each needs an [`Answer`].
-    Send(Vec<Dispatch>),
+    /// These are claimed. Each, or each of its parts, needs an [`Answer`].
+    Send(Vec<Sending>),
     /// The answers to these are committed.
     Settled(Vec<DeliveryId>),
     /// The link is draining, and no `Send` follows.
@@ -186,6 +213,7 @@ pub(crate) mod tests {
             expires_at: jiff::Timestamp::constant(2_000_000_000, 0),
             attempts: 0,
             sealed: vec![0; 100].into(),
+            attached_bytes: 0,
         }
     }
 }

@@ -10,6 +10,7 @@
 //! The store is the truth and the conveyor only a shortcut. The same code runs on a lone node and in a cluster.
 
 mod admin;
+mod attachments;
 mod catalog;
 mod committer;
 mod conveyor;
@@ -19,8 +20,13 @@ mod handoff;
 mod intake;
 mod janitor;
 mod lane;
+mod links;
 mod metrics;
+mod quotas;
+mod refusals;
+mod replies;
 mod room;
+mod saying;
 mod services;
 mod startup;
 
@@ -38,15 +44,20 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use crate::{
     admin::{Principal, Reader},
+    attachments::{Download, Upload},
     catalog::{Entry, Served},
     committer::{Item, Ticket},
     conveyor::{Bus, BusEvent},
     dispatch::Dispatch,
     error::{Error, Result},
-    intake::{Incoming, Prepared, Refused},
+    intake::{Incoming, Prepared},
     janitor::Chore,
-    lane::{Answer, Lane, LaneEvent, LaneHandle, Link, Outcome},
+    lane::{Answer, Lane, LaneEvent, LaneHandle, Link, Outcome, Sending, outlet_of, part_id},
+    links::{Pair, Person},
+    refusals::Refused,
+    replies::NativeSubject,
     room::Reservation,
+    saying::{Audience, Saying},
     startup::{Founded, StartError, found},
 };
 
@@ -78,6 +89,7 @@ pub struct Shared {
     conveyor: conveyor::Conveyor,
     metrics: metrics::Metrics,
     adapters: Mutex<admin::AdapterBook>,
+    refusals: Mutex<refusals::Unrecorded>,
     /// Readers that wait at each API endpoint.
     doorbells: Mutex<HashMap<String, std::sync::Weak<tokio::sync::Notify>>>,
     draining: CancellationToken,
@@ -109,6 +121,7 @@ impl Engine {
             conveyor: conveyor::Conveyor::new(bus),
             metrics: metrics::Metrics::new(),
             adapters: Mutex::default(),
+            refusals: Mutex::default(),
             doorbells: Mutex::default(),
             draining: CancellationToken::new(),
             stopped: CancellationToken::new(),
@@ -133,6 +146,7 @@ impl Engine {
         self.tasks.close();
         self.tasks.wait().await;
         let leave = async {
+            let _only_for_traces = self.record_refusals().await;
             if let Err(error) = self.store.withdraw(&self.router, catalog::ROUTER_SILENCE).await {
                 tracing::debug!(%error, "could not tell the cluster that this router has left");
             }

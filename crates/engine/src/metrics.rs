@@ -33,6 +33,12 @@ pub(crate) struct Metrics {
     pub(crate) received: Counter,
     pub(crate) gaps: Counter,
     pub(crate) envelope_reads: Counter,
+    pub(crate) demoted: Counter,
+    pub(crate) attachments_left_out: Counter,
+    pub(crate) attachment_bytes: Gauge,
+    rate_limited: Counter,
+    budget_deferred: Counter,
+    held: Counter,
     egress: Counter,
     dropped: Counter,
     policy_denials: Counter,
@@ -69,6 +75,12 @@ impl Metrics {
             duplicates: add(r, "duplicate_messages", "Messages that had been accepted before"),
             policy_denials: add(r, "policy_denials", "Deliveries dead-lettered as POLICY_DENIED"),
             queue_rejected: add(r, "queue_rejected", "Deliveries dead-lettered as QUEUE_FULL"),
+            rate_limited: add(r, "ratelimited", "Messages refused, and deliveries dead-lettered, as RATE_LIMITED"),
+            budget_deferred: add(r, "budget_deferred", "Times that a delivery was put off for an egress rate"),
+            held: add(r, "deliveries_held", "Times that a delivery was put off for a Policy"),
+            demoted: add(r, "transport_demoted", "Images and video that a transport class turned into notes"),
+            attachments_left_out: add(r, "attachments_refused", "Attachments that were over maxStoredBytes"),
+            attachment_bytes: add(r, "attachment_bytes", "Bytes of attachments in the store"),
             by_route: add(r, "route_messages", "Deliveries completed, by route"),
             refused: add(r, "messages_refused", "Messages that were not taken in, by reason"),
             abandoned: add(r, "deliveries_abandoned", "Deliveries that expired or were dead-lettered, by reason"),
@@ -90,11 +102,13 @@ impl Metrics {
         self.ingress.inc();
         self.refused.get_or_create(&[label("reason", reason.as_str())]).inc();
         self.dropped.inc_by(u64::from(reason == Refusal::NoRoute));
+        self.rate_limited.inc_by(u64::from(reason == Refusal::RateLimited));
     }
 
     pub(crate) fn count_abandoned(&self, reason: Reason, deliveries: u64) {
         self.abandoned.get_or_create(&[label("reason", reason.as_str())]).inc_by(deliveries);
         self.queue_rejected.inc_by(if reason == Reason::QueueFull { deliveries } else { 0 });
+        self.rate_limited.inc_by(if reason == Reason::RateLimited { deliveries } else { 0 });
         self.policy_denials.inc_by(if reason == Reason::PolicyDenied { deliveries } else { 0 });
     }
 
@@ -108,6 +122,8 @@ impl Metrics {
                 }
             }
             Verdict::Abandon(reason) => self.count_abandoned(reason, 1),
+            Verdict::Defer(_, Reason::Held) => _ = self.held.inc(),
+            Verdict::Defer(..) => _ = self.budget_deferred.inc(),
             Verdict::RetryAt(..) | Verdict::Requeue { .. } => {}
         }
     }

@@ -13,6 +13,7 @@ use std::{
 
 use switchyard_api::Admitting;
 use switchyard_model::{Endpoint, Priority, QueueLimits};
+use switchyard_routing::QueueCap;
 use switchyard_store::Tally;
 use tokio::sync::{Notify, futures::Notified};
 
@@ -34,6 +35,8 @@ struct State {
     /// Deliveries that are owed: at the last reading, plus this router's commits since.
     owed: u64,
     owed_to: HashMap<String, u64>,
+    /// The same for each quota's cap. A commit during a reading can be missed, and the next reading finds it.
+    owed_under: HashMap<QueueCap, u64>,
     /// This router's commits since the reading in progress began, which that reading may miss.
     since_reading: HashMap<Endpoint, u64>,
     /// Admitted, and not yet committed.
@@ -88,6 +91,21 @@ impl Room {
         state.owed = state.owed.saturating_sub(estimate) + owed;
     }
 
+    pub(crate) fn committed_under(&self, cap: &QueueCap, copies: u64) -> u64 {
+        let mut state = lock(&self.state);
+        let owed = state.owed_under.entry(cap.clone()).or_default();
+        *owed += copies;
+        *owed
+    }
+
+    pub(crate) fn counted_under(&self, cap: &QueueCap, owed: u64) {
+        lock(&self.state).owed_under.insert(cap.clone(), owed);
+    }
+
+    pub(crate) fn exceeded_caps(&self) -> Vec<QueueCap> {
+        lock(&self.state).owed_under.iter().filter(|(cap, owed)| **owed > cap.max).map(|(cap, _)| cap.clone()).collect()
+    }
+
     pub(crate) fn tallies(&self) -> Arc<Vec<Tally>> {
         lock(&self.state).tallies.clone()
     }
@@ -138,7 +156,15 @@ impl Engine {
         self.room.store_answers.store(tallies.is_ok(), Ordering::Relaxed);
         let (tallies, free_disk) = (Arc::new(tallies?), self.store.free_disk_bytes());
 
+        let (served, mut owed_under) = (self.served(), HashMap::<QueueCap, u64>::new());
+        for tally in tallies.iter().filter(|tally| tally.state.is_open() && served.routes.has_caps()) {
+            for cap in served.routes.caps(&tally.route, &tally.destination) {
+                *owed_under.entry(cap.clone()).or_default() += tally.total;
+            }
+        }
+
         let mut state = lock(&self.room.state);
+        state.owed_under = owed_under;
         state.owed_to.clear();
         for tally in tallies.iter().filter(|tally| tally.state.is_open()) {
             *state.owed_to.entry(tally.destination.clone()).or_default() += tally.total;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::{
-    body::HttpBody,
+    body::{Body, Bytes, HttpBody},
     extract::{FromRequest, FromRequestParts, Request},
     http::{StatusCode, header, request::Parts},
 };
@@ -57,6 +57,44 @@ impl FromRequestParts<Context> for NoQuery {
     }
 }
 
+/// A body as it arrives, within a limit of size and one of time.
+pub(crate) struct Incoming {
+    body: Body,
+    limit: usize,
+    received: usize,
+    started: Instant,
+}
+
+fn too_large(limit: usize) -> Problem {
+    Problem::too_large(format!("the body is over this operation's limit of {limit} bytes"))
+}
+
+impl Incoming {
+    pub(crate) fn new(request: Request, limit: usize) -> Result<Self> {
+        if request.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+            let detail = "a body may not be compressed; send it without Content-Encoding";
+            return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "BAD_REQUEST", detail));
+        }
+        let body = request.into_body();
+        if body.size_hint().lower() > limit as u64 {
+            return Err(too_large(limit));
+        }
+        Ok(Self { body, limit, received: 0, started: Instant::now() })
+    }
+
+    pub(crate) async fn next(&mut self) -> Result<Option<Bytes>> {
+        let earned = self.started + Duration::from_secs((self.received / MIN_BODY_BYTES_PER_SEC) as u64);
+        let frame = timeout_at(earned.min(Instant::now()) + PATIENCE, self.body.frame()).await;
+        let data = match frame.map_err(|_| Problem::too_slow("the body came too slowly; nothing was done"))? {
+            None => return Ok(None),
+            Some(Ok(frame)) => frame.into_data().unwrap_or_default(),
+            Some(Err(_)) => return Err(Problem::bad_request("the body is cut short or badly chunked")),
+        };
+        self.received += data.len();
+        if self.received > self.limit { Err(too_large(self.limit)) } else { Ok(Some(data)) }
+    }
+}
+
 /// A whole body of at most `LIMIT` bytes.
 pub(crate) struct Upload<const LIMIT: usize> {
     pub(crate) bytes: Vec<u8>,
@@ -79,35 +117,17 @@ impl<const LIMIT: usize> FromRequest<Context> for Upload<LIMIT> {
 
 impl<const LIMIT: usize> Upload<LIMIT> {
     async fn read(request: Request, context: &Context, limit: usize) -> Result<Self> {
-        if request.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-            let detail = "a body may not be compressed; send it without Content-Encoding";
-            return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "BAD_REQUEST", detail));
-        }
-        let too_large = || Problem::too_large(format!("the body is over this operation's limit of {limit} bytes"));
-        let mut body = request.into_body();
-        if body.size_hint().lower() > limit as u64 {
-            return Err(too_large());
-        }
-        let (mut bytes, mut charge, started) = (Vec::new(), context.uploads.charge(), Instant::now());
-        loop {
-            let earned = started + Duration::from_secs((bytes.len() / MIN_BODY_BYTES_PER_SEC) as u64);
-            let frame = timeout_at(earned.min(Instant::now()) + PATIENCE, body.frame()).await;
-            let data = match frame.map_err(|_| Problem::too_slow("the body came too slowly; nothing was done"))? {
-                None => return Ok(Self { bytes, charge }),
-                Some(Ok(frame)) => frame.into_data().unwrap_or_default(),
-                Some(Err(_)) => return Err(Problem::bad_request("the body is cut short or badly chunked")),
-            };
-            if bytes.len() + data.len() > limit {
-                return Err(too_large());
-            }
+        let (mut body, mut bytes, mut charge) = (Incoming::new(request, limit)?, Vec::new(), context.uploads.charge());
+        while let Some(data) = body.next().await? {
             spend(&mut charge, data.len())?;
             // Growing by steps would leave as much freed memory behind as the budget counts. Untouched pages cost none.
             if bytes.len() > FREE_BYTES {
-                let rest = body.size_hint().exact().map_or(limit - bytes.len(), |left| data.len() + left as usize);
-                bytes.try_reserve_exact(rest).map_err(|_| too_large())?;
+                let rest = body.body.size_hint().exact().map_or(limit - bytes.len(), |left| data.len() + left as usize);
+                bytes.try_reserve_exact(rest).map_err(|_| too_large(limit))?;
             }
             bytes.extend_from_slice(&data);
         }
+        Ok(Self { bytes, charge })
     }
 
     pub(crate) fn is_array(&self) -> bool {

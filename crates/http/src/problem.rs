@@ -7,7 +7,7 @@ use axum::{
 use switchyard_api::ProblemDetails;
 use switchyard_config::Diagnostics;
 use switchyard_engine::Error;
-use switchyard_model::Refusal;
+use switchyard_model::{MessageId, Refusal};
 
 pub(crate) const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -21,11 +21,12 @@ pub(crate) struct Problem {
     /// The request parses, and a field of it is missing or wrong.
     pub(crate) is_misfit: bool,
     errors: Vec<String>,
+    message_id: Option<MessageId>,
 }
 
 impl Problem {
     pub(crate) fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
-        Self { status, code, detail: detail.into(), is_misfit: false, errors: Vec::new() }
+        Self { status, code, detail: detail.into(), is_misfit: false, errors: Vec::new(), message_id: None }
     }
 
     pub(crate) fn bad_request(detail: impl Into<String>) -> Self {
@@ -37,7 +38,7 @@ impl Problem {
     }
 
     pub(crate) fn too_large(detail: impl Into<String>) -> Self {
-        Self::refusal(Refusal::PayloadTooLarge, detail.into())
+        Self::refusal(None, Refusal::PayloadTooLarge, detail.into())
     }
 
     pub(crate) fn too_slow(detail: impl Into<String>) -> Self {
@@ -53,13 +54,18 @@ impl Problem {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "INTERNAL", cause.to_string())
     }
 
-    pub(crate) fn refusal(reason: Refusal, detail: String) -> Self {
+    pub(crate) fn refusal(message_id: Option<MessageId>, reason: Refusal, detail: String) -> Self {
         let status = match reason {
             Refusal::Malformed => StatusCode::BAD_REQUEST,
             Refusal::PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Refusal::NoRoute | Refusal::IdempotencyConflict => StatusCode::UNPROCESSABLE_ENTITY,
+            Refusal::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+            Refusal::NoRoute
+            | Refusal::IdempotencyConflict
+            | Refusal::PolicyDropped
+            | Refusal::LocationStripped
+            | Refusal::PresenceOff => StatusCode::UNPROCESSABLE_ENTITY,
         };
-        Self::new(status, reason.as_str(), detail)
+        Self { message_id, ..Self::new(status, reason.as_str(), detail) }
     }
 
     fn invalid(errors: Vec<String>) -> Self {
@@ -73,13 +79,14 @@ impl Problem {
 
     /// An unread body ends the connection. A client that is not told would use it again.
     pub(crate) fn may_leave_body_unread(&self) -> bool {
-        matches!(self.status.as_u16(), 401 | 403 | 408 | 413 | 415 | 429)
+        matches!(self.status.as_u16(), 401 | 403 | 408 | 413 | 415 | 429 | 507)
     }
 
     pub(crate) fn into_json(self) -> String {
-        let Self { status, code, detail, errors, .. } = self;
+        let Self { status, code, detail, errors, message_id, .. } = self;
         let title = status.canonical_reason().unwrap_or_default().to_owned();
-        let details = ProblemDetails { status: status.as_u16(), title, code: code.to_owned(), detail, errors };
+        let details =
+            ProblemDetails { status: status.as_u16(), title, code: code.to_owned(), detail, message_id, errors };
         serde_json::to_string(&details).unwrap_or_default()
     }
 }
@@ -91,6 +98,7 @@ impl From<Error> for Problem {
             Error::NotFound(_) => (StatusCode::NOT_FOUND, "NOT_FOUND"),
             Error::Conflict(_) => (StatusCode::CONFLICT, "CONFLICT"),
             Error::NodeFull => (StatusCode::SERVICE_UNAVAILABLE, "NODE_FULL"),
+            Error::AttachmentsFull => (StatusCode::INSUFFICIENT_STORAGE, "ATTACHMENTS_FULL"),
             Error::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
             Error::Unknown(_) => (StatusCode::SERVICE_UNAVAILABLE, "UNKNOWN"),
             Error::Internal(_) => return Self::internal(error),

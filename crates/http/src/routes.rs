@@ -1,6 +1,7 @@
 //! The operations, a file for each group. One list of them yields both the routers and the OpenAPI description.
 
 mod attach;
+mod attachments;
 mod dead_drop;
 pub(crate) mod description;
 mod endpoints;
@@ -79,6 +80,9 @@ fn for_admins() -> Routes {
         .routes(routes!(queue::purge))
         .routes(routes!(messages::send))
         .routes(routes!(messages::trace))
+        .routes(routes!(messages::refusals))
+        .routes(routes!(attachments::upload_attachment))
+        .routes(routes!(attachments::download_attachment))
         .routes(routes!(endpoints::pull))
         .routes(routes!(endpoints::ack))
         .routes(routes!(endpoints::nack))

@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 use minicbor::{Decode, Encode, bytes::ByteSlice};
-use switchyard_model::{Attachment, ENVELOPE_VERSION, Envelope, Mark, MessageId, NativeMetadata, Priority, Trail};
+use switchyard_model::{
+    Attachment, ENVELOPE_VERSION, Envelope, Location, Mark, MessageId, NativeMetadata, Priority, Trail, Vouched,
+};
 use uuid::Uuid;
 
 use crate::{Keys, Unreadable};
@@ -20,9 +22,9 @@ struct Stored<'a> {
     kind: &'a str,
     #[b(4)]
     body: &'a str,
-    /// File name, media type and data.
+    /// File name, media type, size, and the addresses of its chunks.
     #[b(5)]
-    attachments: Vec<(&'a str, &'a str, &'a ByteSlice)>,
+    attachments: Vec<(&'a str, &'a str, u64, &'a ByteSlice)>,
     #[b(6)]
     notes: Vec<&'a str>,
     #[n(7)]
@@ -42,6 +44,14 @@ struct Stored<'a> {
     /// JSON.
     #[n(14)]
     native: Option<String>,
+    #[b(15)]
+    native_id: Option<&'a str>,
+    /// Latitude, longitude and altitude.
+    #[n(16)]
+    location: Option<(f64, f64, Option<f64>)>,
+    /// Authenticated, signed and encrypted.
+    #[n(17)]
+    vouched: Option<(bool, bool, bool)>,
 }
 
 /// Seconds and nanoseconds.
@@ -57,7 +67,9 @@ fn load_time((seconds, nanoseconds): Time) -> Option<Timestamp> {
 
 impl<'a> Stored<'a> {
     fn of(envelope: &'a Envelope) -> Self {
-        let attachment = |file: &'a Attachment| (&*file.filename, &*file.mime, file.data.as_slice().into());
+        let attachment =
+            |file: &'a Attachment| (&*file.filename, &*file.mime, file.size, file.chunks.as_flattened().into());
+        let Vouched { authenticated, signed, encrypted } = envelope.vouched;
         Self {
             version: ENVELOPE_VERSION,
             source: envelope.source.as_str(),
@@ -74,6 +86,9 @@ impl<'a> Stored<'a> {
             deadline: envelope.deadline.map(store_time),
             reply_to: envelope.reply_to.map(|id| id.0.as_u64_pair()),
             native: (!envelope.native.is_empty()).then(|| serde_json::json!(envelope.native).to_string()),
+            native_id: envelope.native_id.as_deref(),
+            location: envelope.location.map(|at| (at.latitude, at.longitude, at.altitude)),
+            vouched: (envelope.vouched != Vouched::default()).then_some((authenticated, signed, encrypted)),
         }
     }
 
@@ -81,11 +96,14 @@ impl<'a> Stored<'a> {
         if self.version != ENVELOPE_VERSION {
             return None;
         }
-        let attachment = |(filename, mime, data): (&str, &str, &ByteSlice)| Attachment {
+        let attachment = |(filename, mime, size, chunks): (&str, &str, u64, &ByteSlice)| Attachment {
             filename: filename.to_owned(),
             mime: mime.to_owned(),
-            data: data.to_vec(),
+            size,
+            chunks: chunks.as_chunks().0.to_vec(),
+            data: Vec::new(),
         };
+        let (authenticated, signed, encrypted) = self.vouched.unwrap_or_default();
         Some(Envelope {
             id,
             source: self.source.parse().ok()?,
@@ -101,6 +119,9 @@ impl<'a> Stored<'a> {
             reply_to: self.reply_to.map(|(high, low)| MessageId(Uuid::from_u64_pair(high, low))),
             trail: Trail { hops: self.hops, marks: self.marks.into_iter().map(Mark).collect() },
             native: self.native.map_or(Some(NativeMetadata::new()), |json| serde_json::from_str(&json).ok())?,
+            native_id: self.native_id.map(str::to_owned),
+            location: self.location.map(|(latitude, longitude, altitude)| Location { latitude, longitude, altitude }),
+            vouched: Vouched { authenticated, signed, encrypted },
         })
     }
 }
@@ -131,7 +152,13 @@ mod tests {
             sender: "n1".to_owned(),
             kind: "x-new".to_owned(),
             body: "é\0".to_owned(),
-            attachments: vec![Attachment { filename: "f".to_owned(), mime: "a/b".to_owned(), data: vec![0, 255] }],
+            attachments: vec![Attachment {
+                filename: "f".to_owned(),
+                mime: "a/b".to_owned(),
+                size: 2,
+                chunks: vec![[0xee; 16]],
+                data: Vec::new(),
+            }],
             notes: vec!["n".to_owned()],
             priority: Priority::High,
             created_at: Timestamp::constant(1, 2),
@@ -140,6 +167,9 @@ mod tests {
             reply_to: Some(MessageId(Uuid::from_u128(7))),
             trail: Trail { hops: 2, marks: vec![Mark(8)] },
             native: [("r".to_owned(), 9.into())].into(),
+            native_id: Some("i".to_owned()),
+            location: Some(Location { latitude: 1.0, longitude: 2.0, altitude: None }),
+            vouched: Vouched { authenticated: true, signed: false, encrypted: true },
         }
     }
 
@@ -153,9 +183,9 @@ mod tests {
 
     #[test]
     fn the_format_is_pinned_and_a_later_field_is_skipped() {
-        let fields = "0163613a78626e3165782d6e657763c3a9008183616663612f624200ff81616e01820102820304028108820506820007677b2272223a397d";
-        assert_eq!(hex::encode(minicbor::to_vec(Stored::of(&full())).unwrap()), format!("8f{fields}"));
-        let later = keys_of(1).seal(full().id.0.as_bytes(), &hex::decode(format!("90{fields}f5")).unwrap());
+        let fields = "0163613a78626e3165782d6e657763c3a9008184616663612f620250eeeeeeeeeeeeeeeeeeeeeeeeeeeeeeee81616e01820102820304028108820506820007677b2272223a397d616983fb3ff0000000000000fb4000000000000000f683f5f4f5";
+        assert_eq!(hex::encode(minicbor::to_vec(Stored::of(&full())).unwrap()), format!("92{fields}"));
+        let later = keys_of(1).seal(full().id.0.as_bytes(), &hex::decode(format!("93{fields}f5")).unwrap());
         assert_eq!(keys_of(1).open_envelope(full().id, &later), Ok(full()));
     }
 }

@@ -74,12 +74,20 @@ impl Keys {
         &self.fingerprints
     }
 
-    /// The name under which a sender appears within `scope`, derived as the reference implementation does.
-    pub fn alias(&self, adapter: &str, sender: &str, scope: &str) -> String {
+    /// The name under which a sender appears within `scope`, with `length` hex digits. With 4 and no `prefix`, it is the
+    /// one that the reference implementation derives.
+    pub fn alias(&self, adapter: &str, sender: &str, scope: &str, prefix: Option<&str>, length: u8) -> String {
         let mac = [adapter, "|", sender, "|", scope].iter().fold(self.alias.clone(), Mac::chain_update);
         let mac = mac.finalize().into_bytes();
-        let prefix: String = adapter.chars().take(4).map(|letter| letter.to_ascii_uppercase()).collect();
-        format!("{prefix}-{:02X}{:02X}", mac[0], mac[1])
+        let mut alias = String::with_capacity(32);
+        match prefix {
+            Some(prefix) => alias.push_str(prefix),
+            None => alias.extend(adapter.chars().take(4).map(|letter| letter.to_ascii_uppercase())),
+        }
+        alias.push('-');
+        let digits = mac.iter().flat_map(|byte| [byte >> 4, byte & 0xf]).take(length.into());
+        alias.extend(digits.filter_map(|digit| Some(char::from_digit(digit.into(), 16)?.to_ascii_uppercase())));
+        alias
     }
 
     /// A keyed hash of a list of fields. Without the key, nobody can test a guess against it.
@@ -136,9 +144,11 @@ mod tests {
 
     #[test]
     fn aliases_and_node_ids_match_the_reference() {
-        assert_eq!(keys_of(0x11).alias("src", "n1", "bench"), "SRC-17FA");
-        assert!(keys_of(0x11).alias("meshtastic", "n1", "bench").starts_with("MESH-"));
-        assert_ne!(keys_of(0x11).alias("src", "n1", "other"), "SRC-17FA");
+        assert_eq!(keys_of(0x11).alias("src", "n1", "bench", None, 4), "SRC-17FA");
+        assert!(keys_of(0x11).alias("meshtastic", "n1", "bench", None, 4).starts_with("MESH-"));
+        assert_ne!(keys_of(0x11).alias("src", "n1", "other", None, 4), "SRC-17FA");
+        let long = keys_of(0x11).alias("src", "n1", "bench", Some("Pas"), 9);
+        assert!(long.starts_with("Pas-17FA") && long.len() == 13, "{long}");
         assert_eq!(keys_of(1).node_id(), "rf:8a88e3dd7409f195fd52db2d3cba5d72ca6709bf1d94121bf3748801b40f6f5c");
     }
 

@@ -4,10 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use switchyard_api::{Gauge, PluginCapabilities, PluginHealth, PluginStatus};
-use switchyard_engine::Link;
+use switchyard_engine::{Link, outlet_of};
 use switchyard_model::{AdapterSpec, Period, limits::MAX_WINDOW};
 use switchyard_plugin_protocol::{Capabilities, Health, HealthReport, Hello};
-use switchyard_routing::Outlet;
 
 use crate::handshake::Agreed;
 
@@ -56,11 +55,10 @@ impl Profile {
         self.status.gauges_at = Some(now);
     }
 
-    pub(crate) fn link(&self, spec: &AdapterSpec) -> Link {
-        let limits = [self.capabilities.max_payload, spec.max_payload_bytes.map(u64::from)];
-        let max_bytes = limits.into_iter().flatten().min().and_then(|bytes| bytes.try_into().ok());
+    pub(crate) fn link(&self, name: &str, spec: &AdapterSpec) -> Link {
         Link {
-            outlet: Outlet { attachments: self.capabilities.attachments, max_bytes },
+            outlet: outlet_of(&self.status(), spec.transport_limits(name)),
+            sends_parts: true,
             window: spec.window.or(self.window).unwrap_or(DEFAULT_WINDOW).clamp(1, MAX_WINDOW) as usize,
             send_timeout: spec.send_timeout.map_or(DEFAULT_SEND_TIMEOUT, Period::get),
             backend_up: self.status.health != PluginHealth::Down,
@@ -69,29 +67,25 @@ impl Profile {
     }
 
     pub(crate) fn status(&self) -> PluginStatus {
-        let Capabilities {
+        PluginStatus { capabilities: Some(self.reported()), ..self.status.clone() }
+    }
+
+    fn reported(&self) -> PluginCapabilities {
+        let Capabilities { text, direct_messages, groups, attachments, receipts, presence, max_payload, .. } =
+            self.capabilities;
+        let Capabilities { location, reactions, replies, .. } = self.capabilities;
+        PluginCapabilities {
             text,
             direct_messages,
             groups,
             attachments,
             location,
             reactions,
+            replies,
             receipts,
             presence,
             max_payload,
-        } = self.capabilities;
-        let capabilities = PluginCapabilities {
-            text,
-            direct_messages,
-            groups,
-            attachments,
-            location,
-            reactions,
-            receipts,
-            presence,
-            max_payload,
-        };
-        PluginStatus { capabilities: Some(capabilities), ..self.status.clone() }
+        }
     }
 }
 

@@ -186,7 +186,7 @@ impl<'a> Reader<'a> {
             PluginFrame::Checkpoint { seq, key, value } if session.agreed.ack => {
                 let (checkpoint, refusal) = match self.checkpoint(&key, value.as_deref()) {
                     Ok(item) => (Some(item), None),
-                    Err(detail) => (None, Some(Receipt::Refused { reason: Refusal::Malformed, detail })),
+                    Err(detail) => (None, Some(Receipt::Refused { id: None, reason: Refusal::Malformed, detail })),
                 };
                 let entry = Entry { seq: Some(seq), message: None, refusal, checkpoint };
                 self.inflow.push(entry, Cost { bytes: 0, emergency: false });
@@ -221,7 +221,7 @@ impl<'a> Reader<'a> {
     async fn prepare(&mut self, mut inbound: Inbound) -> Result<Prepared, Refused> {
         let Session { engine, adapter, echoes, .. } = self.session;
         let source = Endpoint::new(adapter, &inbound.endpoint);
-        let source = source.map_err(|error| engine.refuse(Refusal::Malformed, error.to_string()))?;
+        let source = source.map_err(|error| engine.refuse(adapter, Refusal::Malformed, error.to_string()))?;
         let (answered, its_sender) = (inbound.reply_to_native.take(), inbound.reply_to_sender.take());
         let has_trail = inbound.trail.is_some();
         let mut incoming = translate::incoming(source, inbound);

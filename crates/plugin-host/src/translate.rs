@@ -3,9 +3,14 @@
 use std::time::Duration;
 
 use switchyard_api::Receipt;
-use switchyard_engine::{Answer, Dispatch, Incoming, Outcome};
-use switchyard_model::{Attachment, DeliveryId, Endpoint, Progress, Reason, limits::MAX_NATIVE_REF_BYTES};
-use switchyard_plugin_protocol::{self as protocol, Ack, AckOutcome, DeliveryResult, Inbound, Outbound, SendOutcome};
+use switchyard_engine::{Answer, Dispatch, Incoming, Outcome, Sending, part_id};
+use switchyard_model::{
+    Attachment, DeliveryId, Endpoint, Location, Progress, Reason, Vouched, limits::MAX_NATIVE_REF_BYTES,
+};
+use switchyard_plugin_protocol::{
+    self as protocol, Ack, AckOutcome, DeliveryResult, Inbound, NodeFrame, Outbound, Part, Security, SendDirect,
+    SendOutcome,
+};
 
 /// The reasons that only a network can know. The rest describe the node's own decisions.
 const ADAPTER_REASONS: [Reason; 7] = [
@@ -20,7 +25,9 @@ const ADAPTER_REASONS: [Reason; 7] = [
 
 /// A priority, a reply or a trail that makes no sense is left out: it is no reason to lose the message.
 pub(crate) fn incoming(source: Endpoint, inbound: Inbound) -> Incoming {
-    let attachment = |protocol::Attachment { filename, mime, data }| Attachment { filename, mime, data };
+    let attachment = |protocol::Attachment { filename, mime, data }| Attachment::new(filename, mime, data);
+    let location = |protocol::Location { latitude, longitude, altitude }| Location { latitude, longitude, altitude };
+    let vouched = |Security { authenticated, signed, encrypted }| Vouched { authenticated, signed, encrypted };
     Incoming {
         source,
         sender: inbound.sender,
@@ -34,6 +41,8 @@ pub(crate) fn incoming(source: Endpoint, inbound: Inbound) -> Incoming {
         reply_to: inbound.reply_to.and_then(|id| id.parse().ok()),
         trail: inbound.trail.and_then(|trail| trail.parse().ok()).unwrap_or_default(),
         native: inbound.native,
+        location: inbound.location.map(location),
+        vouched: inbound.security.map(vouched),
     }
 }
 
@@ -43,32 +52,55 @@ pub(crate) fn ack(seq: u64, receipt: Option<Receipt>) -> Ack {
         None => (AckOutcome::Accepted, None, None),
         Some(Receipt::Accepted { id }) => (AckOutcome::Accepted, Some(id), None),
         Some(Receipt::Duplicate { id }) => (AckOutcome::Duplicate, Some(id), None),
-        Some(Receipt::Refused { reason, detail }) => (AckOutcome::Refused, None, Some((reason.to_string(), detail))),
+        Some(Receipt::Refused { id, reason, detail }) => (AckOutcome::Refused, id, Some((reason.to_string(), detail))),
     };
     let (reason, detail) = refusal.unzip();
     Ack { seq, outcome, message_id: id.map(|id| id.to_string()), reason, detail }
 }
 
-pub(crate) fn outbound(dispatch: Dispatch, with_envelope: bool) -> Outbound {
-    let attachment = |Attachment { filename, mime, data }| protocol::Attachment { filename, mime, data };
+/// The frames of one delivery: one, or one for each part. The first part has the attachments, the location and the reply.
+pub(crate) fn sends(Sending { mut dispatch, parts }: Sending, with_envelope: bool, frames: &mut Vec<NodeFrame>) {
+    let (id, mut texts) = (dispatch.id, std::mem::take(&mut dispatch.content.parts));
+    let of = texts.len() as u32;
+    let whole = parts.is_empty().then_some(None);
+    for number in parts.into_iter().map(Some).chain(whole) {
+        let corr = number.map_or(id, |number| part_id(id, number)).0;
+        let body = texts.get_mut(usize::from(number.unwrap_or(1)) - 1).map(std::mem::take).unwrap_or_default();
+        let part = number.map(|number| Part { number: number.into(), of });
+        frames.push(match &dispatch.recipient {
+            Some(native_ref) => NodeFrame::SendDirect(SendDirect { corr, native_ref: native_ref.clone(), body }),
+            None => NodeFrame::Send(Box::new(Outbound { corr, body, ..outbound(&mut dispatch, part, with_envelope) })),
+        });
+    }
+}
+
+fn outbound(dispatch: &mut Dispatch, part: Option<Part>, with_envelope: bool) -> Outbound {
+    let (content, is_first) = (&mut dispatch.content, part.is_none_or(|part| part.number == 1));
+    let attachment = |Attachment { filename, mime, data, .. }| protocol::Attachment { filename, mime, data };
     let plain = Outbound {
-        corr: dispatch.id.0,
         endpoint: dispatch.destination.name().to_owned(),
-        kind: dispatch.kind,
-        body: dispatch.content.text,
-        attachments: dispatch.content.attachments.into_iter().map(attachment).collect(),
+        kind: content.kind.clone(),
+        attachments: content.attachments.drain(..).filter(|_| is_first).map(attachment).collect(),
         ..Outbound::default()
     };
     if !with_envelope {
         return plain;
     }
+    let location = |Location { latitude, longitude, altitude }| protocol::Location { latitude, longitude, altitude };
+    let (reply_to_native, sender) =
+        dispatch.native_subject.take().filter(|_| is_first).map(|it| (it.id, it.sender)).unzip();
     Outbound {
         message_id: Some(dispatch.message_id.to_string()),
         reply_to: dispatch.reply_to.map(|id| id.to_string()),
+        reply_to_native,
+        reply_to_sender: sender.flatten(),
         priority: Some(dispatch.priority.as_str().to_owned()),
+        created_at: Some(content.created_at),
         expires_at: Some(dispatch.expires_at),
         trail: Some(dispatch.trail.to_string()),
-        native: dispatch.content.native,
+        location: content.location.filter(|_| is_first).map(location),
+        native: content.native.clone(),
+        part,
         ..plain
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::SinkExt;
-use switchyard_engine::{Dispatch, Lane, LaneEvent};
+use switchyard_engine::{Dispatch, Lane, LaneEvent, Sending};
 use switchyard_plugin_protocol::{Ack, Lease, NodeFrame};
 use tokio::{
     sync::mpsc,
@@ -141,14 +141,20 @@ async fn relay(
     }
 }
 
-fn sends(session: &Session, dispatches: Vec<Dispatch>) -> Vec<NodeFrame> {
+fn sends(session: &Session, sendings: Vec<Sending>) -> Vec<NodeFrame> {
     let (mut echoes, now) = (lock(&session.echoes), std::time::Instant::now());
-    let send = |dispatch: Dispatch| {
-        let Dispatch { destination, content, trail, .. } = &dispatch;
-        echoes.sent(destination, &content.text, &content.attachments, trail.clone(), now);
-        NodeFrame::Send(Box::new(translate::outbound(dispatch, session.agreed.envelope)))
-    };
-    dispatches.into_iter().map(send).collect()
+    let mut frames = Vec::with_capacity(sendings.len());
+    for sending in sendings {
+        let Dispatch { destination, content, trail, .. } = &sending.dispatch;
+        let files = std::iter::once(&content.attachments[..]).chain(std::iter::repeat(&[][..]));
+        content
+            .parts
+            .iter()
+            .zip(files)
+            .for_each(|(text, files)| echoes.sent(destination, text, files, trail.clone(), now));
+        translate::sends(sending, session.agreed.envelope, &mut frames);
+    }
+    frames
 }
 
 fn lease(held: bool, ttl: Duration) -> Lease {

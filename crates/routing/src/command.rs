@@ -10,3 +10,9 @@ pub(crate) fn command_in(envelope: &Envelope) -> Option<ChatCommand> {
     }
     ChatCommand::ALL.iter().copied().find(|command| word.eq_ignore_ascii_case(command.as_str()))
 }
+
+/// Whether a command's only argument is a verification code.
+pub(crate) fn is_code(envelope: &Envelope) -> bool {
+    let mut arguments = envelope.body.split_whitespace().skip(1);
+    arguments.next().is_some_and(|code| code.bytes().all(|byte| byte.is_ascii_digit())) && arguments.next().is_none()
+}

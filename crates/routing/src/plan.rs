@@ -7,7 +7,7 @@ use switchyard_model::{ChatCommand, Endpoint, Envelope, Priority, Reason, TtlPol
 
 use crate::{
     Charge, RouteEntry, RouteTable, Treatment, World,
-    command::command_in,
+    command::{command_in, is_code},
     criteria::{Case, Copy},
     policy::{PolicyEntry, refusal},
     table::{Destination, Role},
@@ -45,13 +45,16 @@ impl RouteTable {
         planned
     }
 
-    /// The route that takes a command. The answer to a link's challenge may come from an endpoint that has no route.
+    /// The route that takes a command. The answer to a link's challenge may come from any endpoint, and is never relayed.
     fn answerer(&self, envelope: &Envelope, command: ChatCommand) -> Option<(&RouteEntry, &Destination)> {
         let mut routes = self.routes_from(&envelope.source).map(|(route, _)| route).peekable();
-        let route = match routes.peek() {
-            None if command == ChatCommand::Link => self.link_route(envelope.source.adapter()),
-            _ => routes.find(|route| route.spec.commands.contains(&command)),
-        }?;
+        let may_come_from_anywhere = command == ChatCommand::Link && (routes.peek().is_none() || is_code(envelope));
+        let takes_it = |route: &&RouteEntry| match command {
+            ChatCommand::Link => route.spec.links_identities(),
+            _ => route.spec.commands.contains(&command),
+        };
+        let fallback = || self.link_route(envelope.source.adapter()).filter(|_| may_come_from_anywhere);
+        let route = routes.find(takes_it).or_else(fallback)?;
         Some((route, self.destinations(route).iter().find(|destination| destination.role == Role::Commands)?))
     }
 
@@ -100,7 +103,7 @@ impl RouteTable {
     }
 
     /// A claim to be an emergency stands only with a grant.
-    fn copy<'a>(&self, case: &'a Case<'a>, route: &'a RouteEntry, destination: &'a Destination) -> Copy<'a> {
+    pub(crate) fn copy<'a>(&self, case: &'a Case<'a>, route: &'a RouteEntry, destination: &'a Destination) -> Copy<'a> {
         let (claimed, at) = (case.envelope.priority, case.envelope.received_at);
         let priority = route.spec.priority.unwrap_or(claimed);
         let copy = Copy { case, route, destination: &destination.endpoint, priority, at };
@@ -111,7 +114,7 @@ impl RouteTable {
         if is_granted { copy } else { Copy { priority: Priority::High, ..copy } }
     }
 
-    fn judge<'a>(
+    pub(crate) fn judge<'a>(
         &'a self,
         case: &Case<'_>,
         route: &'a RouteEntry,

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use switchyard_model::{Criteria, Endpoint, Kind, Quota, QuotaKey, QuotaSpec, Rate};
 
-use crate::criteria::{Copy, Test};
+use crate::{
+    RouteTable,
+    criteria::{Copy, Test},
+};
 
 /// The rates of one Quota in one direction, or of one Policy.
 #[derive(Debug, PartialEq)]
@@ -54,6 +57,11 @@ pub(crate) struct QuotaEntry {
     pub(crate) egress: Option<Arc<Limit>>,
 }
 
+fn push_part(key: &mut Vec<u8>, part: &str) {
+    key.extend((part.len() as u32).to_be_bytes());
+    key.extend(part.as_bytes());
+}
+
 impl QuotaEntry {
     /// `None` if this version cannot evaluate it.
     pub(crate) fn new(Quota { metadata, spec, .. }: &Quota) -> Option<Self> {
@@ -76,15 +84,11 @@ impl QuotaEntry {
     /// `side` is the source on the way in, and the destination on the way out.
     pub(crate) fn charge(&self, limit: &Arc<Limit>, copy: Copy<'_>, side: &Endpoint) -> Charge {
         let envelope = copy.case.envelope;
-        let mut key = Vec::with_capacity(64);
-        let mut add = |part: &str| {
-            key.extend((part.len() as u32).to_be_bytes());
-            key.extend(part.as_bytes());
-        };
+        let mut key = self.place_key(side);
+        let mut add = |part: &str| push_part(&mut key, part);
         for per in &self.spec.per {
             match per {
-                QuotaKey::Adapter => add(side.adapter()),
-                QuotaKey::Endpoint => add(side.as_str()),
+                QuotaKey::Adapter | QuotaKey::Endpoint => {}
                 QuotaKey::Route => add(&copy.route.name),
                 QuotaKey::Type => add(&envelope.kind),
                 QuotaKey::Sender => [envelope.source.adapter(), &envelope.sender].into_iter().for_each(&mut add),
@@ -92,6 +96,23 @@ impl QuotaEntry {
             }
         }
         Charge { limit: limit.clone(), key }
+    }
+
+    /// The draw of whatever goes to `destination`, for a message that has no route here.
+    pub(crate) fn blanket_charge(&self, table: &RouteTable, destination: &Endpoint) -> Option<Charge> {
+        let limit =
+            self.egress.as_ref().filter(|it| it.is_blanket && self.test.covers_destination(table, destination))?;
+        Some(Charge { limit: limit.clone(), key: self.place_key(destination) })
+    }
+
+    fn place_key(&self, side: &Endpoint) -> Vec<u8> {
+        let mut key = Vec::with_capacity(64);
+        for (per, part) in [(QuotaKey::Adapter, side.adapter()), (QuotaKey::Endpoint, side.as_str())] {
+            if self.spec.per.contains(&per) {
+                push_part(&mut key, part);
+            }
+        }
+        key
     }
 
     pub(crate) fn cap(&self, route: &str, destination: &Endpoint) -> Option<QueueCap> {

@@ -6,8 +6,8 @@ use std::{
 };
 
 use switchyard_model::{
-    ChatCommand, Endpoint, Exposure, LocationRule, Presentation, Resource, Route, RouteSpec, Settings, SourcePattern,
-    TtlPolicy, Vouched,
+    Endpoint, Exposure, LocationRule, Presentation, Resource, Route, RouteSpec, Settings, SourcePattern, TtlPolicy,
+    Vouched,
 };
 
 use crate::{
@@ -24,7 +24,7 @@ pub struct RouteTable {
     by_name: HashMap<Arc<str>, usize>,
     /// Each source as its route's index and its own.
     sources: Matcher<(usize, usize)>,
-    /// For each adapter, a route from it that answers `/link`.
+    /// For each adapter, a route with it that answers `/link`.
     link_routes: HashMap<String, usize>,
     adapters: HashMap<String, AdapterFacts>,
     /// In the order of their names.
@@ -91,6 +91,12 @@ pub(crate) struct Destination {
     treatments: Mutex<Vec<(Vec<usize>, Arc<Treatment>)>>,
 }
 
+impl RouteEntry {
+    fn takes_commands(&self) -> bool {
+        !self.spec.commands.is_empty() || self.spec.links_identities()
+    }
+}
+
 impl RouteTable {
     /// On a public node, a route that would expose more than is listed is left out.
     pub fn new<'a>(
@@ -116,7 +122,10 @@ impl RouteTable {
         };
         resources.clone().into_iter().for_each(|resource| table.add_rule(resource, &stamp));
         table.policies.sort_unstable_by(|one, other| one.name.cmp(&other.name));
-        resources.into_iter().filter_map(Resource::as_route).for_each(|route| table.add_route(route, &stamp));
+        let routes = resources.into_iter().filter_map(Resource::as_route);
+        routes
+            .filter(|route| settings.identity_linking || !route.spec.links_identities())
+            .for_each(|route| table.add_route(route, &stamp));
         table
     }
 
@@ -148,9 +157,10 @@ impl RouteTable {
         }
         for (position, source) in spec.sources.iter().enumerate() {
             self.sources.insert(source, (index, position));
-            if spec.commands.contains(&ChatCommand::Link) {
-                self.link_routes.entry(source.as_endpoint().adapter().to_owned()).or_insert(index);
-            }
+        }
+        let ends = spec.sources.iter().map(SourcePattern::as_endpoint).chain(&spec.destinations);
+        for end in ends.filter(|_| spec.links_identities()) {
+            self.link_routes.entry(end.adapter().to_owned()).or_insert(index);
         }
         let is_missing = |name: &&String| self.policies.binary_search_by(|policy| policy.name.cmp(name)).is_err();
         let name: Arc<str> = route.metadata.name.as_str().into();
@@ -189,7 +199,7 @@ impl RouteTable {
         let own = self.routes.iter().flat_map(|route| &route.own_destinations);
         let mut named = own.chain(self.policies.iter().flat_map(|policy| &policy.targets));
         named.any(|(endpoint, _)| is_wanted(endpoint))
-            || (is_wanted(&Endpoint::commands()) && self.routes.iter().any(|route| !route.spec.commands.is_empty()))
+            || (is_wanted(&Endpoint::commands()) && self.routes.iter().any(RouteEntry::takes_commands))
     }
 
     /// Each route that takes messages from `source`, once, with the first of its patterns that matches.
@@ -266,7 +276,7 @@ impl RouteTable {
             let targets =
                 covering.into_iter().filter_map(|index| self.policies.get(index)).flat_map(|policy| &policy.targets);
             targets.for_each(|target| add(&mut all, target, Role::Diverted));
-            if !route.spec.commands.is_empty() {
+            if route.takes_commands() {
                 add(&mut all, &(Endpoint::commands(), route.stamp), Role::Commands);
             }
             all

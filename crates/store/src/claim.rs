@@ -11,7 +11,7 @@ use switchyard_model::{DeliveryId, Endpoint, MessageId, Priority, Progress, Queu
 use uuid::Uuid;
 
 use crate::{
-    Digest, Error, Result, Store,
+    Error, NativeId, Result, Store, native_ids,
     sql::{Arg, Sql, sql, timestamp},
 };
 
@@ -31,6 +31,14 @@ pub struct Ready {
     /// Attempts made so far.
     pub attempts: u32,
     pub sealed: Bytes,
+    /// The size of its attachments, which are read only when it is sent.
+    pub attached_bytes: usize,
+}
+
+impl Ready {
+    pub fn size(&self) -> usize {
+        self.sealed.len() + self.attached_bytes
+    }
 }
 
 /// A read stops at whichever of these it reaches first.
@@ -66,6 +74,8 @@ pub enum Verdict {
     Requeue {
         counted: bool,
     },
+    /// It was not tried, and waits: until a time, or without one, in its place in the queue.
+    Defer(Option<Timestamp>, Reason),
     Abandon(Reason),
 }
 
@@ -76,7 +86,7 @@ pub struct Turn<'a> {
     pub fence: Fence,
     pub settle: &'a [(DeliveryId, Verdict)],
     /// Native ids that networks gave to delivered messages, each to be remembered until its time.
-    pub references: &'a [(Digest, MessageId, Timestamp)],
+    pub references: &'a [NativeId],
     pub claim: &'a [DeliveryId],
     pub now: Timestamp,
 }
@@ -101,6 +111,10 @@ impl Verdict {
             }
             Self::Requeue { counted } => {
                 sql!("state = 'pending', reason = 'PLUGIN_UNAVAILABLE', attempts = attempts - ?", i64::from(!counted))
+            }
+            Self::Defer(until, reason) => {
+                let (state, due_at) = until.map_or(("pending", 0), |until| ("failed", until.as_millisecond().max(1)));
+                sql!("state = ?, due_at = ?, reason = ?, attempts = attempts - 1", state, due_at, reason.as_str())
             }
             Self::Abandon(reason) => {
                 sql!(
@@ -133,7 +147,7 @@ fn queue_of(destination: Sql<'_>, claim: i64, now: Timestamp, limit: usize) -> S
 /// Loads the envelopes of `rows` until they add up to `max_bytes`; always at least one.
 fn with_envelopes(rows: Sql<'_>, max_bytes: usize) -> Sql<'_> {
     sql!(
-        "SELECT id, message_id, route, presentation, priority, expires_at, attempts,
+        "SELECT id, message_id, route, presentation, priority, expires_at, attempts, size,
                 (SELECT sealed FROM messages WHERE messages.id = message_id)
          FROM (SELECT *, sum(size) OVER (ORDER BY priority, id) - size AS bytes_ahead
                FROM (SELECT id, message_id, route, presentation, priority, expires_at, attempts, size"
@@ -142,10 +156,10 @@ fn with_envelopes(rows: Sql<'_>, max_bytes: usize) -> Sql<'_> {
     .then(sql!(") AS head) AS sized WHERE bytes_ahead < ? ORDER BY priority, id", max_bytes.max(1)))
 }
 
-type ReadyRow = (i64, Uuid, String, Option<String>, i64, i64, i64, Option<Vec<u8>>);
+type ReadyRow = (i64, Uuid, String, Option<String>, i64, i64, i64, i64, Option<Vec<u8>>);
 
 fn ready_from(
-    (id, message_id, route, presentation, priority, expires_at, attempts, sealed): ReadyRow,
+    (id, message_id, route, presentation, priority, expires_at, attempts, size, sealed): ReadyRow,
 ) -> Result<Ready> {
     Ok(Ready {
         id: DeliveryId(id),
@@ -158,6 +172,7 @@ fn ready_from(
             .ok_or_else(|| Error::damaged("priority"))?,
         expires_at: timestamp(expires_at)?,
         attempts: attempts as u32,
+        attached_bytes: (size as usize).saturating_sub(sealed.as_ref().map_or(0, Vec::len)),
         // A missing envelope fails to open, which dead-letters this delivery and blocks no other.
         sealed: sealed.unwrap_or_default().into(),
     })
@@ -200,15 +215,7 @@ impl Store {
             by_verdict.entry(*verdict).or_default().push(*id);
         }
         let mut statements: Vec<_> = by_verdict.iter().map(|(verdict, ids)| verdict.settle(ids, fence, now)).collect();
-        statements.extend(turn.references.iter().map(|(key, message, until)| {
-            let key = Arg::Uuid(Uuid::from_bytes(*key));
-            sql!(
-                "INSERT INTO dedup (key, message_id, fingerprint, expires_at) VALUES (?, ?, 0, ?) ON CONFLICT DO NOTHING",
-                key,
-                *message,
-                *until,
-            )
-        }));
+        statements.extend(native_ids::inserts(turn.references));
         let claim = |attempts: Sql<'static>, free: &'static str| {
             sql!("UPDATE deliveries SET").then(attempts).then(
                 sql!(", state = 'attempting', claim = ?, updated_at = ? WHERE id IN ? AND", fence, now, turn.claim)

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::{
     Error, Result, Store,
-    sql::{Pool, Tx, sql},
+    sql::{Pool, Sql, Tx, sql},
 };
 
 /// A keyed hash.
@@ -29,10 +29,18 @@ pub struct DedupKey {
 pub struct NewMessage {
     pub id: MessageId,
     pub sealed: Bytes,
+    /// The size of its attachments, which are stored apart.
+    pub attached_bytes: usize,
     pub received_at: Timestamp,
     pub dedup: Option<DedupKey>,
     /// At least one.
     pub deliveries: Vec<NewDelivery>,
+}
+
+impl NewMessage {
+    fn size(&self) -> usize {
+        self.sealed.len() + self.attached_bytes
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -89,21 +97,30 @@ pub enum Committed {
 /// The deliveries that an insert made, by message.
 type Inserted = HashMap<MessageId, Vec<DeliveryId>>;
 
-impl Store {
-    /// Returns what became of each message, in order.
-    pub async fn commit(&self, batch: &Batch<'_>) -> Result<Vec<Committed>> {
-        // One statement cannot both insert a key and find it taken, so only the first with each key is tried.
-        let mut keys = std::collections::HashSet::with_capacity(batch.messages.len());
-        let first_with_key = |message: &&NewMessage| message.dedup.is_none_or(|dedup| keys.insert(dedup.key));
-        let candidates: Vec<_> = batch.messages.iter().copied().filter(first_with_key).collect();
+/// A dedup key, the message that holds it, and its fingerprint.
+type Owner = (Uuid, Uuid, i64);
 
-        let mut inserted = match &self.writer {
-            Pool::Postgres(pool) => postgres::commit(pool, &candidates, batch).await?,
-            writer @ Pool::Sqlite(_) => sqlite::commit(writer, candidates, batch).await?,
-        };
+impl<'a> Batch<'a> {
+    /// One statement cannot both insert a key and find it taken, so only the first with each key is tried.
+    fn candidates(&self) -> Vec<&'a NewMessage> {
+        let mut keys = std::collections::HashSet::with_capacity(self.messages.len());
+        self.messages
+            .iter()
+            .copied()
+            .filter(|message| message.dedup.is_none_or(|dedup| keys.insert(dedup.key)))
+            .collect()
+    }
 
-        let passed_over = batch.messages.iter().filter(|message| !inserted.contains_key(&message.id));
-        let owners = self.key_owners(passed_over.filter_map(|message| Some(message.dedup?.key)).collect()).await?;
+    /// The query for the owners of the keys of what was not inserted, if there is any.
+    fn passed_over(&self, inserted: &Inserted) -> Option<Sql<'static>> {
+        let passed_over = self.messages.iter().filter(|message| !inserted.contains_key(&message.id));
+        let keys = as_uuids(passed_over.filter_map(|message| Some(message.dedup?.key)).collect());
+        (!keys.is_empty()).then(|| sql!("SELECT key, message_id, fingerprint FROM dedup WHERE key IN ?", keys))
+    }
+
+    fn outcomes(&self, mut inserted: Inserted, owners: Vec<Owner>) -> Result<Vec<Committed>> {
+        let owners: HashMap<_, _> =
+            owners.into_iter().map(|(key, id, fingerprint)| (key.into_bytes(), (MessageId(id), fingerprint))).collect();
         let outcome = |message: &&NewMessage| match (inserted.remove(&message.id), message.dedup) {
             (Some(deliveries), _) => Ok(Committed::Stored(deliveries)),
             (None, None) => Ok(Committed::AlreadyStored),
@@ -115,25 +132,38 @@ impl Store {
                 None => Err(Error::Unavailable("a dedup key expired during the commit".to_owned())),
             },
         };
-        batch.messages.iter().map(outcome).collect()
+        self.messages.iter().map(outcome).collect()
     }
+}
 
-    /// The message that holds the first of `keys` that is known.
-    pub async fn message_with_key(&self, keys: &[Digest]) -> Result<Option<MessageId>> {
-        let owners = self.key_owners(keys.to_vec()).await?;
-        Ok(keys.iter().find_map(|key| owners.get(key)).map(|(id, _)| *id))
-    }
+/// [`Store::commit`], as part of a larger transaction.
+pub(crate) async fn insert_within(tx: &mut Tx, batch: &Batch<'_>, is_repeat: bool) -> Result<Vec<Committed>> {
+    let inserted = match tx {
+        Tx::Postgres(checkout) => {
+            postgres::insert(checkout.connection()?, &batch.candidates(), batch, is_repeat).await?
+        }
+        Tx::Sqlite(_) => sqlite::Rows::of(batch.candidates(), batch)?.insert(tx).await?,
+    };
+    write_checkpoints(tx, &batch.checkpoints).await?;
+    let owners = match batch.passed_over(&inserted) {
+        Some(query) => tx.fetch(query).await?,
+        None => Vec::new(),
+    };
+    batch.outcomes(inserted, owners)
+}
 
-    async fn key_owners(&self, keys: Vec<Digest>) -> Result<HashMap<Digest, (MessageId, i64)>> {
-        let mut owners = HashMap::new();
-        if keys.is_empty() {
-            return Ok(owners);
-        }
-        let query = sql!("SELECT key, message_id, fingerprint FROM dedup WHERE key IN ?", as_uuids(keys));
-        for (key, id, fingerprint) in self.reader.fetch::<(Uuid, Uuid, i64)>(query).await? {
-            owners.insert(key.into_bytes(), (MessageId(id), fingerprint));
-        }
-        Ok(owners)
+impl Store {
+    /// Returns what became of each message, in order.
+    pub async fn commit(&self, batch: &Batch<'_>) -> Result<Vec<Committed>> {
+        let inserted = match &self.writer {
+            Pool::Postgres(pool) => postgres::commit(pool, &batch.candidates(), batch).await?,
+            writer @ Pool::Sqlite(_) => sqlite::commit(writer, batch.candidates(), batch).await?,
+        };
+        let owners = match batch.passed_over(&inserted) {
+            Some(query) => self.reader.fetch(query).await?,
+            None => Vec::new(),
+        };
+        batch.outcomes(inserted, owners)
     }
 
     /// An adapter's checkpoints, as each key's digest and its sealed value.

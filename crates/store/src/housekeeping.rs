@@ -1,4 +1,4 @@
-//! Bulk changes: expiry, retries that fall due, queue bounds, retention, and an operator's retry and purge.
+//! Bulk changes: expiry, retries that fall due, retention, and an operator's retry and purge.
 //!
 //! Each works in short transactions and skips rows that a lane has locked, so any router may run any of them at any
 //! time, and none can deadlock with the hot path.
@@ -6,11 +6,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use switchyard_model::{Endpoint, Reason};
+use switchyard_model::Reason;
 use uuid::Uuid;
 
 use crate::{
-    Filter, Result, Store, Verdict,
+    Filter, Result, Store, Verdict, chunks,
     sql::{Sql, Tx, sql},
 };
 
@@ -54,6 +54,12 @@ impl Store {
         self.in_batches(|| sql!("WHERE due_at > 0 AND due_at <= ?", now), Action::MakeDue, now).await
     }
 
+    /// Puts what waits for a policy or a quota back in its queue, oldest first, to be judged again.
+    pub async fn release_deferred(&self, now: Timestamp) -> Result<u64> {
+        let deferred = "WHERE due_at > 0 AND reason IN ('HELD', 'RATE_LIMITED') AND updated_at <= ? ORDER BY id + 0";
+        self.in_batches(|| sql!(deferred, now), Action::MakeDue, now).await
+    }
+
     /// Dead-letters the deliveries that `filter` picks, if they are still owed.
     pub async fn abandon(&self, filter: &Filter<'_>, reason: Reason, now: Timestamp) -> Result<u64> {
         let open =
@@ -65,8 +71,10 @@ impl Store {
     pub async fn revive(&self, filter: &Filter<'_>, now: Timestamp, expires_at: Timestamp) -> Result<u64> {
         // The time keeps the loop from picking up a delivery that has failed again meanwhile.
         let given_up = || {
+            let [dropped, stripped, presence] = Reason::DISCARDS.map(Reason::as_str);
             filter
                 .clause()
+                .then(sql!("AND coalesce(reason, '') NOT IN (?, ?, ?)", dropped, stripped, presence))
                 .then(sql!("AND state IN ('failed', 'expired', 'dead_letter') AND updated_at <= ? ORDER BY id", now))
         };
         self.in_batches(given_up, Action::Revive { expires_at }, now).await
@@ -87,46 +95,32 @@ impl Store {
             || sql!("WHERE due_at IS NULL AND progress IS NULL AND finished_at < ?", retention.abandoned_before);
         self.in_batches(abandoned, Action::Delete, now).await?;
 
-        let expired =
-            |limit: usize| sql!("SELECT key FROM dedup WHERE expires_at < ? LIMIT ?", retention.dedup_before, limit);
+        self.forget("dedup", "expires_at", retention.dedup_before).await?;
+        self.forget("native_ids", "expires_at", retention.dedup_before).await?;
+        self.forget("meters", "forget_at", now).await?;
+        self.collect_uploads(now).await?;
+        self.forget_refusals(retention.abandoned_before).await
+    }
+
+    /// Deletes the rows of `table` whose `time` is before `before`.
+    async fn forget(&self, table: &'static str, time: &'static str, before: Timestamp) -> Result<()> {
+        let expired = |limit: usize| {
+            sql!("SELECT key FROM").then(sql!(table)).then(sql!("WHERE")).then(sql!(time)).then(sql!(
+                "< ? LIMIT ?",
+                before,
+                limit
+            ))
+        };
         while !self.reader.column::<Uuid>(expired(1)).await?.is_empty() {
             let mut tx = self.writer.begin().await?;
             let keys: Vec<Uuid> = tx.column(expired(ROWS_PER_TRANSACTION).then(sql!("{skip_locked}"))).await?;
-            let deleted = tx.execute(sql!("DELETE FROM dedup WHERE key IN ?", keys)).await?;
+            let deleted = tx.execute(sql!("DELETE FROM").then(sql!(table)).then(sql!("WHERE key IN ?", keys))).await?;
             tx.commit().await?;
             if deleted < ROWS_PER_TRANSACTION as u64 {
                 break;
             }
         }
         Ok(())
-    }
-
-    /// Dead-letters the least urgent and newest of a destination's deliveries beyond `max`. Returns how many it
-    /// dead-lettered and how many are still owed.
-    pub async fn trim(&self, destination: &Endpoint, max: u64, now: Timestamp) -> Result<(u64, u64)> {
-        let mut tx = self.begin_housekeeping().await?;
-        let depth = sql!(
-            "SELECT CAST(coalesce(sum(total), 0) AS bigint) FROM tallies
-             WHERE destination = ? AND state IN ('pending', 'attempting', 'failed')",
-            destination.as_str(),
-        );
-        let depth = tx.column::<i64>(depth).await?.pop().unwrap_or_default() as u64;
-        let excess = depth.saturating_sub(max).min(50 * ROWS_PER_TRANSACTION as u64);
-        if excess == 0 {
-            return Ok((0, depth));
-        }
-        let mut victims: Vec<(i64, i64)> = Vec::new();
-        for waiting in ["due_at = 0 AND state = 'pending'", "due_at > 0"] {
-            let last = sql!("SELECT priority, id FROM deliveries WHERE destination = ? AND", destination.as_str())
-                .then(sql!(waiting))
-                .then(sql!("ORDER BY priority DESC, id DESC LIMIT ? {skip_locked}", excess));
-            victims.extend(tx.fetch::<(i64, i64)>(last).await?);
-        }
-        victims.sort_unstable_by(|a, b| b.cmp(a));
-        let victims: Vec<i64> = victims.into_iter().take(excess as usize).map(|(_, id)| id).collect();
-        let trimmed = tx.execute(Verdict::Abandon(Reason::QueueFull).update(victims, now)).await?;
-        tx.commit().await?;
-        Ok((trimmed, depth - trimmed))
     }
 
     /// Keeps the tallies to about a row for each count.
@@ -173,8 +167,9 @@ impl Store {
             let changed = tx.execute(action.statement(ids, now)).await?;
             if matches!(action, Action::Delete) {
                 let orphans = "DELETE FROM messages WHERE id IN ?
-                               AND (SELECT 1 FROM deliveries WHERE message_id = messages.id LIMIT 1) IS NULL";
-                tx.execute(sql!(orphans, messages)).await?;
+                               AND (SELECT 1 FROM deliveries WHERE message_id = messages.id LIMIT 1) IS NULL RETURNING id";
+                let deleted = tx.column(sql!(orphans, messages)).await?;
+                chunks::release(&mut tx, deleted).await?;
             }
             tx.commit().await?;
             total += changed;

@@ -34,6 +34,7 @@ pub struct DeliveryRecord {
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     pub expires_at: Timestamp,
+    pub presentation: Option<String>,
 }
 
 /// Picks deliveries. All that is set must match.
@@ -74,8 +75,8 @@ impl<'a> Filter<'a> {
     }
 }
 
-type RecordRow =
-    (i64, Uuid, String, String, String, Option<String>, Option<String>, i64, i64, Option<i64>, i64, i64, i64);
+type Text = Option<String>;
+type RecordRow = (i64, Uuid, String, String, String, Text, Text, i64, i64, Option<i64>, i64, i64, i64, Text);
 
 fn record_from(row: RecordRow) -> Result<DeliveryRecord> {
     let (
@@ -92,6 +93,7 @@ fn record_from(row: RecordRow) -> Result<DeliveryRecord> {
         created,
         updated,
         expires,
+        presentation,
     ) = row;
     Ok(DeliveryRecord {
         id: DeliveryId(id),
@@ -108,6 +110,7 @@ fn record_from(row: RecordRow) -> Result<DeliveryRecord> {
         created_at: timestamp(created)?,
         updated_at: timestamp(updated)?,
         expires_at: timestamp(expires)?,
+        presentation,
     })
 }
 
@@ -138,7 +141,7 @@ impl Store {
     pub async fn deliveries(&self, filter: &Filter<'_>, limit: usize) -> Result<Vec<DeliveryRecord>> {
         let query = sql!(
             "SELECT id, message_id, route, destination, state, progress, reason, attempts, priority, due_at,
-                    created_at, updated_at, expires_at FROM deliveries"
+                    created_at, updated_at, expires_at, presentation FROM deliveries"
         );
         let rows = self.reader.fetch(query.then(filter.clause()).then(sql!("ORDER BY id DESC LIMIT ?", limit))).await?;
         rows.into_iter().map(record_from).collect()

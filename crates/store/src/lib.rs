@@ -13,6 +13,7 @@
 
 mod catalog;
 mod checkout;
+mod chunks;
 mod claim;
 mod cluster;
 mod commit;
@@ -20,13 +21,19 @@ mod deposits;
 mod error;
 mod housekeeping;
 mod inspect;
+mod links;
+mod metered;
+mod native_ids;
 mod open;
+mod refusals;
 mod sql;
 mod tokens;
+mod trim;
 
 use std::sync::Arc;
 
 pub use catalog::StoredResource;
+pub use chunks::NewChunk;
 pub use claim::{Claimed, Fence, Leased, ReadSize, Ready, Turn, Verdict};
 pub use cluster::RouterRecord;
 pub use commit::{Batch, Checkpoint, Committed, DedupKey, Digest, NewDelivery, NewMessage};
@@ -34,6 +41,10 @@ pub use deposits::{Account, DepositHead, DepositId, DropTx, StoredDeposit, TOTAL
 pub use error::{Error, OpenError};
 pub use housekeeping::Retention;
 pub use inspect::{DeliveryRecord, Filter, Tally};
+pub use links::{LinkChange, LinkTx, PairRow};
+pub use metered::{MeterState, MeteredTx};
+pub use native_ids::NativeId;
+pub use refusals::RefusalRecord;
 pub use tokens::TokenRecord;
 
 pub type Result<T> = std::result::Result<T, Error>;

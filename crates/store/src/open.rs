@@ -71,6 +71,8 @@ impl Store {
         let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false).max_lifetime(None);
         // Fewer, larger checkpoints write each hot index page to the main file less often.
         let writing = options.clone().pragma("cache_size", "-8192").pragma("wal_autocheckpoint", "6144");
+        // What is erased, such as a link between two identities, must not linger in a free page.
+        let writing = writing.pragma("secure_delete", "on");
         let writer = in_time(pool(1).idle_timeout(None).connect_with(writing)).await?;
         tolerant(sqlx::migrate!("../../migrations/sqlite")).run(&writer).await.map_err(migration_failure)?;
         let reader = in_time(pool(2).connect_with(options.read_only(true))).await?;

@@ -168,11 +168,11 @@ impl<'a> Sql<'a> {
 }
 
 /// Multi-row inserts whose sizes are powers of two, so that a few prepared statements serve every batch.
-pub(crate) fn statements<'a, R, const N: usize>(
+pub(crate) fn statements<'a, 'r, R, const N: usize>(
     head: &'static str,
     tuple: &'static str,
-    mut rows: &'a [R],
-    columns: impl Fn(&'a R) -> [Arg<'a>; N],
+    mut rows: &'r [R],
+    columns: impl Fn(&'r R) -> [Arg<'a>; N],
 ) -> Vec<Sql<'a>> {
     let mut statements = Vec::new();
     while let Some(power) = rows.len().min(MAX_ROWS_PER_STATEMENT).checked_ilog2() {

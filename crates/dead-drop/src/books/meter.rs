@@ -28,10 +28,6 @@ struct Bucket {
     counts_bytes: bool,
 }
 
-pub(crate) fn period_of(rate: &Rate) -> Duration {
-    rate.period.map_or(Duration::from_secs(60), |period| period.get())
-}
-
 impl Bucket {
     fn cost(&self, bytes: u64) -> f64 {
         if self.counts_bytes { bytes as f64 } else { 1.0 }
@@ -50,7 +46,7 @@ impl Meter {
         let elapsed = (at - reading.at) as f64 / 1000.0;
         let limits = rates.iter().flat_map(|rate| {
             let limits = [rate.messages.map(|limit| (limit.into(), false)), rate.bytes.map(|limit| (limit, true))];
-            limits.into_iter().flatten().map(|(limit, counts_bytes)| (limit, counts_bytes, period_of(rate)))
+            limits.into_iter().flatten().map(|(limit, counts_bytes)| (limit, counts_bytes, rate.period()))
         });
         let levels = reading.levels.into_iter().chain(std::iter::repeat(0.0));
         let bucket = |((limit, counts_bytes, period), level): ((u64, bool, Duration), f64)| {

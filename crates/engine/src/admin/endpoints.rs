@@ -8,18 +8,22 @@ use std::{
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
 use switchyard_api::{
-    Attachment, LeasedDelivery, Leases, MAX_BATCH, MAX_LEASE_SECS, MAX_WAIT_SECS, Pull, Pulled, Settled,
+    Attachment, AttachmentForm, LeasedDelivery, Leases, MAX_BATCH, MAX_LEASE_SECS, MAX_WAIT_SECS, Pull, Pulled, Settled,
 };
-use switchyard_model::{API_ADAPTER, DeliveryId, Endpoint, Progress, Reason, Resource};
-use switchyard_routing::{Outlet, after};
-use switchyard_store::{Leased, ReadSize, Ready, Verdict};
+use switchyard_model::{API_ADAPTER, DeliveryId, Endpoint, Progress, Reason};
+use switchyard_routing::{Outlet, Rendered, after};
+use switchyard_store::{Leased, ReadSize, Verdict};
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Dispatch, Engine, Error, Result, dispatch::after_failure, error::in_range};
+use crate::{
+    Dispatch, Engine, Error, Result,
+    attachments::Content,
+    dispatch::{Stop, Way, after_failure},
+    error::in_range,
+};
 
 /// An answer ends with the message that takes it past this.
 const PULL_BYTES: usize = 4 << 20;
-const OUTLET: Outlet = Outlet { attachments: true, max_bytes: None };
 
 /// A delivery, and the time at which its lease ends.
 type Lease = (DeliveryId, Timestamp);
@@ -33,27 +37,34 @@ pub(super) fn endpoint(name: &str) -> Result<Endpoint> {
     Endpoint::new(API_ADAPTER, name).map_err(|error| Error::BadRequest(error.to_string()))
 }
 
-fn leased(dispatch: Dispatch, ready: &Ready, until: Timestamp) -> LeasedDelivery {
-    let attachment = |file: switchyard_model::Attachment| Attachment {
-        data: STANDARD.encode(file.data),
-        filename: file.filename,
-        mime: file.mime,
+fn leased(engine: &Engine, dispatch: Dispatch, attempt: u32, until: Timestamp, form: AttachmentForm) -> LeasedDelivery {
+    let attachment = |switchyard_model::Attachment { filename, mime, size, chunks, data }| {
+        let reference = || engine.attachment_id(&Content { size, chunks, usable_until: Timestamp::UNIX_EPOCH });
+        let (data, id) = match form {
+            AttachmentForm::Inline => (Some(STANDARD.encode(data)), None),
+            AttachmentForm::Reference => (None, Some(reference())),
+        };
+        Attachment { filename, mime, size: id.is_some().then_some(size), data, id }
     };
+    let Rendered { sender, kind, mut parts, attachments, native, location, created_at, .. } = dispatch.content;
+    let body = if parts.len() > 1 { parts.first().cloned() } else { parts.pop() };
     LeasedDelivery {
         lease: format!("{}.{}", dispatch.id, until.as_millisecond()),
         delivery_id: dispatch.id,
         message_id: dispatch.message_id,
-        route: ready.route.to_string(),
-        sender: dispatch.content.sender,
-        kind: dispatch.kind,
-        body: dispatch.content.text,
+        route: dispatch.route.to_string(),
+        sender,
+        kind,
+        body: body.unwrap_or_default(),
+        parts,
+        location,
         priority: dispatch.priority,
-        attempt: ready.attempts + 1,
-        created_at: dispatch.created_at,
+        attempt,
+        created_at,
         expires_at: dispatch.expires_at,
         reply_to: dispatch.reply_to,
-        attachments: dispatch.content.attachments.into_iter().map(attachment).collect(),
-        native: dispatch.content.native,
+        attachments: attachments.into_iter().map(attachment).collect(),
+        native,
         trail: dispatch.trail.to_string(),
     }
 }
@@ -72,7 +83,7 @@ impl Engine {
         loop {
             // Made before the read, so that a commit during the read is not missed.
             let rung = doorbell.notified();
-            let deliveries = self.lease_out(&endpoint, size, lease).await?;
+            let deliveries = self.lease_out(&endpoint, size, lease, pull.attachments).await?;
             if !deliveries.is_empty() || Instant::now() >= deadline || self.draining.is_cancelled() {
                 return Ok(Pulled { deliveries });
             }
@@ -98,10 +109,7 @@ impl Engine {
 
     /// A reader that mistypes its endpoint is told, and does not wait for ever.
     pub(super) async fn require_route_to(&self, endpoint: &Endpoint) -> Result<()> {
-        let is_routed = |served: &crate::Served| {
-            let leads_here = |(_, resource): &(_, Resource)| matches!(resource, Resource::Route(route) if route.spec.destinations.contains(endpoint));
-            served.resources.values().any(leads_here)
-        };
+        let is_routed = |served: &crate::Served| served.routes.names_destination(|named| named == endpoint);
         if is_routed(&self.served()) || is_routed(&*self.refresh().await?) {
             return Ok(());
         }
@@ -116,32 +124,41 @@ impl Engine {
         Err(Error::NotFound(format!("no route leads to {endpoint}; {remedy}")))
     }
 
-    async fn lease_out(&self, endpoint: &Endpoint, size: ReadSize, lease: Duration) -> Result<Vec<LeasedDelivery>> {
+    async fn lease_out(
+        &self,
+        endpoint: &Endpoint,
+        size: ReadSize,
+        lease: Duration,
+        form: AttachmentForm,
+    ) -> Result<Vec<LeasedDelivery>> {
         loop {
             let now = Timestamp::now();
             let until = Timestamp::from_millisecond(after(now, lease).as_millisecond()).unwrap_or(now);
             // If this fails after committing, the leases run out and nothing is lost.
             let taken = self.store.lease_out(endpoint, size, now, until).await?;
             let served = self.served();
-            let (mut deliveries, mut hopeless) = (Vec::new(), HashMap::new());
-            for ready in &taken {
-                let exhausted = ready.attempts >= served.settings().retry.max_attempts;
-                match if exhausted {
-                    Err(Reason::RetryExhausted)
-                } else {
-                    self.dispatch(&served, endpoint, ready, OUTLET)
-                } {
-                    Ok(dispatch) => deliveries.push(leased(dispatch, ready, until)),
-                    Err(reason) => drop(hopeless.insert(ready.id, reason)),
+            let max_attempts = served.settings().retry.max_attempts;
+            let (tried, exhausted): (Vec<_>, Vec<_>) =
+                taken.iter().map(|ready| (endpoint, ready)).partition(|(_, ready)| ready.attempts < max_attempts);
+            let mut stopped: HashMap<_, _> =
+                exhausted.iter().map(|(_, ready)| (ready.id, Stop::GivenUp(Reason::RetryExhausted))).collect();
+            let way = Way { served: &served, outlet: Outlet::PROGRAM, attachments: form };
+            let mut deliveries = Vec::new();
+            for (dispatched, (_, ready)) in self.dispatch(way, &tried).await?.into_iter().zip(&tried) {
+                match dispatched {
+                    Ok(dispatch) => deliveries.push(leased(self, dispatch, ready.attempts + 1, until, form)),
+                    Err(stop) => drop(stopped.insert(ready.id, stop)),
                 }
             }
-            if !hopeless.is_empty() {
-                let leases: Vec<_> = hopeless.keys().map(|&id| (id, until)).collect();
-                let give_up =
-                    |leased: &Leased| Verdict::Abandon(hopeless.get(&leased.id).copied().unwrap_or(Reason::Unreadable));
-                self.settle_leases(endpoint, &leases, give_up).await?;
+            if !stopped.is_empty() {
+                let leases: Vec<_> = stopped.keys().map(|&id| (id, until)).collect();
+                let verdict = |leased: &Leased| {
+                    stopped.get(&leased.id).map_or(Verdict::Requeue { counted: false }, |it| it.verdict())
+                };
+                self.settle_leases(endpoint, &leases, verdict).await?;
             }
-            if hopeless.is_empty() || !deliveries.is_empty() {
+            let is_saving = stopped.values().any(|stop| matches!(stop, Stop::BudgetSpent { .. }));
+            if stopped.is_empty() || is_saving || !deliveries.is_empty() {
                 return Ok(deliveries);
             }
         }

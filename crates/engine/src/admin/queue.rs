@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use switchyard_api::{Affected, DeliveryList, DeliveryStatus, MAX_BATCH, QueueCounts, QueueQuery, Selector, Trace};
-use switchyard_model::{Endpoint, MessageId, Progress, QueueState, Reason};
-use switchyard_routing::after;
+use switchyard_model::{Endpoint, MessageId, Progress, QueueState, Reason, SecurityMode};
+use switchyard_routing::{Treatment, after};
 use switchyard_store::{DeliveryRecord, Filter, Tally};
 
 use crate::{Engine, Error, Result, conveyor::Notice, error::in_range};
@@ -26,6 +26,7 @@ fn status(record: DeliveryRecord) -> DeliveryStatus {
         state: record.state,
         delivery_state,
         reason: record.reason,
+        policies: Treatment::read(record.presentation.as_deref()).unwrap_or_default().policies,
         attempts: record.attempts,
         priority: record.priority,
         next_attempt: record.next_attempt,
@@ -61,6 +62,25 @@ fn filter(selector: &Selector) -> Result<Filter<'_>> {
     })
 }
 
+/// A trace that says only when the message came.
+fn blank(id: MessageId, at: Timestamp) -> Trace {
+    Trace {
+        id,
+        security_mode: SecurityMode::Gateway.to_string(),
+        created_at: at,
+        received_at: at,
+        expires_at: at,
+        deliveries: Vec::new(),
+        source: String::new(),
+        kind: String::new(),
+        body_bytes: 0,
+        attachments: 0,
+        hops: 0,
+        reply_to: None,
+        refusal: None,
+    }
+}
+
 impl Engine {
     pub async fn queue_counts(&self) -> Result<QueueCounts> {
         Ok(counts(&self.measure_room().await?))
@@ -85,24 +105,20 @@ impl Engine {
 
     pub async fn trace(&self, id: MessageId) -> Result<Trace> {
         let unknown = || Error::NotFound(format!("there is no message {id}; it may be past its retention"));
-        let sealed = self.store.sealed_message(id).await?.ok_or_else(unknown)?;
+        let Some(sealed) = self.store.sealed_message(id).await? else {
+            let refusal = self.refusal(id).await?.ok_or_else(unknown)?;
+            return Ok(Trace {
+                source: format!("{}:#", refusal.adapter),
+                refusal: Some(refusal.clone()),
+                ..blank(id, refusal.at)
+            });
+        };
         let records =
             self.store.deliveries(&Filter { message_id: Some(id), ..Filter::default() }, MAX_TRACED_DELIVERIES).await?;
         let last_to_expire = records.iter().max_by_key(|record| record.expires_at).ok_or_else(unknown)?;
-        let ledger = Trace {
-            id,
-            security_mode: "gateway".to_owned(),
-            created_at: last_to_expire.created_at,
-            received_at: last_to_expire.created_at,
-            expires_at: last_to_expire.expires_at,
-            deliveries: records.into_iter().rev().map(status).collect(),
-            source: String::new(),
-            kind: String::new(),
-            body_bytes: 0,
-            attachments: 0,
-            hops: 0,
-            reply_to: None,
-        };
+        let (came_at, expires_at) = (last_to_expire.created_at, last_to_expire.expires_at);
+        let ledger =
+            Trace { expires_at, deliveries: records.into_iter().rev().map(status).collect(), ..blank(id, came_at) };
         // A damaged envelope is just when an operator asks, and its deliveries say what is wrong.
         let Ok(envelope) = self.keys.open_envelope(id, &sealed) else { return Ok(ledger) };
         let pattern = self.served().routes.routes_from(&envelope.source).next().map(|(_, pattern)| pattern.to_string());

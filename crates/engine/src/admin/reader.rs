@@ -42,7 +42,7 @@ impl Engine {
 impl Reader {
     /// The next deliveries, or none if it has waited that long for room or for a message.
     pub async fn next(&mut self, wait_secs: u32) -> Result<Vec<LeasedDelivery>> {
-        let StreamOptions { max, lease_secs } = self.options;
+        let StreamOptions { max, lease_secs, attachments } = self.options;
         let (deadline, mut pause) = (Instant::now() + Duration::from_secs(wait_secs.into()), FIRST_PAUSE);
         self.engine.require_running()?;
         while self.unsettled.len() >= max as usize {
@@ -54,7 +54,7 @@ impl Reader {
             self.engine.require_running()?;
             self.forget_settled().await?;
         }
-        let pull = Pull { max: max - self.unsettled.len() as u32, wait_secs, lease_secs };
+        let pull = Pull { max: max - self.unsettled.len() as u32, wait_secs, lease_secs, attachments };
         let deliveries = self.engine.pull(self.endpoint.name(), &pull).await?.deliveries;
         let until = Instant::now() + Duration::from_secs(lease_secs.into());
         self.unsettled.extend(deliveries.iter().map(|delivery| (delivery.delivery_id, (delivery.attempt, until))));

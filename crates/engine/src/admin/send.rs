@@ -1,6 +1,6 @@
 //! Messages that enter at an `api:` endpoint.
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use base64::{Engine as _, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
 use jiff::Timestamp;
@@ -8,7 +8,9 @@ use switchyard_api::{MAX_BATCH, NewMessage, Receipt};
 use switchyard_model::{API_ADAPTER, Attachment, Refusal, Trail};
 use switchyard_routing::after;
 
-use crate::{Engine, Error, Incoming, Item, Refused, Result, error::in_range, intake::Idempotent};
+use crate::{
+    Engine, Error, Incoming, Item, Refused, Result, attachments::Content, error::in_range, intake::Idempotent,
+};
 
 const COMMIT_DEADLINE: Duration = Duration::from_secs(20);
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
@@ -46,11 +48,18 @@ impl Engine {
 
     /// Stands for what a message says, so that a key that is used again for another can be told from a retry.
     fn fingerprint(&self, message: &NewMessage) -> i64 {
-        self.keys.short_digest([b"fingerprint".as_slice(), &serde_json::to_vec(message).unwrap_or_default()]) as i64
+        let mut message = Cow::Borrowed(message);
+        if message.attachments.iter().any(|file| file.id.is_some()) {
+            // The same content has another id at each upload.
+            for id in message.to_mut().attachments.iter_mut().filter_map(|file| file.id.as_mut()) {
+                *id = self.content_of(id).map(|content| hex::encode(content.chunks.as_flattened())).unwrap_or_default();
+            }
+        }
+        self.keys.short_digest([b"fingerprint".as_slice(), &serde_json::to_vec(&message).unwrap_or_default()]) as i64
     }
 
     fn incoming(&self, message: NewMessage) -> std::result::Result<Incoming, Refused> {
-        let malformed = |detail: &str| self.refuse(Refusal::Malformed, detail);
+        let malformed = |detail: &str| self.refuse(API_ADAPTER, Refusal::Malformed, detail);
         if !message.source.is_api() {
             return Err(malformed("source must be an api: endpoint; only an adapter speaks for its own"));
         }
@@ -58,10 +67,21 @@ impl Engine {
             return Err(malformed("ttl_secs must be at least 1; leave it out for the node's default"));
         }
         let attachment = |(index, file): (usize, switchyard_api::Attachment)| {
-            // The `base64` command wraps its lines.
-            let data = STANDARD_PAD_INDIFFERENT.decode(file.data.replace(['\r', '\n'], ""));
-            let data = data.map_err(|_| malformed(&format!("attachments[{index}].data is not base64")))?;
-            Ok(Attachment { filename: file.filename, mime: file.mime, data })
+            let fault = |fault: &str| malformed(&format!("attachments[{index}]{fault}"));
+            match (file.data, file.id) {
+                (Some(data), None) => {
+                    // The `base64` command wraps its lines.
+                    let data = STANDARD_PAD_INDIFFERENT.decode(data.replace(['\r', '\n'], ""));
+                    Ok(Attachment::new(file.filename, file.mime, data.map_err(|_| fault(".data is not base64"))?))
+                }
+                (None, Some(id)) => {
+                    let content = self.content_of(&id).filter(|content| content.usable_until > Timestamp::now());
+                    let Content { size, chunks, .. } =
+                        content.ok_or_else(|| fault(".id is no upload of the last hour"))?;
+                    Ok(Attachment { size, chunks, ..Attachment::new(file.filename, file.mime, Vec::new()) })
+                }
+                _ => Err(fault(" must have either data or id")),
+            }
         };
         let trail = message.trail.map_or(Ok(Trail::default()), |trail| trail.parse());
         Ok(Incoming {
@@ -82,6 +102,8 @@ impl Engine {
             native_id: message.id,
             reply_to: message.reply_to,
             native: message.native,
+            location: message.location,
+            vouched: message.security,
         })
     }
 }

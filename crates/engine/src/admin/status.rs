@@ -24,6 +24,13 @@ pub(crate) struct AdapterBook {
     supervised: HashMap<String, Supervision>,
 }
 
+impl AdapterBook {
+    pub(crate) fn is_up(&self, adapter: &str) -> bool {
+        let here = self.attached.get(adapter).map(|report| report.borrow().health);
+        here.or_else(|| Some(self.elsewhere.get(adapter)?.health)).is_some_and(|health| health != PluginHealth::Down)
+    }
+}
+
 #[derive(Default)]
 struct Supervision {
     restarts: u32,

@@ -11,24 +11,26 @@ use std::{
 };
 
 use jiff::Timestamp;
-use switchyard_model::{DeliveryId, Endpoint, MessageId, Reason};
-use switchyard_routing::{Identity, after};
-use switchyard_store::{Claimed, Digest, Fence, ReadSize, Ready, Turn, Verdict};
+use switchyard_api::AttachmentForm;
+use switchyard_model::{DeliveryId, Endpoint, Reason};
+use switchyard_routing::after;
+use switchyard_store::{Claimed, Fence, NativeId, ReadSize, Ready, Turn, Verdict};
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep, sleep_until, timeout},
 };
 
 use super::{
-    Answer, LaneEvent, Link, Outcome,
+    Answer, LaneEvent, Link, Outcome, Sending,
     flights::{Flight, Flights},
     lease::Lease,
+    parts::{Parts, split_id},
     queue::EndpointQueue,
 };
 use crate::{
-    Dispatch, Engine,
+    Engine, Served,
     conveyor::Conveyed,
-    dispatch::after_failure,
+    dispatch::{Dispatched, Stop, Way, after_failure},
     handoff::{Arrival, Sequences},
 };
 
@@ -53,9 +55,12 @@ pub(super) struct Driver {
     queues: HashMap<Endpoint, EndpointQueue>,
     sequences: Sequences,
     flights: Flights,
+    parts: Parts,
+    /// The configuration that the queues' budgets were judged under.
+    served: Arc<Served>,
     /// Answered, and not yet committed.
     verdicts: Vec<(DeliveryId, Verdict, Flight)>,
-    references: Vec<(Digest, MessageId, Timestamp)>,
+    references: Vec<NativeId>,
     /// Taken from their queues, and not yet sent.
     claiming: Vec<(Endpoint, Ready)>,
     retry_times: BTreeSet<Instant>,
@@ -76,6 +81,7 @@ impl Driver {
     ) -> Self {
         let current = *link.borrow();
         Self {
+            served: engine.served(),
             engine,
             name,
             fence: lease.fence,
@@ -86,6 +92,7 @@ impl Driver {
             queues: HashMap::new(),
             sequences: Sequences::default(),
             flights: Flights::default(),
+            parts: Parts::default(),
             verdicts: Vec::new(),
             references: Vec::new(),
             claiming: Vec::new(),
@@ -147,12 +154,13 @@ impl Driver {
         let claim: Vec<_> = self.claiming.iter().map(|(_, ready)| ready.id).collect();
         let claimed = self.write(&claim).await?;
         drop(turn);
+        let dispatched = self.dispatch(claimed).await?;
 
         let mut events = Vec::new();
         if !self.verdicts.is_empty() {
             events.push(LaneEvent::Settled(self.account()));
         }
-        let sends = self.launch(claimed);
+        let sends = self.launch(dispatched);
         if !sends.is_empty() {
             events.push(LaneEvent::Send(sends));
         }
@@ -194,6 +202,9 @@ impl Driver {
             self.queues.values_mut().for_each(EndpointQueue::resume);
         }
         self.link = link;
+        if !Arc::ptr_eq(&std::mem::replace(&mut self.served, self.engine.served()), &self.served) {
+            self.queues.values_mut().for_each(EndpointQueue::stop_saving);
+        }
         self.take_waiting_answers();
         self.take_waiting_handoffs(inbox);
         let now = Instant::now();
@@ -246,6 +257,7 @@ impl Driver {
     async fn sweep(&mut self, inbox: &mut mpsc::Receiver<Conveyed>) -> StoreResult {
         let now = Instant::now();
         for (id, flight) in self.flights.time_out(self.link.send_timeout, now) {
+            self.parts.stop_waiting(id);
             self.judge(id, flight, Outcome::Retry { reason: Reason::PluginUnavailable, after: Duration::ZERO });
         }
         if self.retry_times.first().is_some_and(|&due| due <= now) {
@@ -269,7 +281,10 @@ impl Driver {
 
     /// What is to be requeued must be back in the store first, or others would pass it.
     fn may_pick(&self) -> bool {
-        let requeuing = self.verdicts.iter().any(|(_, verdict, _)| matches!(verdict, Verdict::Requeue { .. }));
+        let requeuing = self
+            .verdicts
+            .iter()
+            .any(|(_, verdict, _)| matches!(verdict, Verdict::Requeue { .. } | Verdict::Defer(None, _)));
         self.may_send() && !requeuing && !self.missed
     }
 
@@ -279,7 +294,7 @@ impl Driver {
         for (destination, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.needs_refill(window)) {
             let head = self.engine.store.ready(destination, self.fence, capacity, Timestamp::now()).await?;
             self.engine.metrics.envelope_reads.inc_by(head.len() as u64);
-            read_bytes += head.iter().map(|ready| ready.sealed.len()).sum::<usize>();
+            read_bytes += head.iter().map(|ready| ready.size()).sum::<usize>();
             queue.refill(head, capacity);
             if read_bytes >= LANE_BYTES {
                 break;
@@ -305,9 +320,9 @@ impl Driver {
             {
                 // Housekeeping records the expiry.
                 if ready.expires_at <= today || answered.contains(&ready.id) || self.flights.contains(ready.id) {
-                    queue.landed(ready.sealed.len());
+                    queue.landed(ready.size());
                 } else {
-                    bytes += ready.sealed.len();
+                    bytes += ready.size();
                     self.claiming.push((destination.clone(), ready));
                 }
             }
@@ -324,57 +339,89 @@ impl Driver {
     fn account(&mut self) -> Vec<DeliveryId> {
         let (now, today) = (Instant::now(), Timestamp::now());
         self.references.clear();
-        let account = |(id, verdict, flight): (DeliveryId, Verdict, Flight)| {
+        let mut settled = Vec::with_capacity(self.verdicts.len());
+        for (id, verdict, flight) in self.verdicts.drain(..) {
             tracing::debug!(message_id = %flight.message_id, route = &*flight.route, adapter = &*self.name, ?verdict, "settled");
             self.engine.metrics.count_verdict(verdict, &flight.route, today.duration_since(flight.received_at));
-            if let Verdict::RetryAt(due, _) = verdict {
+            if let Verdict::RetryAt(due, _) | Verdict::Defer(Some(due), _) = verdict {
                 let wait = Duration::try_from(due.duration_since(today)).unwrap_or_default();
                 self.retry_times.insert(now + wait + Duration::from_millis(1));
                 if self.retry_times.len() > RETRY_TIMERS {
                     self.retry_times.pop_last();
                 }
             }
-            id
-        };
-        self.verdicts.drain(..).map(account).collect()
+            settled.push(id);
+            if matches!(verdict, Verdict::Delivered(_) | Verdict::Abandon(_)) {
+                settled.extend(self.parts.finish(id));
+            }
+        }
+        settled
     }
 
-    /// Renders what the store let this lane claim. The rest was settled, purged or trimmed meanwhile.
-    fn launch(&mut self, claimed: Vec<Claimed>) -> Vec<Dispatch> {
+    /// For each of `claiming` that the store let this lane claim, its attempt and what is to become of it.
+    async fn dispatch(&self, claimed: Vec<Claimed>) -> StoreResult<Vec<Option<(u32, Dispatched)>>> {
         let attempts: HashMap<_, _> = claimed.into_iter().map(|claimed| (claimed.id, claimed.attempt)).collect();
-        let (served, now) = (self.engine.served(), Instant::now());
+        let served = self.engine.served();
+        // Only attempts that nobody lived to answer can add up to more than the policy allows.
         let max_attempts = served.retry_policy(&self.name).max_attempts;
-        let mut sends = Vec::with_capacity(attempts.len());
-        for (destination, ready) in std::mem::take(&mut self.claiming) {
-            let bytes = ready.sealed.len();
-            let Some(&attempt) = attempts.get(&ready.id) else {
+        let mut tried = Vec::with_capacity(attempts.len());
+        for (destination, ready) in &self.claiming {
+            tried.extend(
+                attempts.get(&ready.id).filter(|&&attempt| attempt <= max_attempts).map(|_| (destination, ready)),
+            );
+        }
+        let way = Way { served: &served, outlet: self.link.outlet, attachments: AttachmentForm::Inline };
+        let mut dispatched = self.engine.dispatch(way, &tried).await?.into_iter();
+        let outcome = |(_, ready): &(Endpoint, Ready)| match *attempts.get(&ready.id)? {
+            attempt if attempt <= max_attempts => Some((attempt, dispatched.next()?)),
+            attempt => Some((attempt, Err(Stop::GivenUp(Reason::PluginUnavailable)))),
+        };
+        Ok(self.claiming.iter().map(outcome).collect())
+    }
+
+    /// What was not claimed was settled, purged or trimmed meanwhile.
+    fn launch(&mut self, dispatched: Vec<Option<(u32, Dispatched)>>) -> Vec<Sending> {
+        let (now, mut sends) = (Instant::now(), Vec::with_capacity(dispatched.len()));
+        for ((destination, ready), claim) in std::mem::take(&mut self.claiming).into_iter().zip(dispatched) {
+            let bytes = ready.size();
+            let Some((attempt, dispatch)) = claim else {
                 self.queues.entry(destination).or_default().landed(bytes);
                 continue;
-            };
-            // Only attempts that nobody lived to answer can add up to more than the policy allows.
-            let dispatch = if attempt > max_attempts {
-                Err(Reason::PluginUnavailable)
-            } else {
-                self.engine.dispatch(&served, &destination, &ready, self.link.outlet)
             };
             let received_at = dispatch.as_ref().map_or(Timestamp::UNIX_EPOCH, |dispatch| dispatch.received_at);
             let flight =
                 Flight { destination, message_id: ready.message_id, route: ready.route, attempt, bytes, received_at };
             match dispatch {
                 Ok(dispatch) => {
+                    let texts = &dispatch.content.parts;
+                    let is_split = self.link.sends_parts && texts.len() > 1;
+                    let parts = if is_split { self.parts.launch(ready.id, texts) } else { Vec::new() };
                     self.flights.launch(ready.id, flight, now);
-                    sends.push(dispatch);
+                    sends.push(Sending { dispatch, parts });
                 }
-                Err(reason) => {
-                    self.queues.entry(flight.destination.clone()).or_default().landed(bytes);
-                    self.verdicts.push((ready.id, Verdict::Abandon(reason), flight));
+                Err(stop) => {
+                    let queue = self.queues.entry(flight.destination.clone()).or_default();
+                    queue.landed(bytes);
+                    if let Stop::BudgetSpent { wait, stops_emergencies } = stop {
+                        queue.save_until(now + wait, stops_emergencies);
+                    }
+                    self.verdicts.push((ready.id, stop.verdict(), flight));
                 }
             }
         }
         sends
     }
 
-    fn take_answer(&mut self, Answer { id, outcome, native_id }: Answer) {
+    fn take_answer(&mut self, Answer { id, mut outcome, native_id }: Answer) {
+        let (id, part) = split_id(id);
+        if let (Outcome::Delivered(_), Some(native_id), Some(flight)) = (outcome, native_id, self.flights.get(id)) {
+            self.references.push(self.engine.native_id(flight.message_id, part, &flight.destination, &native_id));
+        }
+        if part > 0 {
+            self.flights.progress(id, Instant::now());
+            let Some(whole) = self.parts.answer(id, part, outcome) else { return };
+            outcome = whole;
+        }
         let Some(flight) = self.flights.land(id) else {
             if let (Outcome::Delivered(progress), Some(flight)) = (outcome, self.flights.land_late(id)) {
                 self.verdicts.retain(|(timed_out, ..)| *timed_out != id);
@@ -382,11 +429,6 @@ impl Driver {
             }
             return;
         };
-        if let (Outcome::Delivered(_), Some(native_id)) = (outcome, native_id) {
-            let identity = Identity::Delivered { destination: &flight.destination, id: &native_id };
-            let until = after(Timestamp::now(), self.engine.served().settings().dedup_ttl.get());
-            self.references.push((self.engine.keys.digest(identity.parts()), flight.message_id, until));
-        }
         self.judge(id, flight, outcome);
     }
 

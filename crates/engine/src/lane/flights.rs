@@ -60,6 +60,19 @@ impl Flights {
         Some(flight)
     }
 
+    /// Notes that a part of a send was answered, which shows that the adapter is working through it.
+    pub(super) fn progress(&mut self, id: DeliveryId, now: Instant) {
+        if let Some(waiting) = self.waiting.get_mut(&id) {
+            waiting.since = now;
+            self.earliest_answered = Some(self.earliest_answered.map_or(waiting.order, |it| it.min(waiting.order)));
+        }
+    }
+
+    /// A send that is unanswered, in time or not.
+    pub(super) fn get(&self, id: DeliveryId) -> Option<&Flight> {
+        self.waiting.get(&id).map(|waiting| &waiting.flight).or_else(|| self.overdue.get(&id))
+    }
+
     /// A send that had timed out, and has not gone out again.
     pub(super) fn land_late(&mut self, id: DeliveryId) -> Option<Flight> {
         self.overdue.remove(&id)

@@ -33,6 +33,8 @@ pub(super) struct EndpointQueue {
     /// One message at a time, until one gets through.
     probing: bool,
     has_delivered: bool,
+    /// While its budget is spent: until when, and whether emergencies wait too.
+    saving: Option<(Instant, bool)>,
 }
 
 fn place(ready: &Ready) -> Place {
@@ -49,7 +51,7 @@ impl EndpointQueue {
         while self.buffer.len() > 1 && (self.buffer.len() > capacity.deliveries || self.buffered_bytes > capacity.bytes)
         {
             let Some((evicted, ready)) = self.buffer.pop_last() else { break };
-            self.buffered_bytes -= ready.sealed.len();
+            self.buffered_bytes -= ready.size();
             self.horizon = Some(evicted);
         }
     }
@@ -71,7 +73,7 @@ impl EndpointQueue {
 
     /// Takes what a read of `asked` found in the store.
     pub(super) fn refill(&mut self, head: Vec<Ready>, asked: ReadSize) {
-        let bytes: usize = head.iter().map(|ready| ready.sealed.len()).sum();
+        let bytes: usize = head.iter().map(|ready| ready.size()).sum();
         let cut_short = head.len() >= asked.deliveries || bytes >= asked.bytes;
         self.horizon = head.last().filter(|_| cut_short).map(place);
         // A message that earlier connections left unanswered may be what killed them. Alone, it takes no others along.
@@ -80,8 +82,8 @@ impl EndpointQueue {
     }
 
     fn insert(&mut self, ready: Ready) {
-        self.buffered_bytes += ready.sealed.len();
-        self.buffered_bytes -= self.buffer.insert(place(&ready), ready).map_or(0, |repeat| repeat.sealed.len());
+        self.buffered_bytes += ready.size();
+        self.buffered_bytes -= self.buffer.insert(place(&ready), ready).map_or(0, |repeat| repeat.size());
     }
 
     /// The place of the delivery that may be sent now.
@@ -91,15 +93,18 @@ impl EndpointQueue {
         let exempt = ready.priority == Priority::Emergency && ready.attempts == 0 && self.outages == 0;
         let window = if self.probing && !exempt { 1 } else { window };
         let paused = self.paused_until.is_some_and(|until| now < until) && !exempt;
-        (!paused && self.in_flight < window && self.bytes_in_flight < WINDOW_BYTES).then_some(*place)
+        let saves =
+            |(until, from_all): (Instant, bool)| now < until && (from_all || ready.priority != Priority::Emergency);
+        (!paused && !self.saving.is_some_and(saves) && self.in_flight < window && self.bytes_in_flight < WINDOW_BYTES)
+            .then_some(*place)
     }
 
     /// Takes the next delivery. It fills a place in the window until [`EndpointQueue::landed`].
     pub(super) fn take(&mut self, window: usize, now: Instant) -> Option<Ready> {
         let ready = self.buffer.remove(&self.next(window, now)?)?;
-        self.buffered_bytes -= ready.sealed.len();
+        self.buffered_bytes -= ready.size();
         self.in_flight += 1;
-        self.bytes_in_flight += ready.sealed.len();
+        self.bytes_in_flight += ready.size();
         Some(ready)
     }
 
@@ -137,7 +142,18 @@ impl EndpointQueue {
     }
 
     pub(super) fn wakes_at(&self, now: Instant) -> Option<Instant> {
-        self.paused_until.filter(|&until| until > now)
+        self.paused_until.into_iter().chain(self.saving.map(|(until, _)| until)).filter(|&until| until > now).min()
+    }
+
+    /// The delivery goes back to the store, in front of what is buffered, to wait for the budget.
+    pub(super) fn save_until(&mut self, until: Instant, stops_emergencies: bool) {
+        self.saving = Some((until, stops_emergencies));
+        self.fall_behind();
+    }
+
+    /// The budgets may have changed.
+    pub(super) fn stop_saving(&mut self) {
+        self.saving = None;
     }
 
     /// Whether dropping it would forget nothing that matters.

@@ -6,7 +6,7 @@ use axum::{
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use switchyard_api::{NewMessage, Receipt, Receipts, Trace};
+use switchyard_api::{NewMessage, Receipt, Receipts, RefusalList, RefusalQuery, Trace};
 use utoipa::{
     PartialSchema, ToSchema,
     openapi::{OneOfBuilder, Ref, RefOr, Schema, schema::ArrayBuilder},
@@ -14,7 +14,7 @@ use utoipa::{
 
 use super::Context;
 use crate::{
-    extract::{NoQuery, Path, Upload},
+    extract::{NoQuery, Path, Query, Upload},
     limits::MAX_MESSAGES_BYTES,
     problem::{Problem, Result},
 };
@@ -76,7 +76,7 @@ pub(super) async fn send(
             let location = [(header::LOCATION, format!("/v1/messages/{id}"))];
             Ok((StatusCode::ACCEPTED, location, Json(receipt)).into_response())
         }
-        Some(Receipt::Refused { reason, detail }) => Err(Problem::refusal(reason, detail)),
+        Some(Receipt::Refused { id, reason, detail }) => Err(Problem::refusal(id, reason, detail)),
         None => Err(Problem::internal("a message got no receipt")),
     }
 }
@@ -90,4 +90,16 @@ pub(super) async fn send(
 pub(super) async fn trace(State(context): State<Context>, Path(id): Path<String>) -> Result<Json<Trace>> {
     let id = id.parse().map_err(|_| Problem::bad_request("a message's id is a UUID, as in its receipt"))?;
     Ok(Json(context.engine.trace(id).await?))
+}
+
+/// Lists the latest messages that were not taken in, and why.
+#[utoipa::path(
+    get, path = "/v1/refusals", tag = "messages", params(RefusalQuery),
+    responses((status = OK, description = "Newest first", body = RefusalList)),
+)]
+pub(super) async fn refusals(
+    State(context): State<Context>,
+    Query(query): Query<RefusalQuery>,
+) -> Result<Json<RefusalList>> {
+    Ok(Json(context.engine.refusals(&query).await?))
 }

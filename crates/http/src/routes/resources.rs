@@ -115,7 +115,7 @@ fn entry(Desired { resource: key, manifest, revision, token_sha256 }: Desired) -
         }
         Ok(Some(resource)) => return Ok(Entry { owner: Owner::Kubernetes, resource, revision, token_sha256 }),
     };
-    Err(Refused { resource: key, conflict: false, message })
+    Err(Refused { resource: key, conflict: false, cause: None, message })
 }
 
 /// Reads one resource.

@@ -51,37 +51,33 @@ macro_rules! insert_statement {
 
 /// A message's id is known only when a commit that seemed to fail is repeated, and looking for it costs every row.
 pub(super) async fn commit(pool: &PgPool, messages: &[&NewMessage], batch: &Batch<'_>) -> Result<Inserted> {
-    match attempt(pool, insert_statement!(""), messages, batch).await {
-        Err(Error::Fault(_)) => attempt(pool, insert_statement!("ON CONFLICT (id) DO NOTHING"), messages, batch).await,
+    match attempt(pool, messages, batch, false).await {
+        Err(Error::Fault(_)) => attempt(pool, messages, batch, true).await,
         outcome => outcome,
     }
 }
 
-async fn attempt(
-    pool: &PgPool,
-    statement: &'static str,
-    messages: &[&NewMessage],
-    batch: &Batch<'_>,
-) -> Result<Inserted> {
+async fn attempt(pool: &PgPool, messages: &[&NewMessage], batch: &Batch<'_>, is_repeat: bool) -> Result<Inserted> {
     let mut checkout = Checkout::take(pool).await?;
     // Alone, the statement is its own transaction, which saves two round trips.
     if batch.checkpoints.is_empty() {
-        return insert(checkout.connection()?, statement, messages, batch).await;
+        return insert(checkout.connection()?, messages, batch, is_repeat).await;
     }
     let mut checkout = checkout.begin("BEGIN").await?;
-    let inserted = insert(checkout.connection()?, statement, messages, batch).await?;
+    let inserted = insert(checkout.connection()?, messages, batch, is_repeat).await?;
     let mut tx = Tx::Postgres(checkout);
     write_checkpoints(&mut tx, &batch.checkpoints).await?;
     tx.commit().await?;
     Ok(inserted)
 }
 
-async fn insert(
+pub(super) async fn insert(
     db: &mut PgConnection,
-    statement: &'static str,
     messages: &[&NewMessage],
     batch: &Batch<'_>,
+    is_repeat: bool,
 ) -> Result<Inserted> {
+    let statement = if is_repeat { insert_statement!("ON CONFLICT (id) DO NOTHING") } else { insert_statement!("") };
     let copies: Vec<(&NewMessage, &NewDelivery)> =
         messages.iter().flat_map(|&message| message.deliveries.iter().map(move |copy| (message, copy))).collect();
     let standings = each(&copies, |(message, copy)| copy.standing(message.received_at));
@@ -97,7 +93,7 @@ async fn insert(
         .bind(each(&copies, |(_, copy)| copy.destination.as_str()))
         .bind(each(&copies, |(_, copy)| copy.presentation.as_deref()))
         .bind(each(&copies, |(_, copy)| i64::from(copy.priority.rank())))
-        .bind(each(&copies, |(message, _)| message.sealed.len() as i64))
+        .bind(each(&copies, |(message, _)| message.size() as i64))
         .bind(each(&copies, |(message, _)| message.received_at.as_millisecond()))
         .bind(each(&copies, |(_, copy)| copy.expires_at.as_millisecond()))
         .bind(each(&standings, |(state, _, _)| state))

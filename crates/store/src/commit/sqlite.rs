@@ -10,30 +10,53 @@ use crate::{
     sql::{Arg, Pool, Sql, Tx, in_time, sql, statements},
 };
 
-pub(super) async fn commit(writer: &Pool, mut messages: Vec<&NewMessage>, batch: &Batch<'_>) -> Result<Inserted> {
-    // Encoded before the writer is taken, and again only if a message turns out to be known.
-    let (keys, mut envelopes, mut copies) = (take_keys(&messages, batch)?, store(&messages)?, queue(&messages)?);
+pub(super) async fn commit(writer: &Pool, messages: Vec<&NewMessage>, batch: &Batch<'_>) -> Result<Inserted> {
+    let rows = Rows::of(messages, batch)?;
     let mut tx = writer.begin().await?;
-    if keys.run(&mut tx).await?.has_skipped {
-        let keys = as_uuids(messages.iter().filter_map(|message| Some(message.dedup?.key)).collect());
-        let owners = id_set(&mut tx, sql!("SELECT message_id FROM dedup WHERE key IN ?", keys)).await?;
-        messages.retain(|message| message.dedup.is_none() || owners.contains(&message.id.0));
-        (envelopes, copies) = (store(&messages)?, queue(&messages)?);
-    }
-    if envelopes.run(&mut tx).await?.has_skipped {
-        let ids: Vec<Uuid> = messages.iter().map(|message| message.id.0).collect();
-        let queued = id_set(&mut tx, sql!("SELECT message_id FROM deliveries WHERE message_id IN ?", ids)).await?;
-        messages.retain(|message| !queued.contains(&message.id.0));
-        copies = queue(&messages)?;
-    }
-    let count = copies.rows as i64;
-    let last_id = copies.run(&mut tx).await?.last_row_id;
+    let inserted = rows.insert(&mut tx).await?;
     write_checkpoints(&mut tx, &batch.checkpoints).await?;
     tx.commit().await?;
+    Ok(inserted)
+}
 
-    // With one writer, the new ids are consecutive.
-    let mut ids = (last_id + 1 - count..).map(DeliveryId);
-    Ok(messages.iter().map(|message| (message.id, ids.by_ref().take(message.deliveries.len()).collect())).collect())
+/// A batch's statements. They can be encoded before the writer is taken, and are again only if a message is known.
+pub(super) struct Rows<'a> {
+    messages: Vec<&'a NewMessage>,
+    keys: Insert,
+    envelopes: Insert,
+    copies: Insert,
+}
+
+impl<'a> Rows<'a> {
+    pub(super) fn of(messages: Vec<&'a NewMessage>, batch: &Batch<'_>) -> Result<Self> {
+        Ok(Self {
+            keys: take_keys(&messages, batch)?,
+            envelopes: store(&messages)?,
+            copies: queue(&messages)?,
+            messages,
+        })
+    }
+
+    pub(super) async fn insert(self, tx: &mut Tx) -> Result<Inserted> {
+        let Self { mut messages, keys, mut envelopes, mut copies } = self;
+        if keys.run(tx).await?.has_skipped {
+            let keys = as_uuids(messages.iter().filter_map(|message| Some(message.dedup?.key)).collect());
+            let owners = id_set(tx, sql!("SELECT message_id FROM dedup WHERE key IN ?", keys)).await?;
+            messages.retain(|message| message.dedup.is_none() || owners.contains(&message.id.0));
+            (envelopes, copies) = (store(&messages)?, queue(&messages)?);
+        }
+        if envelopes.run(tx).await?.has_skipped {
+            let ids: Vec<Uuid> = messages.iter().map(|message| message.id.0).collect();
+            let queued = id_set(tx, sql!("SELECT message_id FROM deliveries WHERE message_id IN ?", ids)).await?;
+            messages.retain(|message| !queued.contains(&message.id.0));
+            copies = queue(&messages)?;
+        }
+        let count = copies.rows as i64;
+        let last_id = copies.run(tx).await?.last_row_id;
+        // With one writer, the new ids are consecutive.
+        let mut ids = (last_id + 1 - count..).map(DeliveryId);
+        Ok(messages.iter().map(|message| (message.id, ids.by_ref().take(message.deliveries.len()).collect())).collect())
+    }
 }
 
 fn take_keys(messages: &[&NewMessage], batch: &Batch<'_>) -> Result<Insert> {
@@ -68,7 +91,7 @@ fn queue(messages: &[&NewMessage]) -> Result<Insert> {
             copy.destination.as_str().into(),
             copy.presentation.as_deref().into(),
             i64::from(copy.priority.rank()).into(),
-            message.sealed.len().into(),
+            message.size().into(),
             message.received_at.into(),
             message.received_at.into(),
             copy.expires_at.into(),

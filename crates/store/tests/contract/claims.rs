@@ -164,11 +164,21 @@ async fn a_native_id_is_remembered_with_its_settlement(rig: Rig) {
     let sent = messages(2, "radio:a");
     let (ids, fence) = (rig.put(&sent).await, rig.hold().await);
     rig.claim(fence, &ids).await;
-    let references = [([1; 16], sent[0].id, at(9)), ([1; 16], sent[1].id, at(9)), ([2; 16], sent[1].id, at(9))];
+    let native = |key, message: usize, part| switchyard_store::NativeId {
+        key: [key; 16],
+        endpoint: [9; 16],
+        message_id: sent[message].id,
+        part,
+        sealed: vec![key],
+        expires_at: at(9),
+    };
+    let references = [native(1, 1, 0), native(1, 0, 0), native(2, 1, 2), native(3, 1, 1)];
     let settling = Turn { settle: &[(ids[0], SENT), (ids[1], SENT)], references: &references, ..turn(fence) };
     for _ in 0..2 {
         assert_eq!(rig.turn(&settling).await.unwrap(), []);
         assert_eq!(rig.message_with_key(&[[1; 16]]).await.unwrap(), Some(sent[0].id));
         assert_eq!(rig.message_with_key(&[[2; 16]]).await.unwrap(), Some(sent[1].id));
+        assert_eq!(rig.native_id(sent[1].id, [9; 16]).await.unwrap(), Some(vec![3]), "that of its first part");
+        assert_eq!(rig.native_id(sent[1].id, [8; 16]).await.unwrap(), None);
     }
 }

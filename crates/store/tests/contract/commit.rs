@@ -45,6 +45,7 @@ async fn a_message_comes_back_as_it_went_in(rig: Rig) {
         expires_at: at(LIFETIME),
         attempts: 0,
         sealed: sent.sealed.clone(),
+        attached_bytes: 0,
     };
     assert_eq!(rig.ready(&endpoint(destination), rig.hold().await, EVERYTHING, at(1)).await.unwrap(), [expected]);
     assert_eq!(rig.sealed_message(sent.id).await.unwrap().unwrap(), sent.sealed);

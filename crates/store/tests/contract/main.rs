@@ -26,6 +26,8 @@ mod housekeeping;
 mod inspection;
 mod leases;
 mod ledger;
+mod links;
 mod opening;
+mod quotas;
 mod readers;
 mod rig;

@@ -34,7 +34,9 @@ async fn use_every_table(rig: &Rig, round: u8) {
     let fence = rig.hold().await;
     let ids = rig.queue(fence).await;
     rig.claim(fence, &ids).await;
-    let references = [([round; 16], sent[0].id, at(9))];
+    let (key, message_id) = ([round; 16], sent[0].id);
+    let references =
+        [switchyard_store::NativeId { key, endpoint: key, message_id, part: 0, sealed: Vec::new(), expires_at: at(9) }];
     rig.turn(&Turn { settle: &[(ids[0], SENT)], references: &references, ..turn(fence) }).await.unwrap();
     assert_eq!(rig.totals().await, [(Delivered, u64::from(round))]);
 

@@ -42,6 +42,7 @@ pub(crate) fn message(destinations: &[&str]) -> NewMessage {
     NewMessage {
         id: MessageId(id),
         sealed: id.as_bytes().to_vec().into(),
+        attached_bytes: 0,
         received_at: at(0),
         dedup: None,
         deliveries: destinations.iter().map(delivery).collect(),

@@ -1,0 +1,83 @@
+//! What a reply or a reaction is about, as one destination knows it.
+
+use jiff::Timestamp;
+use switchyard_model::{Endpoint, Envelope, IdentityMode, MessageId, QueueState, SenderTag};
+use switchyard_routing::{Identity, Subject, Treatment, World, after};
+use switchyard_store::{DeliveryRecord, Digest, Filter, NativeId, Result};
+
+use crate::{Engine, Served};
+
+/// A message with more deliveries than this may be answered without its sender's alias.
+const MAX_DELIVERIES_READ: usize = 1024;
+
+/// A message as the destination's own network names it.
+#[derive(Clone)]
+pub struct NativeSubject {
+    pub id: String,
+    /// Who wrote it there. `None` if the node did.
+    pub sender: Option<String>,
+}
+
+fn shows_alias(delivery: &DeliveryRecord) -> bool {
+    let was_sent = !matches!(delivery.state, QueueState::DeadLetter | QueueState::Expired);
+    Treatment::read(delivery.presentation.as_deref()).is_some_and(|shown| {
+        was_sent
+            && shown.identity_mode != IdentityMode::Anonymous
+            && shown.render.tag != SenderTag::None
+            && shown.template.is_none_or(|template| template.contains("{sender}"))
+    })
+}
+
+impl Engine {
+    fn endpoint_digest(&self, endpoint: &Endpoint) -> Digest {
+        self.keys.digest(["endpoint", endpoint.as_str()])
+    }
+
+    /// The record that a network calls a message, or one part of it, `id`.
+    pub(crate) fn native_id(&self, message_id: MessageId, part: u8, destination: &Endpoint, id: &str) -> NativeId {
+        NativeId {
+            key: self.keys.digest(Identity::Delivered { destination, id }.parts()),
+            endpoint: self.endpoint_digest(destination),
+            message_id,
+            part,
+            sealed: self.keys.seal(&[b"native id ", &message_id.0.as_bytes()[..]].concat(), id.as_bytes()),
+            expires_at: after(Timestamp::now(), self.served().settings().dedup_ttl.get()),
+        }
+    }
+
+    /// Looks up the message `id`, for a reply that goes to `destination` by `route`.
+    pub(crate) async fn subject(
+        &self,
+        served: &Served,
+        id: MessageId,
+        route: &str,
+        destination: &Endpoint,
+    ) -> Result<(Option<Subject>, Option<NativeSubject>)> {
+        let original =
+            self.store.sealed_message(id).await?.and_then(|sealed| self.keys.open_envelope(id, &sealed).ok());
+        let native = match original.as_ref().filter(|original| original.source == *destination) {
+            Some(Envelope { native_id: Some(id), sender, .. }) => {
+                Some(NativeSubject { id: id.clone(), sender: Some(sender.clone()) })
+            }
+            _ => {
+                let sealed = self.store.native_id(id, self.endpoint_digest(destination)).await?;
+                let context = [b"native id ", &id.0.as_bytes()[..]].concat();
+                let opened = sealed.and_then(|sealed| String::from_utf8(self.keys.open(&context, &sealed).ok()?).ok());
+                opened.map(|id| NativeSubject { id, sender: None })
+            }
+        };
+        let has_native_id = native.is_some();
+        let Some(original) = original else {
+            return Ok((has_native_id.then(|| Subject { has_native_id, ..Subject::default() }), native));
+        };
+
+        // An alias from any other route would tie the two together for whoever answers a message on purpose.
+        let filter = Filter { message_id: Some(id), ..Filter::default() };
+        let mut shown = self.store.deliveries(&filter, MAX_DELIVERIES_READ).await?;
+        shown.retain(shows_alias);
+        let seen_here = shown.iter().find(|delivery| delivery.destination == destination.as_str());
+        let own = shown.iter().find(|delivery| delivery.route == route && original.source == *destination);
+        let alias = seen_here.or(own).map(|delivery| self.world(served).alias(&original, &delivery.route));
+        Ok((Some(Subject { adapter: original.source.adapter().to_owned(), alias, has_native_id }), native))
+    }
+}

@@ -1,0 +1,96 @@
+//! The node's own words, such as the answer to a chat command. They are queued like any message.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use switchyard_model::{Endpoint, Envelope, Presentation, Priority, Render, SenderTag, Trail, Vouched};
+use switchyard_routing::{Treatment, after};
+use switchyard_store::{DedupKey, Digest, NewDelivery, NewMessage};
+
+use crate::{Engine, Error, Incoming, Item, Prepared, Result};
+
+/// No route's name starts with `@`.
+pub(crate) const NODE_ROUTE: &str = "@node";
+/// The name of the queue, in each adapter's lane. Whom a message is really for is sealed, since it may name a person.
+const QUEUE: &str = "@node";
+const MAX_PARTS: u32 = 4;
+
+pub enum Audience {
+    Chat(Endpoint),
+    /// By direct message, which the adapter must be able to send.
+    Person {
+        adapter: String,
+        native_ref: String,
+    },
+}
+
+pub struct Saying {
+    pub to: Audience,
+    pub text: String,
+    pub ttl: Duration,
+    /// A second saying with the same is not queued.
+    pub once: Option<Digest>,
+}
+
+/// The endpoint that a delivery is for, and the person if it is a direct message.
+pub(crate) fn addressee(route: &str, queued_for: &Endpoint, envelope: &Envelope) -> (Endpoint, Option<String>) {
+    match route {
+        NODE_ROUTE => (envelope.source.clone(), Some(envelope.sender.clone()).filter(|person| !person.is_empty())),
+        _ => (queued_for.clone(), None),
+    }
+}
+
+impl Engine {
+    /// Returns once it is durable.
+    pub async fn say(&self, Saying { to, text, ttl, once }: Saying) -> Result<()> {
+        let queue = |adapter: &str| Endpoint::new(adapter, QUEUE).map_err(|error| Error::BadRequest(error.to_string()));
+        let (source, sender) = match to {
+            Audience::Chat(endpoint) => (endpoint, String::new()),
+            Audience::Person { adapter, native_ref } => (queue(&adapter)?, native_ref),
+        };
+        let destination = match (source.is_api(), sender.is_empty()) {
+            (true, true) => source.clone(),
+            (true, false) => return Err(Error::BadRequest("an api: endpoint takes no direct messages".to_owned())),
+            (false, _) => queue(source.adapter())?,
+        };
+        let incoming = Incoming {
+            source,
+            sender,
+            kind: "text".to_owned(),
+            body: text,
+            attachments: Vec::new(),
+            priority: Priority::Normal,
+            created_at: None,
+            deadline: None,
+            native_id: None,
+            reply_to: None,
+            trail: Trail::default(),
+            native: Default::default(),
+            location: None,
+            vouched: None,
+        };
+        let envelope = incoming.into_envelope(Vouched::default());
+        let render = Render { tag: SenderTag::None, max_chars: 0 };
+        let treatment = Treatment::of(Presentation { render, max_parts: Some(MAX_PARTS), ..Presentation::default() });
+        let delivery = NewDelivery {
+            route: NODE_ROUTE.into(),
+            destination,
+            presentation: treatment.recorded.clone(),
+            priority: envelope.priority,
+            expires_at: after(Timestamp::now(), ttl),
+            refused: None,
+        };
+        let message = NewMessage {
+            id: envelope.id,
+            sealed: self.keys.seal_envelope(&envelope).into(),
+            attached_bytes: 0,
+            received_at: envelope.received_at,
+            dedup: once.map(|key| DedupKey { key, fingerprint: 0 }),
+            deliveries: vec![delivery],
+        };
+        let Envelope { priority, source, .. } = envelope;
+        let prepared = Prepared { message, priority, source, bytes: 0, draws: Vec::new(), attachments: Vec::new() };
+        let room = self.admit([&prepared]).ok_or(Error::NodeFull)?;
+        self.enqueue(vec![Item::Message(prepared)], vec![room], false).await.committed().await.map(drop)
+    }
+}
