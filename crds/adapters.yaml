@@ -58,6 +58,15 @@ spec:
               With no `plugin`, `command` or `pod`, something else starts the program and the
               node waits for it to attach.
             properties:
+              aliasPrefix:
+                description: >-
+                  What its senders' aliases start with. By default, the first four letters of its
+                  name, in capitals.
+                maxLength: 8
+                type: string
+                x-kubernetes-validations:
+                - message: this cannot start an alias; use ASCII letters and digits, such as MESH
+                  rule: self.matches(r'^[A-Za-z0-9]+$')
               command:
                 description: Runs and supervises this shell command. Allowed only in the node's own file.
                 maxLength: 4096
@@ -289,6 +298,17 @@ spec:
                   rule: "!has(self.volume) || !has(self.replicas) || self.replicas <= 1"
                 - message: two things have the same mountPath; give each its own folder
                   rule: "!has(self.secretMounts) || self.secretMounts.all(a, self.secretMounts.exists_one(b, a.mountPath == b.mountPath) && !(has(self.volume) && self.volume.mountPath == a.mountPath))"
+              protocol:
+                description: >-
+                  The network that it speaks, such as `meshtastic`, for Policies to match. By
+                  default, `plugin`, or else its name.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    this is not a name; use up to 63 letters, digits, '-', '_' and '.', starting
+                    with a letter or a digit
+                  rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
               retry:
                 description: Replaces the node's retry schedule for this adapter.
                 properties:
@@ -336,6 +356,50 @@ spec:
                   rule: "type(self) == int ? self <= 315619200 : self.matches(r'^ *([0-9]+ *|([0-9][0-9. ]*[nuµmshdwy][a-z]* *)+)$')"
                 - message: the timeout is under a second; use 1s or more
                   rule: "type(self) == int ? self != 0 : !self.matches(r'^(0+[a-z]*|[0-9]{1,3}[mun]s)$')"
+              transport:
+                description: What its link can carry. By default, that follows from its protocol.
+                properties:
+                  allowImages:
+                    description: Whether images cross, or become notes.
+                    type: boolean
+                  allowVideo:
+                    description: Whether video crosses, or becomes notes.
+                    type: boolean
+                  class:
+                    description: By default, that of the adapter's protocol, or else `terrestrial_internet`.
+                    enum:
+                    - terrestrial_internet
+                    - local_network
+                    - bluetooth
+                    - reticulum
+                    - satellite_internet
+                    - meshtastic
+                    - mesh_core
+                    type: string
+                  maxPayloadBytes:
+                    description: The most text that the link carries.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the limit leaves no room for a message; use at least 32
+                      rule: self >= 32
+                type: object
+              vouches:
+                description: >-
+                  What its network guarantees of every message, for a plugin that does not say so
+                  of each. By default, nothing.
+                properties:
+                  authenticated:
+                    description: Nobody else on the network can send as this sender.
+                    type: boolean
+                  encrypted:
+                    description: It was encrypted on its way here.
+                    type: boolean
+                  signed:
+                    description: The content carried its sender's signature, and that was valid.
+                    type: boolean
+                type: object
               window:
                 description: >-
                   Unanswered sends to each endpoint. By default, what the adapter asks for, or 8
@@ -409,9 +473,9 @@ spec:
         - message: metadata.name is too long; use up to 63 characters
           rule: size(self.metadata.name) <= 63
         - message: >-
-            metadata.name is reserved for built-in endpoints (api, fed, drop); choose
-            another
-          rule: "!(self.metadata.name in [\"api\",\"fed\",\"drop\"])"
+            metadata.name is reserved for built-in endpoints (api, switchyard, fed, drop);
+            choose another
+          rule: "!(self.metadata.name in [\"api\",\"switchyard\",\"fed\",\"drop\"])"
     served: true
     storage: true
     subresources:

@@ -267,7 +267,9 @@ spec:
                     maxDepositBytes
                   rule: "!has(self.maxTotalBytes) || !has(self.maxDepositBytes) || self.maxTotalBytes / 8 >= self.maxDepositBytes"
               egress:
-                description: The adapters that the public may reach. Not supported in this version.
+                description: >-
+                  The adapters that the public may reach. On a public node, no Route delivers to
+                  any other.
                 items:
                   maxLength: 63
                   type: string
@@ -276,17 +278,21 @@ spec:
                       this is not a name; use up to 63 letters, digits, '-', '_' and '.', starting
                       with a letter or a digit
                     rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
-                maxItems: 64
+                maxItems: 256
                 type: array
               identityMode:
-                description: Shows senders no more openly than this. Not supported in this version.
+                description: >-
+                  On a public node, a Route through its adapters may show senders no more openly
+                  than this. By default, `pseudonymous`.
                 enum:
+                - linked
                 - pseudonymous
                 - anonymous
-                - linked
                 type: string
               ingress:
-                description: The adapters that the public may send from. Not supported in this version.
+                description: >-
+                  The adapters that the public may send from. On a public node, no Route takes
+                  messages from any other.
                 items:
                   maxLength: 63
                   type: string
@@ -295,7 +301,7 @@ spec:
                       this is not a name; use up to 63 letters, digits, '-', '_' and '.', starting
                       with a letter or a digit
                     rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
-                maxItems: 64
+                maxItems: 256
                 type: array
               maxTtl:
                 description: >-
@@ -311,8 +317,9 @@ spec:
                   rule: "type(self) == int ? self <= 315619200 : self.matches(r'^ *([0-9]+ *|([0-9][0-9. ]*[nuµmshdwy][a-z]* *)+)$')"
               type:
                 description: >-
-                  What is offered. This version supports only `dead-drop`, of which a backbone
-                  may have one.
+                  What is offered. A backbone may have one `dead-drop`. Any other word, such as
+                  `chat`, offers routed messages and makes the node public. `mail` and `signals` are
+                  not supported in this version.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:

@@ -36,7 +36,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "Limits traffic and storage, for the cluster as a whole. Not supported in this version: it is stored, has no effect and is never Ready."
+        description: Limits traffic and storage, for the cluster as a whole.
         properties:
           apiVersion:
             type: string
@@ -81,10 +81,17 @@ spec:
                   x-kubernetes-validations:
                   - message: the rate limits nothing; set messages or bytes
                     rule: has(self.messages) || has(self.bytes)
-                maxItems: 8
+                maxItems: 4
                 type: array
+              exemptEmergency:
+                description: >-
+                  Lets an emergency pass the `egress` rates, and count against them. Without it
+                  they are hard limits.
+                type: boolean
               grantEmergency:
-                description: Lets these messages have the priority `emergency`, which lifts no hard limit.
+                description: >-
+                  Lets these messages claim the priority `emergency`. Without a grant, they get
+                  `high`.
                 type: boolean
               ingress:
                 description: Rates of arrival. A message that is over any of them is refused.
@@ -116,7 +123,7 @@ spec:
                   x-kubernetes-validations:
                   - message: the rate limits nothing; set messages or bytes
                     rule: has(self.messages) || has(self.bytes)
-                maxItems: 8
+                maxItems: 4
                 type: array
               match:
                 description: The messages that count. By default, all.
@@ -131,7 +138,7 @@ spec:
                           this is not a name; use up to 63 letters, digits, '-', '_' and '.', starting
                           with a letter or a digit
                         rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   adaptersUp:
                     description: Adapters that are attached, with their network up.
@@ -143,7 +150,17 @@ spec:
                           this is not a name; use up to 63 letters, digits, '-', '_' and '.', starting
                           with a letter or a digit
                         rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
-                    maxItems: 64
+                    maxItems: 256
+                    type: array
+                  content:
+                    description: What its content is like.
+                    items:
+                      enum:
+                      - binary
+                      - malformed-unicode
+                      - dangerous-command
+                      type: string
+                    maxItems: 3
                     type: array
                   destinationProtocols:
                     description: Protocols that it goes to.
@@ -155,7 +172,7 @@ spec:
                           this is not a name; use up to 63 letters, digits, '-', '_' and '.', starting
                           with a letter or a digit
                         rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   destinations:
                     description: Endpoints that it goes to, with wildcards.
@@ -171,7 +188,7 @@ spec:
                         rule: size(bytes(self)) - self.indexOf(':') - 1 <= 1024
                       - message: the wildcard '#' must be the last level; write it like mqtt:chat/#
                         rule: "!self.matches(r'^[^:]*:(.*/)?#/')"
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   maxBytes:
                     description: The greatest size of its text and attachments together.
@@ -202,7 +219,9 @@ spec:
                       x-kubernetes-validations:
                       - message: a value is tested as text or as a number; keep equals, or min and max
                         rule: "!has(self.equals) || !(has(self.min) || has(self.max))"
-                    maxItems: 64
+                      - message: min is over max, so nothing matches; swap them
+                        rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
+                    maxItems: 16
                     type: array
                   minBytes:
                     description: The least size of its text and attachments together.
@@ -219,21 +238,35 @@ spec:
                       - bulk
                       - background
                       type: string
-                    maxItems: 64
+                    maxItems: 5
                     type: array
                   pseudonyms:
                     description: Aliases of its sender, such as `MESH-7F21`.
                     items:
                       maxLength: 253
                       type: string
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   routes:
                     description: Routes that carry it.
                     items:
                       maxLength: 253
                       type: string
-                    maxItems: 64
+                    maxItems: 256
+                    type: array
+                  routesDown:
+                    description: Routes that are not.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 256
+                    type: array
+                  routesUp:
+                    description: Routes that are in force, with the adapter of every destination up.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 256
                     type: array
                   securityModes:
                     description: The security mode that it travels in.
@@ -244,19 +277,19 @@ spec:
                       - sealed
                       - native
                       type: string
-                    maxItems: 64
+                    maxItems: 4
                     type: array
                   senders:
                     description: Native identities of its sender.
                     items:
                       maxLength: 1024
                       type: string
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   sourceProtocols:
                     description: >-
-                      Protocols that it came from, such as `meshtastic`, whatever their adapters are
-                      named.
+                      Protocols that it came from, such as `meshtastic`. An adapter's own name serves
+                      too.
                     items:
                       maxLength: 63
                       type: string
@@ -265,7 +298,7 @@ spec:
                           this is not a name; use up to 63 letters, digits, '-', '_' and '.', starting
                           with a letter or a digit
                         rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   sources:
                     description: Endpoints that it came from, with wildcards. `mqtt:#` is a whole adapter.
@@ -281,7 +314,7 @@ spec:
                         rule: size(bytes(self)) - self.indexOf(':') - 1 <= 1024
                       - message: the wildcard '#' must be the last level; write it like mqtt:chat/#
                         rule: "!self.matches(r'^[^:]*:(.*/)?#/')"
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   text:
                     description: A regular expression to find in its text. A sealed message never matches.
@@ -296,7 +329,7 @@ spec:
                         type: string
                         x-kubernetes-validations:
                         - message: this is not a time of day; write it like "06:30" or "22:00"
-                          rule: self.matches(r'^([01][0-9]|2[0-3]):[0-5][0-9]$')
+                          rule: self.matches(r'^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$')
                       timeZone:
                         description: An IANA time zone, such as `America/Los_Angeles`. By default, UTC.
                         maxLength: 64
@@ -307,11 +340,14 @@ spec:
                         type: string
                         x-kubernetes-validations:
                         - message: this is not a time of day; write it like "06:30" or "22:00"
-                          rule: self.matches(r'^([01][0-9]|2[0-3]):[0-5][0-9]$')
+                          rule: self.matches(r'^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$')
                     required:
                     - from
                     - until
                     type: object
+                    x-kubernetes-validations:
+                    - message: it ends when it starts; give another time, or remove both for the whole day
+                      rule: self.from != self.until
                   trust:
                     description: The trust domains that its route declares.
                     properties:
@@ -342,20 +378,30 @@ spec:
                     items:
                       maxLength: 64
                       type: string
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                 type: object
                 x-kubernetes-validations:
                 - message: minBytes is over maxBytes, so nothing matches; swap them
                   rule: "!has(self.minBytes) || !has(self.maxBytes) || self.minBytes <= self.maxBytes"
               maxQueued:
-                description: Deliveries that may be owed at once.
+                description: >-
+                  Deliveries that may be owed at once. Beyond it, the least urgent and newest is
+                  dead-lettered.
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: the cap is out of range; use 1 to 1125899906842624
+                  rule: self >= 1 && self <= 1125899906842624
               maxStoredBytes:
-                description: Bytes of attachments that may be stored at once.
+                description: >-
+                  Bytes of attachments that the whole store may hold. Beyond it, an attachment is
+                  replaced by a note.
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: the cap is out of range; use 1 to 1125899906842624
+                  rule: self >= 1 && self <= 1125899906842624
               per:
                 description: >-
                   Gives each combination of these an allowance of its own. By default, all share
@@ -369,7 +415,7 @@ spec:
                   - pseudonym
                   - type
                   type: string
-                maxItems: 64
+                maxItems: 6
                 type: array
             type: object
             x-kubernetes-validations:
@@ -379,6 +425,16 @@ spec:
               rule: >-
                 has(self.ingress) || has(self.egress) || has(self.maxQueued) ||
                 has(self.maxStoredBytes) || has(self.grantEmergency)
+            - message: there is no egress rate to exempt an emergency from; remove exemptEmergency
+              rule: "!has(self.exemptEmergency) || !self.exemptEmergency || has(self.egress)"
+            - message: >-
+                a queue is counted only by its route and its destination; move maxQueued to a
+                quota of its own
+              rule: "!has(self.maxQueued) || !has(self.per) || self.per.all(key, key in ['route', 'adapter', 'endpoint'])"
+            - message: >-
+                an attachment is stored once for all routes and senders; move maxStoredBytes to
+                a quota of its own
+              rule: "!has(self.maxStoredBytes) || !has(self.per) || size(self.per) == 0"
           status:
             description: What the operator last found.
             properties:
@@ -436,9 +492,6 @@ spec:
         required:
         - spec
         type: object
-        x-kubernetes-validations:
-        - message: metadata.name is too long; use up to 63 characters
-          rule: size(self.metadata.name) <= 63
     served: true
     storage: true
     subresources:

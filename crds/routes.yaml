@@ -29,6 +29,9 @@ spec:
     - jsonPath: .spec.destinations
       name: Destinations
       type: string
+    - jsonPath: .status.securityMode
+      name: Security
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -64,8 +67,8 @@ spec:
                 type: boolean
               commands:
                 description: >-
-                  The commands that the backbone answers in this route's chats. Not supported in
-                  this version.
+                  The commands that the backbone answers in this route's chats. `link` includes
+                  `/unlink`.
                 items:
                   enum:
                   - help
@@ -74,8 +77,16 @@ spec:
                   - routes
                   - link
                   type: string
-                maxItems: 64
+                maxItems: 5
                 type: array
+              defaultAction:
+                description: >-
+                  With `deny`, a message passes only if a Policy with the action `allow` matches
+                  it.
+                enum:
+                - allow
+                - deny
+                type: string
               destinations:
                 description: Endpoints that each get a copy, without wildcards.
                 items:
@@ -96,16 +107,14 @@ spec:
                 - message: the list is empty; add an endpoint, such as mqtt:chat
                   rule: size(self) > 0
               identityMode:
-                description: "How a destination sees the sender: `pseudonymous`, the default, as an alias such as `MESH-7F21`; `anonymous`, as the network alone."
+                description: "How a destination sees the sender: `pseudonymous`, the default, as an alias such as `MESH-7F21`; `anonymous`, as the network alone; `linked`, by the name of a verified link if there is one."
                 enum:
+                - linked
                 - pseudonymous
                 - anonymous
-                - linked
                 type: string
               match:
-                description: >-
-                  Carries only the messages that meet these criteria. Not supported in this
-                  version.
+                description: Carries only the messages that meet these criteria.
                 properties:
                   adaptersDown:
                     description: Adapters that are not attached, or whose network is down.
@@ -117,7 +126,7 @@ spec:
                           this is not a name; use up to 63 letters, digits, '-', '_' and '.', starting
                           with a letter or a digit
                         rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   adaptersUp:
                     description: Adapters that are attached, with their network up.
@@ -129,7 +138,17 @@ spec:
                           this is not a name; use up to 63 letters, digits, '-', '_' and '.', starting
                           with a letter or a digit
                         rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
-                    maxItems: 64
+                    maxItems: 256
+                    type: array
+                  content:
+                    description: What its content is like.
+                    items:
+                      enum:
+                      - binary
+                      - malformed-unicode
+                      - dangerous-command
+                      type: string
+                    maxItems: 3
                     type: array
                   destinationProtocols:
                     description: Protocols that it goes to.
@@ -141,7 +160,7 @@ spec:
                           this is not a name; use up to 63 letters, digits, '-', '_' and '.', starting
                           with a letter or a digit
                         rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   destinations:
                     description: Endpoints that it goes to, with wildcards.
@@ -157,7 +176,7 @@ spec:
                         rule: size(bytes(self)) - self.indexOf(':') - 1 <= 1024
                       - message: the wildcard '#' must be the last level; write it like mqtt:chat/#
                         rule: "!self.matches(r'^[^:]*:(.*/)?#/')"
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   maxBytes:
                     description: The greatest size of its text and attachments together.
@@ -188,7 +207,9 @@ spec:
                       x-kubernetes-validations:
                       - message: a value is tested as text or as a number; keep equals, or min and max
                         rule: "!has(self.equals) || !(has(self.min) || has(self.max))"
-                    maxItems: 64
+                      - message: min is over max, so nothing matches; swap them
+                        rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
+                    maxItems: 16
                     type: array
                   minBytes:
                     description: The least size of its text and attachments together.
@@ -205,21 +226,35 @@ spec:
                       - bulk
                       - background
                       type: string
-                    maxItems: 64
+                    maxItems: 5
                     type: array
                   pseudonyms:
                     description: Aliases of its sender, such as `MESH-7F21`.
                     items:
                       maxLength: 253
                       type: string
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   routes:
                     description: Routes that carry it.
                     items:
                       maxLength: 253
                       type: string
-                    maxItems: 64
+                    maxItems: 256
+                    type: array
+                  routesDown:
+                    description: Routes that are not.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 256
+                    type: array
+                  routesUp:
+                    description: Routes that are in force, with the adapter of every destination up.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 256
                     type: array
                   securityModes:
                     description: The security mode that it travels in.
@@ -230,19 +265,19 @@ spec:
                       - sealed
                       - native
                       type: string
-                    maxItems: 64
+                    maxItems: 4
                     type: array
                   senders:
                     description: Native identities of its sender.
                     items:
                       maxLength: 1024
                       type: string
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   sourceProtocols:
                     description: >-
-                      Protocols that it came from, such as `meshtastic`, whatever their adapters are
-                      named.
+                      Protocols that it came from, such as `meshtastic`. An adapter's own name serves
+                      too.
                     items:
                       maxLength: 63
                       type: string
@@ -251,7 +286,7 @@ spec:
                           this is not a name; use up to 63 letters, digits, '-', '_' and '.', starting
                           with a letter or a digit
                         rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   sources:
                     description: Endpoints that it came from, with wildcards. `mqtt:#` is a whole adapter.
@@ -267,7 +302,7 @@ spec:
                         rule: size(bytes(self)) - self.indexOf(':') - 1 <= 1024
                       - message: the wildcard '#' must be the last level; write it like mqtt:chat/#
                         rule: "!self.matches(r'^[^:]*:(.*/)?#/')"
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                   text:
                     description: A regular expression to find in its text. A sealed message never matches.
@@ -282,7 +317,7 @@ spec:
                         type: string
                         x-kubernetes-validations:
                         - message: this is not a time of day; write it like "06:30" or "22:00"
-                          rule: self.matches(r'^([01][0-9]|2[0-3]):[0-5][0-9]$')
+                          rule: self.matches(r'^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$')
                       timeZone:
                         description: An IANA time zone, such as `America/Los_Angeles`. By default, UTC.
                         maxLength: 64
@@ -293,11 +328,14 @@ spec:
                         type: string
                         x-kubernetes-validations:
                         - message: this is not a time of day; write it like "06:30" or "22:00"
-                          rule: self.matches(r'^([01][0-9]|2[0-3]):[0-5][0-9]$')
+                          rule: self.matches(r'^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$')
                     required:
                     - from
                     - until
                     type: object
+                    x-kubernetes-validations:
+                    - message: it ends when it starts; give another time, or remove both for the whole day
+                      rule: self.from != self.until
                   trust:
                     description: The trust domains that its route declares.
                     properties:
@@ -328,7 +366,7 @@ spec:
                     items:
                       maxLength: 64
                       type: string
-                    maxItems: 64
+                    maxItems: 256
                     type: array
                 type: object
                 x-kubernetes-validations:
@@ -354,21 +392,16 @@ spec:
                 maxItems: 64
                 type: array
               policies:
-                description: >-
-                  Policies that must be in force before the route carries anything. Not supported
-                  in this version.
+                description: Policies that must be in force. Until they all are, its messages are held.
                 items:
-                  maxLength: 63
+                  maxLength: 253
                   type: string
-                  x-kubernetes-validations:
-                  - message: >-
-                      this is not a name; use up to 63 letters, digits, '-', '_' and '.', starting
-                      with a letter or a digit
-                    rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
-                maxItems: 64
+                maxItems: 32
                 type: array
               priority:
-                description: Replaces the priority that the message came with.
+                description: >-
+                  Replaces the priority that the message came with. `emergency` here needs no
+                  other grant.
                 enum:
                 - emergency
                 - high
@@ -435,13 +468,14 @@ spec:
                 - message: the list is empty; add an endpoint, such as mqtt:chat
                   rule: size(self) > 0
               template:
-                description: Lays out the text in place of `render.tag`. Not supported in this version.
-                maxLength: 1024
+                description: "Lays out the text in place of `render.tag`, such as `{sender}: {body}`. The other placeholders are `{network}`, `{route}`, `{type}` and `{time}`."
+                maxLength: 256
                 type: string
+                x-kubernetes-validations:
+                - message: "the template has no {body}; write it like \"{sender}: {body}\""
+                  rule: self.contains('{body}')
               trust:
-                description: >-
-                  How far each part of the route is trusted, for Policies to match. Not supported
-                  in this version.
+                description: How far each part of the route is trusted, for Policies to match.
                 properties:
                   destination:
                     description: The networks that messages go to.
@@ -522,6 +556,16 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              securityMode:
+                description: >-
+                  The mode of the version in force. In `gateway`, the backbone can read its
+                  messages.
+                enum:
+                - gateway
+                - signed
+                - sealed
+                - native
+                type: string
             type: object
         required:
         - spec

@@ -29,6 +29,7 @@ crds:
   adopt: false
 
 # The settings of a relayfabric.yaml, such as {ttl: {default: 6h}}. Routes and adapters are resources.
+# With {node: {public: true}}, Routes reach only what a PublicService lists. `privacy.alias_length` is 4 to 16.
 config: {}
 
 # The operator creates each Secret that is not named here, once.

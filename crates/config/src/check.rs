@@ -97,7 +97,7 @@ pub(crate) fn whole(all: &[Found], settings: &Settings, settings_root: Option<&F
     for found in all.iter().take_while(|_| !report.is_full()) {
         found.report(whole.hindrances(&found.resource).into_iter().map(|(_, problem)| problem).collect());
     }
-    if let Some((message, remedy)) = whole.lack_of_limits() {
+    if let Some((message, remedy)) = whole.lack_of_limits().filter(|_| !report.has_errors()) {
         let is_routed = |found: &&Found| {
             matches!(found.resource, Resource::PublicService(_)) && found.resource.as_dead_drop().is_none()
         };

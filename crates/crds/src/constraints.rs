@@ -2,16 +2,15 @@
 
 use serde_json::{Value, json};
 use switchyard_model::{
-    CONCEALED_NAMESPACE, DEFAULT_NAMESPACE, DropTerms, IdentityMode, POD_RUNTIME_DIR, Period, QUANTITY_SUFFIXES,
-    RESERVED_VARIABLES, limits::*,
+    CONCEALED_NAMESPACE, ChatCommand, ContentTrait, DEFAULT_NAMESPACE, DropTerms, POD_RUNTIME_DIR, Period, Priority,
+    QUANTITY_SUFFIXES, QuotaKey, RESERVED_VARIABLES, SecurityMode, limits::*,
 };
 
 use crate::rules::{all, check, list, map, matches, number_or_text, range, raw, text};
 
 /// The length of a list that the model sets no limit for.
 const ENTRIES: usize = 64;
-const RATES: usize = 8;
-/// A pattern, a template or a key.
+/// A service's id or key.
 const LONG_TEXT: usize = 1024;
 
 const NAME: &str = "[A-Za-z0-9][A-Za-z0-9_.-]{0,62}";
@@ -39,10 +38,6 @@ pub(crate) fn of_type(name: &str) -> Value {
         ]),
         "Period" => number_or_text(64),
         "Quantity" => all([number_or_text(MAX_QUANTITY_BYTES), json!({"pattern": quantity()})]),
-        // The validator knows `linked`, and says in the status that this version lacks it.
-        "IdentityMode" => {
-            json!({"enum": IdentityMode::ALL.iter().map(|mode| mode.as_str()).chain(["linked"]).collect::<Vec<_>>()})
-        }
         "AdapterPod" => all([
             check(
                 "!has(self.volume) || !has(self.replicas) || self.replicas <= 1",
@@ -63,20 +58,48 @@ pub(crate) fn of_type(name: &str) -> Value {
             "!has(self.minBytes) || !has(self.maxBytes) || self.minBytes <= self.maxBytes",
             "minBytes is over maxBytes, so nothing matches; swap them",
         ),
-        "MetadataTest" => check(
-            "!has(self.equals) || !(has(self.min) || has(self.max))",
-            "a value is tested as text or as a number; keep equals, or min and max",
+        "MetadataTest" => all([
+            check(
+                "!has(self.equals) || !(has(self.min) || has(self.max))",
+                "a value is tested as text or as a number; keep equals, or min and max",
+            ),
+            check(
+                "!has(self.min) || !has(self.max) || self.min <= self.max",
+                "min is over max, so nothing matches; swap them",
+            ),
+        ]),
+        "TimeOfDay" => check(
+            "self.from != self.until",
+            "it ends when it starts; give another time, or remove both for the whole day",
         ),
-        "PolicyRules" => check(
-            "!has(self.action) || !(self.action in ['deny', 'drop']) || !has(self.redirect)",
-            "a message that is denied or dropped cannot be redirected; remove action or redirect",
-        ),
+        "PolicyRules" => all([
+            json!({"minProperties": 1}),
+            check(
+                "!has(self.action) || !(self.action in ['deny', 'drop']) \
+                 || !(has(self.redirect) && size(self.redirect) > 0 || has(self.mirror) && size(self.mirror) > 0)",
+                "a message that is denied or dropped cannot be redirected or mirrored; remove action or the targets",
+            ),
+        ]),
         "Rate" => check("has(self.messages) || has(self.bytes)", "the rate limits nothing; set messages or bytes"),
-        "QuotaSpec" => check(
-            "has(self.ingress) || has(self.egress) || has(self.maxQueued) || has(self.maxStoredBytes) \
-             || has(self.grantEmergency)",
-            "the quota does nothing; set ingress, egress, maxQueued, maxStoredBytes or grantEmergency",
-        ),
+        "QuotaSpec" => all([
+            check(
+                "has(self.ingress) || has(self.egress) || has(self.maxQueued) || has(self.maxStoredBytes) \
+                 || has(self.grantEmergency)",
+                "the quota does nothing; set ingress, egress, maxQueued, maxStoredBytes or grantEmergency",
+            ),
+            check(
+                "!has(self.exemptEmergency) || !self.exemptEmergency || has(self.egress)",
+                "there is no egress rate to exempt an emergency from; remove exemptEmergency",
+            ),
+            check(
+                "!has(self.maxQueued) || !has(self.per) || self.per.all(key, key in ['route', 'adapter', 'endpoint'])",
+                "a queue is counted only by its route and its destination; move maxQueued to a quota of its own",
+            ),
+            check(
+                "!has(self.maxStoredBytes) || !has(self.per) || size(self.per) == 0",
+                "an attachment is stored once for all routes and senders; move maxStoredBytes to a quota of its own",
+            ),
+        ]),
         "PublicServiceSpec" => check(
             "!has(self.deadDrop) || self.type == 'dead-drop'",
             "deadDrop is only for the type dead-drop; remove it, or change the type",
@@ -118,9 +141,12 @@ fn of_route(owner: &str, field: &str) -> Option<Value> {
         ("RouteSpec", "nativeMetadata") => list(MAX_CROSSING_KEYS, text(MAX_CROSSING_KEY_BYTES)),
         ("RouteSpec", "sealedTo") => node_id(),
         ("RouteSpec", "openSealedFrom") => list(ENTRIES, node_id()),
-        ("RouteSpec", "policies") => list(ENTRIES, name()),
-        ("RouteSpec", "template") => text(LONG_TEXT),
-        ("RouteSpec", "commands") => entries(ENTRIES),
+        ("RouteSpec", "policies") => list(MAX_ROUTE_POLICIES, text(MAX_OBJECT_NAME_BYTES)),
+        ("RouteSpec" | "PolicyRules", "template") => all([
+            text(MAX_TEMPLATE_BYTES),
+            check("self.contains('{body}')", "the template has no {body}; write it like \"{sender}: {body}\""),
+        ]),
+        ("RouteSpec", "commands") => entries(ChatCommand::ALL.len()),
         ("Render", "maxChars") => check(
             format!("self == 0 || self >= {MIN_MAX_CHARS}"),
             format!("the limit leaves no room for a message; use at least {MIN_MAX_CHARS}, or 0 for no limit"),
@@ -131,7 +157,11 @@ fn of_route(owner: &str, field: &str) -> Option<Value> {
 
 fn of_adapter(owner: &str, field: &str) -> Option<Value> {
     Some(match (owner, field) {
-        ("AdapterSpec", "plugin") => name(),
+        ("AdapterSpec", "plugin" | "protocol") => name(),
+        ("AdapterSpec", "aliasPrefix") => all([
+            text(MAX_ALIAS_PREFIX_BYTES),
+            matches("^[A-Za-z0-9]+$", "this cannot start an alias; use ASCII letters and digits, such as MESH"),
+        ]),
         // It stays in the schema, since a field that was pruned would vanish without a word.
         ("AdapterSpec", "command") => all([
             text(MAX_POD_VALUE_BYTES),
@@ -142,7 +172,7 @@ fn of_adapter(owner: &str, field: &str) -> Option<Value> {
             ),
         ]),
         ("AdapterSpec", "config") => json!({"type": null, "x-kubernetes-preserve-unknown-fields": true}),
-        ("AdapterSpec", "maxPayloadBytes") => payload_bytes(),
+        ("AdapterSpec" | "Transport", "maxPayloadBytes") => payload_bytes(),
         ("AdapterSpec", "window") => range(1, MAX_WINDOW, "the window"),
         ("AdapterSpec", "sendTimeout") => all([
             period(),
@@ -196,30 +226,38 @@ fn of_pod(owner: &str, field: &str) -> Option<Value> {
 
 fn of_policy(owner: &str, field: &str) -> Option<Value> {
     Some(match (owner, field) {
-        ("Criteria", "sources" | "destinations" | "priorities" | "securityModes" | "metadata")
-        | ("PolicyRules", "redirect" | "mirror")
-        | ("QuotaSpec", "per") => entries(ENTRIES),
+        ("Criteria", "sources" | "destinations") => entries(MAX_CRITERIA_ENTRIES),
+        ("Criteria", "priorities") => entries(Priority::ALL.len()),
+        ("Criteria", "securityModes") => entries(SecurityMode::ALL.len()),
+        ("Criteria", "content") => entries(ContentTrait::ALL.len()),
+        ("Criteria", "metadata") => entries(MAX_METADATA_TESTS),
         ("Criteria", "sourceProtocols" | "destinationProtocols" | "adaptersUp" | "adaptersDown") => {
-            list(ENTRIES, name())
+            list(MAX_CRITERIA_ENTRIES, name())
         }
-        ("Criteria", "routes" | "pseudonyms") => list(ENTRIES, text(MAX_OBJECT_NAME_BYTES)),
-        ("Criteria", "senders") => list(ENTRIES, text(MAX_NATIVE_REF_BYTES)),
-        ("Criteria", "types") | ("PolicyRules", "dropTypes") => list(ENTRIES, text(MAX_KIND_BYTES)),
-        ("Criteria", "text") | ("MetadataTest", "equals") => text(LONG_TEXT),
+        ("Criteria", "routes" | "routesUp" | "routesDown" | "pseudonyms") => {
+            list(MAX_CRITERIA_ENTRIES, text(MAX_OBJECT_NAME_BYTES))
+        }
+        ("Criteria", "senders") => list(MAX_CRITERIA_ENTRIES, text(MAX_NATIVE_REF_BYTES)),
+        ("Criteria", "types") | ("PolicyRules", "dropTypes") => list(MAX_CRITERIA_ENTRIES, text(MAX_KIND_BYTES)),
+        ("Criteria", "text") | ("MetadataTest", "equals") => text(MAX_PATTERN_BYTES),
+        ("PolicySpec", "unless") => json!({"minProperties": 1}),
+        ("PolicyRules", "redirect" | "mirror") => entries(MAX_DIVERSIONS),
+        ("QuotaSpec", "per") => entries(QuotaKey::ALL.len()),
+        ("QuotaSpec", "maxQueued" | "maxStoredBytes") => range(1, MAX_ALLOWANCE_BYTES, "the cap"),
         ("MetadataTest", "key") => text(MAX_CROSSING_KEY_BYTES),
         ("TimeOfDay", "from" | "until") => all([
             text(16),
             matches(
-                "^([01][0-9]|2[0-3]):[0-5][0-9]$",
+                "^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$",
                 "this is not a time of day; write it like \"06:30\" or \"22:00\"",
             ),
         ]),
         ("TimeOfDay", "timeZone") => text(64),
         ("PolicyRules", "maxPayloadBytes") => payload_bytes(),
-        ("PolicyRules", "maxParts") => range(1, 99, "the number of parts"),
+        ("PolicyRules", "maxParts") => range(1, MAX_PARTS, "the number of parts"),
         ("PolicyRules", "timestampPrecision") => period(),
         ("Rate", "period") => listed_period(),
-        ("QuotaSpec", "ingress" | "egress") => entries(RATES),
+        ("QuotaSpec", "ingress" | "egress") => entries(MAX_QUOTA_RATES),
         ("Rate", "messages" | "bytes") => check("self > 0", "the rate allows nothing; use 1 or more, or remove it"),
         _ => return None,
     })
@@ -228,7 +266,7 @@ fn of_policy(owner: &str, field: &str) -> Option<Value> {
 fn of_exposure(owner: &str, field: &str) -> Option<Value> {
     Some(match (owner, field) {
         ("PublicServiceSpec", "type") => name(),
-        ("PublicServiceSpec", "ingress" | "egress") => list(ENTRIES, name()),
+        ("PublicServiceSpec", "ingress" | "egress") => list(MAX_CRITERIA_ENTRIES, name()),
         ("PublicServiceSpec" | "FederationPeerSpec", "maxTtl") => period(),
         ("SignalsPeer", "url") => url(),
         ("FederationPeerSpec", "nodeId") => node_id(),

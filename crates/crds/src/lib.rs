@@ -12,7 +12,7 @@ mod tests;
 use serde_json::{Value, json};
 use switchyard_model::{
     API_VERSION, Adapter, AdapterSpec, FederationPeerSpec, PolicySpec, PublicService, PublicServiceSpec, QuotaSpec,
-    RESERVED_ADAPTERS, Route, RouteSpec,
+    RESERVED_ADAPTERS, Route, RouteSpec, SecurityMode,
     limits::{MAX_NAME_BYTES, MAX_OBJECT_NAME_BYTES},
 };
 use utoipa::ToSchema;
@@ -53,26 +53,30 @@ pub fn definitions() -> Vec<Value> {
             spec: schema_of::<RouteSpec>(),
             needs_spec: true,
             name_rules: Vec::new(),
-            columns: &[("Sources", ".spec.sources"), ("Destinations", ".spec.destinations")],
+            columns: &[
+                ("Sources", ".spec.sources"),
+                ("Destinations", ".spec.destinations"),
+                ("Security", ".status.securityMode"),
+            ],
         },
         Kind {
             name: "Policy",
             plural: "policies",
             short_name: "sypolicy",
-            description: unsupported::<PolicySpec>(),
+            description: description_of::<PolicySpec>(),
             spec: schema_of::<PolicySpec>(),
             needs_spec: true,
-            name_rules: vec![short_name()],
+            name_rules: Vec::new(),
             columns: &[("Action", ".spec.rules.action")],
         },
         Kind {
             name: "Quota",
             plural: "quotas",
             short_name: "syquota",
-            description: unsupported::<QuotaSpec>(),
+            description: description_of::<QuotaSpec>(),
             spec: schema_of::<QuotaSpec>(),
             needs_spec: true,
-            name_rules: vec![short_name()],
+            name_rules: Vec::new(),
             columns: &[("Per", ".spec.per")],
         },
         Kind {
@@ -161,6 +165,13 @@ impl Kind {
                 "status": status(),
             },
         });
+        if self.name == "Route" {
+            schema["properties"]["status"]["properties"]["securityMode"] = json!({
+                "type": "string",
+                "enum": SecurityMode::ALL,
+                "description": "The mode of the version in force. In `gateway`, the backbone can read its messages.",
+            });
+        }
         if self.needs_spec {
             schema["required"] = json!(["spec"]);
         }

@@ -55,7 +55,8 @@ impl Types {
             }
         }
         for key in ["items", "additionalProperties"] {
-            if let Some(inner) = source.get(key) {
+            // A record that is closed says `false`, and Kubernetes closes every record by itself.
+            if let Some(inner) = source.get(key).filter(|inner| inner.is_object()) {
                 schema[key] = self.convert(inner);
             }
         }

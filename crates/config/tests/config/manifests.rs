@@ -16,8 +16,8 @@ fn an_error_prints_as_file_line_column_field_message_and_remedy() {
 fn each_fault_of_a_route_is_reported_once_where_it_stands() {
     for (from, to, expected) in [
         ("kind: Route", "kind: Rout", "2: kind: unknown value \"Rout\"; did you mean \"Route\"?"),
-        ("kind: Route", "kind: Deployment", "2: kind: unknown value \"Deployment\"; use one of: Adapter, Route"),
-        ("kind: Route", "kind: Policy", "2: kind: this version does not support the kind Policy"),
+        ("kind: Route", "kind: Deployment", "2: kind: unknown value \"Deployment\"; use one of: Adapter, Policy"),
+        ("kind: Route", "kind: FederationPeer", "2: kind: this version does not support the kind FederationPeer"),
         ("kind: Route\n", "", "1: kind: the key is missing"),
         ("v1alpha1", "v1", "1: apiVersion: the API version is missing or unknown; write `apiVersion: switchyard"),
         ("  name: chat\n", "", "3: metadata.name: the key is missing"),
@@ -33,7 +33,7 @@ fn each_fault_of_a_route_is_reported_once_where_it_stands() {
         ("api:out", "fed:a/b", "8: spec.destinations[0]: this version has no fed: endpoints"),
         ("api:out", "#ops", "8: spec.destinations[0]: the entry is empty"),
         ("spec:", "spec:\n  identity_mode: anonymous", "6: spec.identity_mode: unknown key; did you mean \"identityM"),
-        ("spec:", "spec:\n  identityMode: linked", "6: spec.identityMode: this version does not support linked"),
+        ("spec:", "spec:\n  identityMode: link", "6: spec.identityMode: unknown value \"link\"; did you mean \"linked"),
         ("spec:", "spec:\n  priority: urgent", "6: spec.priority: unknown value \"urgent\"; use one of: emergency"),
         ("spec:", "spec:\n  allowEcho: maybe", "6: spec.allowEcho: \"maybe\" is neither true nor false"),
         ("spec:", "spec:\n  render: {maxChars: 3}", "6: spec.render.maxChars: the limit leaves no room"),

@@ -2,13 +2,9 @@
 
 use serde_json::{Value, json};
 use switchyard_config::{Diagnostic, parse_manifests, parse_object};
-use switchyard_model::{API_VERSION, Metadata, Quantity, Resource};
+use switchyard_model::{Metadata, Quantity, Resource};
 
 use crate::support::*;
-
-fn object(kind: &str, spec: Value) -> Value {
-    json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": "it"}, "spec": spec})
-}
 
 fn route_with(key: &str, value: Value) -> Value {
     object("Route", json!({"sources": ["api:in"], "destinations": ["api:out"], key: value}))
@@ -92,22 +88,16 @@ fn each_fault_of_a_pod_names_its_field() {
 
 #[test]
 fn what_this_version_lacks_is_refused_by_name_for_every_owner() {
-    let kinds = ["Policy", "Quota", "FederationPeer"].map(|kind| (object(kind, json!({})), "kind"));
+    let kinds = ["FederationPeer"].map(|kind| (object(kind, json!({})), "kind"));
     let fields = [
         (route_with("securityMode", json!("sealed")), "spec.securityMode"),
         (route_with("sealedTo", json!("rf:00")), "spec.sealedTo"),
         (route_with("openSealedFrom", json!(["rf:00"])), "spec.openSealedFrom"),
-        (route_with("match", json!({"minBytes": 0})), "spec.match"),
-        (route_with("policies", json!(["radio"])), "spec.policies"),
-        (route_with("trust", json!({"ingress": "untrusted"})), "spec.trust"),
-        (route_with("template", json!("")), "spec.template"),
-        (route_with("commands", json!(["help"])), "spec.commands"),
-        (route_with("identityMode", json!("linked")), "spec.identityMode"),
         (route_with("destinations", json!(["fed:a/b"])), "spec.destinations[0]"),
         (object("PublicService", json!({"type": "mail"})), "spec.type"),
-        (object("PublicService", json!({"type": "dead-drop", "ingress": ["mqtt"]})), "spec.ingress"),
-        (object("PublicService", json!({"type": "dead-drop", "egress": ["mqtt"]})), "spec.egress"),
-        (object("PublicService", json!({"type": "dead-drop", "identityMode": "anonymous"})), "spec.identityMode"),
+        (object("PublicService", json!({"type": "signals"})), "spec.type"),
+        (object("PublicService", json!({"type": "chat", "egress": ["fed"]})), "spec.egress[0]"),
+        (object("Policy", json!({"rules": {"mirror": ["fed:a/b"]}})), "spec.rules.mirror[0]"),
     ];
     for (object, field) in kinds.into_iter().chain(fields) {
         let text = object.to_string();

@@ -1,5 +1,5 @@
 use serde_json::json;
-use switchyard_model::{IdentityMode, Period, Priority, QueueLimits, RetryPolicy, Settings, TtlPolicy};
+use switchyard_model::{IdentityMode, LocationRule, Period, Priority, QueueLimits, RetryPolicy, Settings, TtlPolicy};
 
 use crate::support::*;
 
@@ -51,6 +51,7 @@ fn every_setting_of_the_node_is_read() {
     let config = clean(
         "
 node: {name: Mount Wilson, data_dir: /srv/relay, public: false}
+privacy: {alias_length: 6, location: region, identity_linking: false}
 hop_limit: 3
 ttl: {default: 2h, emergency: 6h, telemetry: 10m}
 retry: {delays: [1s, 1m], max_attempts: 4, jitter: 0.5}
@@ -60,7 +61,7 @@ dead_letter_retention_secs: 120
 max_attachment_bytes: 1e+06
 limits:
   per_sender: {messages_per_minute: 0, bytes_per_hour: 0}
-  per_route: {queue_max: 5_000}
+  per_destination: {queue_max: 5_000}
   global: {queue_max: 100000, cas_max_bytes: 0, min_free_disk_bytes: 7}
 ",
     );
@@ -80,6 +81,10 @@ limits:
         dead_letter_retention: secs(120),
         max_attachment_bytes: 1_000_000,
         queue: QueueLimits { per_destination: 5000, total: 100_000, min_free_disk_bytes: 7 },
+        public: Some(false),
+        alias_length: Some(6),
+        location: Some(LocationRule::Region),
+        identity_linking: false,
     };
     assert_eq!(config.settings, expected);
     assert_eq!(clean("ttl_default_secs: 5").settings.ttl.default, secs(5));
@@ -101,7 +106,7 @@ fn what_the_node_does_anyway_may_be_stated() {
 privacy:
   route_scoped_aliases: true
   aliases: route_scoped
-  identity_linking: false
+  identity_linking: true
   expose_native_identifiers: false
   minimum_security: gateway
   allow_gateway_decryption: false
@@ -143,7 +148,7 @@ transports:
 ",
     );
     let limits = ["meshtastic", "meshcore", "lxmf", "ble", "mqtt", "slow"];
-    let limits = limits.map(|name| adapter(&config, name).max_payload_bytes);
+    let limits = limits.map(|name| adapter(&config, name).transport_limits(name).max_bytes);
     assert_eq!(limits, [Some(237), Some(160), Some(32_768), Some(65_536), None, Some(500)]);
 }
 
@@ -152,31 +157,20 @@ fn a_feature_that_is_not_built_is_refused_by_name() {
     let route = |extra| format!("routes: [{{name: r, sources: [api:a], destinations: [api:b], {extra}}}]");
     let transport = |settings| format!("{{plugins: {{a: }}, transports: {{a: {{{settings}}}}}}}");
     for (text, field, feature) in [
-        ("policies: [{name: p}]", "policies", "policies"),
         ("federation: {listen: '127.0.0.1:47000'}", "federation", "federation"),
-        ("public_services: [{name: p, type: chat}]", "public_services[0].type", "public services"),
-        ("transport_budgets: {a: {messages_per_minute: 5}}", "transport_budgets", "transport budgets"),
+        ("public_services: [{name: p, type: mail}]", "public_services[0].type", "public services"),
         ("alerts: {endpoint: 'api:a'}", "alerts", "alerts"),
-        ("rate_limit: {a: {messages: 10}}", "rate_limit", "rate limits"),
-        ("trust: {ingress: untrusted}", "trust", "trust domains"),
-        ("node: {public: true}", "node.public", "public nodes"),
         ("discovery: {mode: federation}", "discovery.mode", "discovery"),
         ("privacy: {minimum_security: sealed}", "privacy.minimum_security", "the security mode sealed"),
-        ("privacy: {identity_linking: true}", "privacy.identity_linking", "linked identities"),
         ("privacy: {aliases: global}", "privacy.aliases", "aliases that are the same"),
-        ("privacy: {expose_location: false}", "privacy.expose_location", "removing locations"),
         ("security: {default_mode: SIGNED}", "security.default_mode", "the security mode signed"),
         ("logging: {content: true}", "logging.content", "logging the content"),
-        ("limits: {per_sender: {bytes_per_hour: 1}}", "limits.per_sender.bytes_per_hour", "limits per sender"),
-        ("limits: {global: {cas_max_bytes: 1}}", "limits.global.cas_max_bytes", "a separate budget"),
         (&route("security_mode: sealed"), "routes[0].security_mode", "the security mode sealed"),
-        (&route("identity_mode: linked"), "routes[0].identity_mode", "linked identities"),
-        (&route("trust: {ingress: untrusted}"), "routes[0].trust", "trust domains"),
-        (&transport("class: satellite_internet"), "transports.a.class", "removing images"),
-        (&transport("allow_video: false"), "transports.a.allow_video", "removing images"),
         (&transport("compress: true"), "transports.a.compress", "compression"),
+        ("store_forward: {enabled: false}", "store_forward.enabled", "forwarding without storing"),
     ] {
-        assert_starts(&error(text), &format!("1: {field}: this version does not support {feature}"));
+        let fault = brief(&load(text).unwrap_err().0[0]);
+        assert_starts(&fault, &format!("1: {field}: this version does not support {feature}"));
     }
 }
 

@@ -1,8 +1,8 @@
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use switchyard_config::{Diagnostic, Diagnostics, Loaded};
-use switchyard_model::{AdapterSpec, LocalConfig, Resource, RouteSpec};
+use switchyard_model::{API_VERSION, AdapterSpec, LocalConfig, Resource, RouteSpec};
 
 pub(crate) const ROUTE: &str = "\
 apiVersion: switchyard.dev/v1alpha1
@@ -22,6 +22,10 @@ metadata:
   name: radio
 spec:
 ";
+
+pub(crate) fn object(kind: &str, spec: Value) -> Value {
+    json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": "it"}, "spec": spec})
+}
 
 pub(crate) fn load(text: impl AsRef<[u8]>) -> Result<Loaded, Diagnostics> {
     let folder = tempfile::tempdir().unwrap();

@@ -18,7 +18,8 @@ imagePullSecrets: [{name: pull-a}, {name: pull-b}]
 securityContext: {runAsNonRoot: true}
 crds: {adopt: true}
 config:
-  node: {name: "west: #1"}
+  node: {name: "west: #1", public: true}
+  privacy: {alias_length: 16, location: rounded, identity_linking: false}
   hop_limit: 4
   ttl: {default: 6h, emergency: 1h 30m, telemetry: 600}
   retry: {delays: [1s, 1m], max_attempts: 3, jitter: 0.5}
