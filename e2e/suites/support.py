@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from paho.mqtt import client as paho
 
-from harness import TIMEOUT, wait_equal, wait_for
+from harness import TIMEOUT, manifests, quota, wait_equal, wait_for
 
 DELIVERED = ("delivered", None)
 
@@ -38,6 +38,19 @@ def config(*routes, plugins=None, **settings):
 def mqtt(broker, *topics, **settings):
     """A supervised MQTT adapter."""
     return {"plugin": "mqtt", "config": {"broker": broker.url, "topics": list(topics), **settings}}
+
+
+def apply(nodes, *resources):
+    """Applies manifests, and waits until each of the nodes serves them."""
+    __tracebackhide__ = True
+    generation = nodes[0].api.apply(manifests(*resources))["generation"]
+    for node in nodes:
+        wait_for(lambda node=node: node.api.get("/v1/status")["generation"] >= generation, what="the change")
+
+
+def grant_emergency(*nodes):
+    """Lets any message claim the priority `emergency`."""
+    apply(nodes, quota("emergencies", grantEmergency=True))
 
 
 def numbered(count, prefix="m"):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import EXTENSIONS, stays, wait_equal, wait_for
 from suites.api.common import LOOP, assert_problem, begin, bodies, events, read_answer, take
-from suites.support import config, dead, fate, numbered, plain, send_all, wait_fate
+from suites.support import config, dead, fate, grant_emergency, numbered, plain, send_all, wait_fate
 
 
 def test_a_leased_delivery_is_hidden_until_it_is_settled(node):
@@ -21,6 +21,7 @@ def test_a_leased_delivery_is_hidden_until_it_is_settled(node):
 
 
 def test_the_most_urgent_comes_first(node):
+    grant_emergency(node)
     for priority in ("background", "normal", "emergency", "bulk", "high"):
         node.api.send("api:in", priority, priority=priority)
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from harness import EXTENSIONS, wait_equal, wait_for
 from suites.cluster.parts import BRIDGE, at_once, standby
-from suites.support import config, numbered, offer, plain, send_all, tagged, wait_drained
+from suites.support import config, grant_emergency, numbered, offer, plain, send_all, tagged, wait_drained
 
 INBOX = plain("inbox", "api:in", "api:inbox")
 
@@ -107,6 +107,7 @@ def test_a_dead_destination_is_bounded_across_routers_and_delays_no_other(lab):
 
 def test_a_backlog_from_one_router_makes_all_push_back_but_for_emergencies(lab):
     cluster = lab.cluster(3, BRIDGE | {"limits": {"global": {"queue_max": 100}}})
+    grant_emergency(*cluster)
     send_all(cluster[0].api, "api:in", numbered(95))
 
     for router in cluster:

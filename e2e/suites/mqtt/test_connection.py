@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from harness import TIMEOUT, built, installed, run, stays, wait_equal, wait_for
+from harness import TIMEOUT, built, installed, policy, run, stays, wait_equal, wait_for
 from suites.mqtt.rig import ROUTES, VERSIONS, connections, received, settings, start, wait_detail
-from suites.support import config, mqtt_traffic, plain, wait_health, wait_none_lost
+from suites.support import apply, config, mqtt_traffic, plain, wait_health, wait_none_lost
 
 PASSWORD = "correct horse: battery@staple"
 
@@ -48,6 +48,19 @@ def test_tls_with_a_client_certificate(lab, version):
     node.api.send("api:outbox", "down")
 
     assert (received(node, 1), out.wait_count(1)) == (["up"], ["down"])
+
+
+@pytest.mark.parametrize("rule", ["requireEncryption", "requireSignature"])
+def test_tls_to_the_broker_vouches_for_no_message(lab, rule):
+    certificates = lab.certificates()
+    broker, url = tls_broker(lab, certificates)
+    node = node_at(lab, broker, url, ca_file=certificates.ca)
+    apply([node], policy("strict", **{rule: True}))
+    wait_health(node, "mqtt")
+
+    broker.publish("in/a", "up")
+
+    wait_equal(lambda: [letter["reason"] for letter in node.api.deliveries(state="dead_letter")], ["POLICY_DENIED"])
 
 
 @VERSIONS

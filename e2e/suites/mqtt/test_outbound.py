@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness import stays, wait_equal
+from harness import policy, stays, wait_equal
 from suites.mqtt.rig import PUBLISH, ROUTES, VERSIONS, Tap, payload_of, received, start, wait_gauge
-from suites.support import DELIVERED, dead, fate, numbered, plain, send_all, wait_fate, wait_health
+from suites.support import DELIVERED, apply, dead, fate, numbered, plain, send_all, wait_fate, wait_health
 
 
 def progress(node, message_id):
@@ -95,6 +95,20 @@ def test_expiry_content_type_and_trail_cross_a_bridge(lab, broker):
     assert 0 < out.messages[0].expiry <= 300
     assert "relayfabric-trail:1." in out.messages[0].user_properties
     wait_equal(lambda: typed.stdout, "application/json\n")
+
+
+def test_a_reply_is_published_in_its_text_form_and_each_part_under_its_own_id(lab, broker):
+    node = start(lab, broker)
+    out = lab.subscriber(broker, "out")
+    send(node, "here", reply_to=send(node, "anyone?"))
+    reply = out.wait_count(2)[1]
+    assert "here" in reply and reply != "here"
+
+    apply([node], policy("split", maxPayloadBytes=50, maxParts=3))
+    wait_fate(node, send(node, "word " * 22), DELIVERED)
+
+    assert "".join(out.wait_count(5)[2:]).count("word") == 22
+    assert len({message.user_properties.split()[0] for message in out.messages}) == 5
 
 
 @VERSIONS

@@ -8,6 +8,7 @@ from suites.support import (
     config,
     dead,
     fate,
+    grant_emergency,
     numbered,
     offer,
     plain,
@@ -54,6 +55,7 @@ def test_a_full_destination_neither_pushes_back_nor_delays_another(lab, store):
 
 def test_a_full_destination_gives_up_its_least_urgent_and_newest(lab, store):
     node = lab.node(config(OUT, limits={"per_destination": {"queue_max": 4}}), store=store)
+    grant_emergency(node)
     bulk = send_all(node.api, "api:in", numbered(4, "bulk"), priority="bulk")
 
     node.api.send("api:in", "mayday", priority="emergency")
@@ -66,6 +68,7 @@ def test_a_full_destination_gives_up_its_least_urgent_and_newest(lab, store):
 
 def test_a_full_node_pushes_back_but_takes_emergencies_and_recovers(lab, store):
     node = lab.node(config(OUT, limits={"global": {"queue_max": 100}}), store=store)
+    grant_emergency(node)
     a = node.plugin("a", EXTENSIONS)
     send_all(node.api, "api:in", numbered(95))
     wait_admitting(node, "emergencies")
@@ -84,6 +87,7 @@ def test_a_full_node_pushes_back_but_takes_emergencies_and_recovers(lab, store):
 
 def test_the_reserve_for_emergencies_is_bounded_too(lab, store):
     node = lab.node(config(OUT, limits={"global": {"queue_max": 20}}), store=store)
+    grant_emergency(node)
 
     answers = [offer(node, "api:in", body, priority="emergency") for body in numbered(25)]
 
@@ -118,6 +122,7 @@ def test_a_full_disk_pushes_back_but_takes_emergencies(lab):
     # Emergencies need an eighth of it to be free.
     more_than_is_free = 3 * shutil.disk_usage(lab.root).free
     node = lab.node(config(OUT, limits={"global": {"min_free_disk_bytes": more_than_is_free}}))
+    grant_emergency(node)
     a, b = node.plugin("a", EXTENSIONS), node.plugin("b", settle=True)
     wait_admitting(node, "emergencies")
 

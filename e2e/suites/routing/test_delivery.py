@@ -10,6 +10,7 @@ from suites.support import (
     config,
     dead,
     fate,
+    grant_emergency,
     numbered,
     plain,
     send_all,
@@ -34,6 +35,7 @@ def instant(text):
 
 def test_a_backlog_leaves_by_priority_and_then_in_order(lab, store):
     node = lab.node(config(OUT), store=store)
+    grant_emergency(node)
     for number in range(3):
         for priority in reversed(PRIORITIES):
             node.api.send("api:in", f"{priority} {number}", priority=priority)
@@ -45,6 +47,7 @@ def test_a_backlog_leaves_by_priority_and_then_in_order(lab, store):
 
 def test_an_emergency_overtakes_a_long_backlog_on_a_busy_link(lab, store):
     node = lab.node(config(OUT), store=store)
+    grant_emergency(node)
     b = node.plugin("b", EXTENSIONS, window=1)
     send_all(node.api, "api:in", numbered(1500), priority="bulk")
     in_flight = b.next()
@@ -67,6 +70,7 @@ def test_a_route_can_set_the_priority_and_an_unknown_one_is_normal(lab):
 
 def test_the_shortest_of_the_ttls_that_apply_wins(lab):
     node = lab.node(config(OUT, ttl={"default": "2h", "emergency": "6h", "bulk": "5m", "telemetry": "10m"}))
+    grant_emergency(node)
 
     for fields, minutes in [
         ({}, 120),

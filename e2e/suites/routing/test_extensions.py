@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from harness import EXTENSIONS, stays, wait_equal
-from suites.support import DELIVERED, config, fate, numbered, plain, send_all, wait_fate, wait_health
+from suites.support import DELIVERED, config, fate, grant_emergency, numbered, plain, send_all, wait_fate, wait_health
 
 CHAT = plain("chat", "api:in a:room b:room", "a:room b:room")
 OUT = plain("out", "api:in a:in", "b:out")
@@ -62,6 +62,7 @@ def test_an_acknowledged_message_survives_an_immediate_crash(lab, store):
 
 def test_a_plugin_within_its_credit_is_read_while_a_full_node_holds_it_back(lab):
     node = lab.node(config(OUT, plain("down", "api:down", "a:out"), limits={"global": {"queue_max": 100}}))
+    grant_emergency(node)
     a = node.plugin("a", EXTENSIONS)
     credit = a.frames("hello_ack")[0]["credit"]
     owed = node.api.send("api:down", "hello")["id"]
@@ -180,6 +181,7 @@ def test_cursors_and_checkpoints_survive_a_crash_and_belong_to_one_adapter(lab, 
 
 def test_a_cursor_does_not_pass_a_message_that_is_held_back(lab):
     node = lab.node(config(OUT, limits={"global": {"queue_max": 100}}))
+    grant_emergency(node)
     a = node.plugin("a", EXTENSIONS)
     a.submit("in", "stored", cursor={"key": "feed", "value": "1"})
     send_all(node.api, "api:in", numbered(94))

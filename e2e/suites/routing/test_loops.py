@@ -110,7 +110,7 @@ def test_tags_from_other_gateways_count_as_hops(lab):
     a.submit("room", "[MESH-0001]\n[MQTT-00A2]\nhello")
 
     wait_fate(node, too_far["message_id"], dead("HOP_LIMIT"))
-    assert b.next()["body"].endswith("]\n[MESH-0001]\n[MQTT-00A2]\nhello")
+    assert b.next()["body"].endswith("]\n> [MESH-0001]\n> [MQTT-00A2]\nhello")
 
 
 def test_people_who_answer_ok_with_ok_are_not_a_loop(lab):

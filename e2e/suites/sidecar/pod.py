@@ -43,7 +43,7 @@ class Pod:
     def plugin(self, *, settle=False, **hello):
         plugin = self.connect()
         if settle:
-            plugin.handlers["send"] = plugin.settle
+            plugin.settle_all()
         plugin.hello(**hello)
         plugin.wait_accepted()
         return plugin

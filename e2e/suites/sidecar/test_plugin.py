@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness import EXTENSIONS, encode
+from harness import EXTENSIONS, VOUCHED, encode, policy, wait_equal
 from suites.sidecar.pod import Pod, radio, wait_written
-from suites.support import DELIVERED, dead, numbered, send_all, wait_drained, wait_fate, wait_health
+from suites.support import DELIVERED, apply, dead, numbered, plain, send_all, wait_drained, wait_fate, wait_health
 
 QUICK = {"delays": ["100ms"], "max_attempts": 3}
 
@@ -20,6 +20,54 @@ def test_it_speaks_plain_v1_whatever_the_plugin_offers(lab):
     assert plugin.next().keys() == {"t", "corr", "endpoint", "kind", "body", "attachments"}
     assert node.plugin("ear", capabilities={"attachments": True}).next()["attachments"] == [file]
     assert sorted(node.api.plugin("radio")["extensions"]) == sorted(EXTENSIONS)
+
+
+def test_what_plain_v1_cannot_carry_is_not_claimed_and_comes_as_text(lab):
+    node = lab.node(radio(plain("back", "ear:out", "radio:in")))
+    apply([node], policy("places", location="exact"))
+    claims = {"replies": True, "reactions": True, "location": True}
+    plugin = Pod(lab, node).plugin(settle=True, extensions=EXTENSIONS, capabilities=claims | {"groups": True})
+    ear = node.plugin("ear", EXTENSIONS, settle=True)
+    plugin.inbound("in", "anyone?", id="r-1")
+    question = ear.next()["message_id"]
+
+    ear.submit("out", "here", reply_to=question)
+    ear.submit("out", "👍", kind="reaction", reply_to=question)
+    ear.submit("out", "", kind="location", location={"latitude": 12.5, "longitude": 34.25})
+
+    reply, reaction, place = plugin.wait_bodies(3)
+    assert "here" in reply and reply != "here"
+    assert "👍" in reaction and reaction != "👍"
+    assert "12.5" in place and "34.25" in place
+    shown = node.api.plugin("radio")["capabilities"]
+    assert shown["groups"] and not any(shown[claim] for claim in claims)
+
+
+def test_it_vouches_for_nothing(lab):
+    node = lab.node(radio())
+    apply([node], policy("signed", requireSignature=True))
+
+    Pod(lab, node).plugin(extensions=EXTENSIONS).inbound("in", "trust me", security=VOUCHED)
+
+    wait_equal(lambda: [letter["reason"] for letter in node.api.deliveries(state="dead_letter")], ["POLICY_DENIED"])
+
+
+def test_a_split_text_comes_as_plain_sends_and_only_the_part_that_failed_comes_again(lab):
+    node = lab.node(radio(retry=QUICK))
+    apply([node], policy("split", maxParts=3))
+    plugin = Pod(lab, node).plugin(capabilities={"max_payload": 50})
+    message = node.api.send("api:in", "word " * 22)["id"]
+
+    parts = [plugin.next() for _ in range(3)]
+    for part, outcome in zip(parts, ["sent", "retry", "sent"], strict=True):
+        plugin.settle(part, outcome)
+    plugin.settle(plugin.next())
+
+    wait_fate(node, message, DELIVERED)
+    assert plugin.sends == [*parts, parts[1]]
+    assert [part["corr"] >> 48 for part in parts] == [1, 2, 3]
+    assert sum(part["body"].count("word") for part in parts) == 22
+    assert all("part" not in part and len(part["body"].encode()) <= 50 for part in parts)
 
 
 def test_a_plugin_that_crashes_is_down_and_then_gets_what_it_is_owed(lab):
