@@ -2,7 +2,7 @@
 
 use std::{error::Error, time::Duration};
 
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Limited};
 use hyper::{
     StatusCode,
     body::Bytes,
@@ -13,16 +13,17 @@ use hyper_util::rt::TokioIo;
 use switchyard_api::MAX_WAIT_SECS;
 use tokio::time::{Instant, timeout};
 
-use crate::{Address, Failure, Request};
+use crate::{Address, Failure, Request, body::Body};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(MAX_WAIT_SECS as u64 + 60);
+const SLOWEST_BYTES_PER_SEC: u64 = 8 << 10;
 const MAX_ANSWER_BYTES: usize = 256 << 20;
 /// Well short of the time after which the node closes an idle connection.
 const MAX_IDLE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Connection {
     address: Address,
-    sender: SendRequest<Full<Bytes>>,
+    sender: SendRequest<Body>,
     last_used: Instant,
 }
 
@@ -48,11 +49,12 @@ impl Connection {
     }
 
     pub(crate) async fn exchange(&mut self, request: &Request, token: Option<&HeaderValue>) -> Result<Reply, Failure> {
-        let outcome = timeout(ANSWER_TIMEOUT, self.send(request, token)).await;
+        let patience = ANSWER_TIMEOUT + Duration::from_secs(request.body.len() / SLOWEST_BYTES_PER_SEC);
+        let outcome = timeout(patience, self.send(request, token)).await;
         self.last_used = Instant::now();
         match outcome {
             Ok(reply) => reply.map_err(|error| Failure::Unanswered(error.to_string())),
-            Err(_) => Err(Failure::Unanswered(format!("{} seconds passed", ANSWER_TIMEOUT.as_secs()))),
+            Err(_) => Err(Failure::Unanswered(format!("{} seconds passed", patience.as_secs()))),
         }
     }
 
@@ -63,8 +65,8 @@ impl Connection {
     ) -> Result<Reply, Box<dyn Error + Send + Sync>> {
         let (host, path) = self.address.locate(&request.path);
         let mut head = hyper::Request::builder().method(&request.method).uri(path).header(HOST, host);
-        if !request.body.is_empty() {
-            head = head.header(CONTENT_TYPE, "application/json");
+        if let Some(media_type) = request.body.media_type() {
+            head = head.header(CONTENT_TYPE, media_type);
         }
         if let Some(value) = authorization {
             head = head.header(AUTHORIZATION, value);
@@ -72,7 +74,7 @@ impl Connection {
         for (name, value) in &request.headers {
             head = head.header(*name, value);
         }
-        let (head, body) = self.sender.send_request(head.body(Full::new(request.body.clone()))?).await?.into_parts();
+        let (head, body) = self.sender.send_request(head.body(request.body.clone())?).await?.into_parts();
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         Ok(Reply {
             status: head.status,

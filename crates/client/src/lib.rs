@@ -1,10 +1,11 @@
 //! Requests to the admin API or to a dead drop, over one connection that is opened again when it breaks.
 
+mod body;
 mod connection;
 pub mod dead_drop;
 mod target;
 
-use std::time::Duration;
+use std::{fs::File, time::Duration};
 
 use anyhow::{Context, Result};
 use hyper::{Method, StatusCode, body::Bytes, header::HeaderValue};
@@ -13,8 +14,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use switchyard_api::ProblemDetails;
 use tokio::time::{Instant, sleep};
 
-use crate::connection::{Connection, Reply};
 pub use crate::target::{Address, Target};
+use crate::{
+    body::Body,
+    connection::{Connection, Reply},
+};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -25,7 +29,7 @@ pub enum Failure {
     Unreachable { address: String, cause: String },
     #[error("the node gave no answer, and may or may not have acted: {0}")]
     Unanswered(String),
-    #[error("{} ({}){}", .0.detail, .0.code, .0.errors.iter().flat_map(|error| ["\n  ", error]).collect::<String>())]
+    #[error("{}", describe(.0))]
     Refused(ProblemDetails),
     /// An error that is no problem document, as from a proxy.
     #[error("the server answered {0}")]
@@ -35,10 +39,18 @@ pub enum Failure {
     Unresolved(Box<Failure>),
 }
 
+fn describe(problem: &ProblemDetails) -> String {
+    let id = problem.message_id.map(|id| format!("message {id}"));
+    let lines: String = problem.errors.iter().chain(&id).flat_map(|line| ["\n  ", line]).collect();
+    format!("{} ({}){lines}", problem.detail, problem.code)
+}
+
 impl Failure {
     fn may_pass(&self) -> bool {
         match self {
             Self::Unreachable { .. } | Self::Unanswered(_) => true,
+            // A message's refusal is final, and each repeat would be recorded as another.
+            Self::Refused(problem) if problem.message_id.is_some() => false,
             Self::Refused(problem) => matches!(problem.status, 408 | 429 | 503),
             Self::Status(status) => matches!(status.as_u16(), 429 | 502..=504),
             Self::Unresolved(_) => false,
@@ -58,13 +70,13 @@ impl Failure {
 pub struct Request {
     method: Method,
     path: String,
-    body: Bytes,
+    body: Body,
     headers: Vec<(&'static str, HeaderValue)>,
 }
 
 impl Request {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
-        Self { method, path: path.into(), body: Bytes::new(), headers: Vec::new() }
+        Self { method, path: path.into(), body: Body::Json(Bytes::new()), headers: Vec::new() }
     }
 
     pub fn get(path: impl Into<String>) -> Self {
@@ -72,7 +84,12 @@ impl Request {
     }
 
     pub fn post(path: impl Into<String>, body: &impl Serialize) -> Result<Self> {
-        Ok(Self { body: serde_json::to_vec(body)?.into(), ..Self::new(Method::POST, path) })
+        Ok(Self { body: Body::Json(serde_json::to_vec(body)?.into()), ..Self::new(Method::POST, path) })
+    }
+
+    /// Posts a file from its start, without holding it in memory.
+    pub fn upload(path: impl Into<String>, file: File) -> Result<Self> {
+        Ok(Self { body: Body::file(file)?, ..Self::new(Method::POST, path) })
     }
 
     pub fn query(self, query: &impl Serialize) -> Result<Self> {

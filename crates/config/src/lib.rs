@@ -7,6 +7,7 @@
 mod check;
 mod decode;
 mod diagnostic;
+mod document;
 mod field;
 mod files;
 pub mod limits;
@@ -21,7 +22,10 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde_json::{Value, json};
 use switchyard_model::{LocalConfig, Owner, ResolvedConfig, Resource, Settings};
 
-pub use crate::diagnostic::{Diagnostic, Diagnostics, Position};
+pub use crate::{
+    diagnostic::{Diagnostic, Diagnostics, Position},
+    document::{Fault, load_documents},
+};
 use crate::{check::Found, diagnostic::Report, field::Field};
 
 #[derive(Debug)]

@@ -3,6 +3,7 @@
 mod endpoints;
 mod queue;
 mod reader;
+mod rehearse;
 mod resources;
 mod send;
 mod status;

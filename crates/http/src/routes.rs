@@ -5,8 +5,10 @@ mod attachments;
 mod dead_drop;
 pub(crate) mod description;
 mod endpoints;
+mod links;
 mod messages;
 pub(crate) mod node;
+mod policy;
 mod queue;
 mod resources;
 mod tokens;
@@ -83,6 +85,7 @@ fn for_admins() -> Routes {
         .routes(routes!(messages::refusals))
         .routes(routes!(attachments::upload_attachment))
         .routes(routes!(attachments::download_attachment))
+        .routes(routes!(policy::test_policy))
         .routes(routes!(endpoints::pull))
         .routes(routes!(endpoints::ack))
         .routes(routes!(endpoints::nack))
@@ -94,6 +97,10 @@ fn for_admins() -> Routes {
         .routes(routes!(dead_drop::export_deposits))
         .routes(routes!(dead_drop::import_deposits))
         .routes(routes!(dead_drop::take_down_deposits))
+        .routes(routes!(links::list_links))
+        .routes(routes!(links::list_challenges))
+        .routes(routes!(links::start_link))
+        .routes(routes!(links::erase_link))
         .routes(routes!(tokens::list_tokens, tokens::create_token))
         .routes(routes!(tokens::revoke_token))
 }

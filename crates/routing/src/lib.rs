@@ -4,11 +4,13 @@
 //! go when its turn comes. [`render`] decides what a destination gets, [`Meter`] whether a quota has room, and
 //! [`retry_delay`] what follows a failure. `docs/policy.md` gives the order of evaluation.
 
+mod arrival;
 mod backoff;
 mod command;
 mod content;
 mod criteria;
 mod echo;
+mod explain;
 mod identity;
 mod matcher;
 mod meter;
@@ -25,9 +27,11 @@ mod testing;
 mod tests;
 mod text;
 
+pub use arrival::{Turned, check_limits, check_plan, shed_missing_attachment};
 pub use backoff::retry_delay;
 pub use criteria::World;
 pub use echo::{EchoMemory, hops_in_tags};
+pub use explain::Bypass;
 pub use identity::Identity;
 pub use meter::{Cost, Fit, Meter};
 pub use plan::{PlannedDelivery, after};

@@ -4,12 +4,12 @@ use clap::{
     Parser, Subcommand,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use switchyard_model::{API_ADAPTER, Endpoint, MessageId, Period};
+use switchyard_model::{API_ADAPTER, Endpoint, Location, MessageId, Period, Vouched};
 
 use crate::{
     output::Format,
     target::TargetArgs,
-    verbs::{dead_drop, leases, plugin, queue, resources, send, tail, tokens},
+    verbs::{dead_drop, leases, links, plugin, policy, queue, resources, send, tail, tokens},
 };
 
 /// A mistake on the command line that clap cannot see. Like those that it can, it exits 2.
@@ -36,7 +36,7 @@ pub(crate) enum Verb {
     Status,
     /// List the adapters and their health
     Plugins,
-    /// List the routes in force
+    /// List the routes, their policies, and whether each is in force
     Routes,
     /// Count, list, retry or purge deliveries
     Queue(queue::Args),
@@ -45,6 +45,15 @@ pub(crate) enum Verb {
         #[arg(value_name = "MESSAGE_ID")]
         id: MessageId,
     },
+    /// List the latest messages that were not taken in, and why
+    Refusals {
+        /// At most this many
+        #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1000))]
+        limit: u32,
+    },
+    /// Try routes and policies on a made-up message
+    #[command(subcommand)]
+    Policy(policy::Verb),
     /// Send a message in at an api: endpoint
     Send(send::Args),
     /// Print and acknowledge what arrives at an api: endpoint
@@ -71,6 +80,12 @@ pub(crate) enum Verb {
     Metrics,
     /// Print the OpenAPI description of the admin API
     Openapi,
+    /// List the identity links, with their native ids masked
+    Identities(links::ListArgs),
+    /// Start a link between two identities; each must answer a code
+    Link(links::LinkArgs),
+    /// Erase a link, or cancel one that waits for a code
+    Unlink { id: u64 },
     /// Create, list or revoke tokens for the TCP listener
     #[command(subcommand, alias = "tokens")]
     Token(tokens::Verb),
@@ -106,6 +121,35 @@ pub(crate) fn api_endpoint(text: &str) -> Result<Endpoint, String> {
 pub(crate) fn seconds(text: &str) -> Result<u32, String> {
     let period = text.parse::<Period>().map_err(|error| error.to_string())?.get();
     u32::try_from(period.as_secs()).ok().filter(|_| period.subsec_nanos() == 0).ok_or("use whole seconds".to_owned())
+}
+
+/// `34.15,-118.14`, or with an altitude, `34.15,-118.14,260`.
+pub(crate) fn location(text: &str) -> Result<Location, &'static str> {
+    let numbers: Result<Vec<f64>, _> = text.split(',').map(|number| number.trim().parse()).collect();
+    let location = match *numbers.unwrap_or_default() {
+        [latitude, longitude] => Location { latitude, longitude, altitude: None },
+        [latitude, longitude, altitude] => Location { latitude, longitude, altitude: Some(altitude) },
+        _ => return Err("write a latitude and a longitude with decimal points, like 34.15,-118.14"),
+    };
+    location
+        .is_on_earth()
+        .then_some(location)
+        .ok_or("give a latitude from -90 to 90, then a longitude from -180 to 180")
+}
+
+/// `signed,encrypted`, or `none`.
+pub(crate) fn security(text: &str) -> Result<Vouched, String> {
+    let mut vouched = Vouched::default();
+    for word in text.split(',').map(str::trim) {
+        match word.to_ascii_lowercase().as_str() {
+            "authenticated" => vouched.authenticated = true,
+            "signed" => vouched.signed = true,
+            "encrypted" => vouched.encrypted = true,
+            "none" if !text.contains(',') => {}
+            _ => return Err("write none, or any of authenticated, signed and encrypted with commas between".to_owned()),
+        }
+    }
+    Ok(vouched)
 }
 
 pub(crate) fn idempotency_key(text: &str) -> Result<String, &'static str> {

@@ -60,6 +60,11 @@ impl TargetArgs {
         Target::new(addresses, token(self.token_file.clone())?.as_deref()).map_err(misuse)
     }
 
+    /// By a flag. A variable may have been set for other verbs.
+    pub(crate) fn names_a_node(&self) -> bool {
+        self.socket.is_some() || self.url.is_some()
+    }
+
     /// What these flags mean to a verb that calls a public dead drop, which gets no token.
     pub(crate) fn for_public_verb(self) -> Result<PublicTarget> {
         if self.url.is_some() || self.token_file.is_some() {

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use switchyard_api::{PluginCapabilities, PluginStatus, PolicyTest, Rehearsal};
+use switchyard_api::{PluginStatus, PolicyTest, Rehearsal};
 use switchyard_keys::Keys;
 use switchyard_model::{AdapterSpec, Route, Settings};
 use switchyard_rehearsal::{Backbone, rehearse};
-use switchyard_routing::{RouteTable, World};
+use switchyard_routing::{Outlet, RouteTable, World};
 
-use crate::{Engine, Error, Result, Served};
+use crate::{Engine, Error, Result, Served, outlet_of};
 
 struct Live<'a> {
     served: &'a Served,
@@ -44,8 +44,9 @@ impl Backbone for Live<'_> {
         self.world.is_up(adapter)
     }
 
-    fn capabilities(&self, adapter: &str) -> Option<PluginCapabilities> {
-        self.plugins.get(adapter)?.capabilities
+    fn outlet(&self, adapter: &str) -> Option<Outlet> {
+        let status = self.plugins.get(adapter).filter(|status| status.capabilities.is_some())?;
+        Some(outlet_of(status, self.adapter(adapter)?.transport_limits(adapter)))
     }
 }
 
@@ -53,7 +54,8 @@ impl Engine {
     pub async fn rehearse(&self, test: &PolicyTest) -> Result<Rehearsal> {
         self.read_adapters_elsewhere().await?;
         let served = self.served();
-        let live = Live { served: &served, keys: &self.keys, world: &self.world(&served), plugins: self.known_plugins() };
+        let live =
+            Live { served: &served, keys: &self.keys, world: &self.world(&served), plugins: self.known_plugins() };
         rehearse(&live, test, Timestamp::now()).map_err(|fault| Error::BadRequest(fault.to_string()))
     }
 }

@@ -2,10 +2,11 @@
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use switchyard_api::{LeasedDelivery, Leases, Pull, Pulled, Settled};
+use switchyard_api::{AttachmentForm, LeasedDelivery, Leases, Pull, Pulled, Settled};
 use switchyard_client::{Client, Request, segment};
 use switchyard_model::Endpoint;
 
+use super::policy::report::position;
 use crate::{
     args::{api_endpoint, seconds},
     output::{self, Format},
@@ -42,25 +43,34 @@ pub(super) fn request(endpoint: &Endpoint, operation: &str, body: &impl Serializ
     Request::post(format!("/v1/endpoints/{}/{operation}", segment(endpoint.name())), body)
 }
 
-/// A delivery as one line, with the sender's tag beside the text rather than above it.
-pub(super) fn summary(delivery: &LeasedDelivery) -> String {
+/// A line for each part of a delivery, with the sender's tag beside the text rather than above it.
+pub(super) fn summary(delivery: &LeasedDelivery) -> Vec<String> {
     let tag = delivery.sender.as_ref().map(|sender| format!("[{sender}]\n"));
-    let mut line = match tag {
-        Some(tag) if delivery.body.starts_with(&tag) => delivery.body.replacen('\n', " ", 1),
-        _ => delivery.body.clone(),
+    let parts = if delivery.parts.is_empty() { std::slice::from_ref(&delivery.body) } else { &delivery.parts };
+    let line = |part: &String| match &tag {
+        Some(tag) if part.starts_with(tag) => part.replacen('\n', " ", 1),
+        _ => part.clone(),
     };
-    for attachment in &delivery.attachments {
-        line += &format!(" [attachment {}]", attachment.filename);
+    let mut lines: Vec<_> = parts.iter().map(line).collect();
+    if let Some(last) = lines.last_mut() {
+        last.extend(delivery.location.map(|location| format!(" [location {}]", position(location))));
+        last.extend(delivery.attachments.iter().map(|attachment| format!(" [attachment {}]", attachment.filename)));
     }
-    output::escape(&line)
+    lines.iter().map(|line| output::escape(line)).collect()
+}
+
+/// A table shows only the names of attachments, so their content need not be fetched.
+pub(super) fn attachment_form(format: Format) -> AttachmentForm {
+    if format == Format::Table { AttachmentForm::Reference } else { AttachmentForm::Inline }
 }
 
 pub(super) async fn pull(mut client: Client, format: Format, args: PullArgs) -> Result<()> {
-    let pull = Pull { max: args.max, wait_secs: args.wait, lease_secs: args.lease };
+    let pull =
+        Pull { max: args.max, wait_secs: args.wait, lease_secs: args.lease, attachments: attachment_form(format) };
     format.show(&client.call(&request(&args.endpoint, "pull", &pull)?).await?, |Pulled { deliveries }| {
         let mut table = Table::new(["LEASE", "PRIORITY", "ATTEMPT", "TEXT"]);
         for delivery in &deliveries {
-            table.row([&delivery.lease, &delivery.priority, &delivery.attempt, &summary(delivery)]);
+            table.row([&delivery.lease, &delivery.priority, &delivery.attempt, &summary(delivery).join(" ")]);
         }
         table.to_string()
     })

@@ -2,9 +2,11 @@
 
 pub(crate) mod dead_drop;
 pub(crate) mod leases;
+pub(crate) mod links;
 mod manifests;
 mod node;
 pub(crate) mod plugin;
+pub(crate) mod policy;
 pub(crate) mod queue;
 pub(crate) mod resources;
 pub(crate) mod send;
@@ -29,6 +31,8 @@ pub(crate) async fn run(Args { verb, output: format, target }: Args) -> Result<(
         Verb::Openapi => node::openapi(client()?, format).await,
         Verb::Queue(args) => queue::run(client()?, format, args).await,
         Verb::Trace { id } => queue::trace(client()?, format, id).await,
+        Verb::Refusals { limit } => queue::refusals(client()?, format, limit).await,
+        Verb::Policy(verb) => policy::run(target, format, verb).await,
         Verb::Send(args) => send::run(client()?, format, args).await,
         Verb::Tail(args) => tail::run(client()?, format, args).await,
         Verb::Pull(args) => leases::pull(client()?, format, args).await,
@@ -37,6 +41,9 @@ pub(crate) async fn run(Args { verb, output: format, target }: Args) -> Result<(
         Verb::Apply(args) => resources::apply(client()?, format, args).await,
         Verb::Get(args) => resources::get(client()?, format, args).await,
         Verb::Delete(args) => resources::delete(client()?, format, args).await,
+        Verb::Identities(args) => links::list(client()?, format, args).await,
+        Verb::Link(args) => links::link(client()?, format, args).await,
+        Verb::Unlink { id } => links::unlink(client()?, format, id).await,
         Verb::Token(verb) => tokens::run(client()?, format, verb).await,
         Verb::Drop(verb) => dead_drop::run(target, format, verb).await,
         Verb::Plugin(verb) => plugin::run(format, verb).await,

@@ -11,7 +11,7 @@ use switchyard_client::{Client, Failure, Request};
 use super::queue::counts_table;
 use crate::{
     args::Misuse,
-    output::{self, Format},
+    output::{self, Format, escape},
     table::{Table, list, optional, word},
 };
 
@@ -80,13 +80,31 @@ pub(super) async fn plugins(mut client: Client, format: Format) -> Result<()> {
 
 pub(super) async fn routes(mut client: Client, format: Format) -> Result<()> {
     format.show(&client.call(&Request::get("/v1/routes")).await?, |RouteList { routes }| {
-        let mut table = Table::new(["NAME", "SOURCES", "DESTINATIONS", "IDENTITY", "OWNER"]);
+        let mut table =
+            Table::new(["NAME", "SOURCES", "DESTINATIONS", "IDENTITY", "SECURITY", "POLICIES", "STATE", "OWNER"]);
         for route in routes {
+            let state = match (route.refusals.is_empty(), route.missing_policies.is_empty()) {
+                (false, _) => "refused",
+                (true, false) => "held",
+                (true, true) => "in force",
+            };
+            for refusal in &route.refusals {
+                output::warn(escape(&format!("Route/{} is not in force: {refusal}", route.name)));
+            }
+            for policy in &route.missing_policies {
+                output::warn(escape(&format!(
+                    "Route/{} holds its messages until Policy/{policy} is in force",
+                    route.name
+                )));
+            }
             table.row([
                 &route.name,
                 &list(route.sources),
                 &list(route.destinations),
                 &route.identity_mode,
+                &route.security_mode,
+                &list(route.policies),
+                &state,
                 &route.owner,
             ]);
         }

@@ -3,14 +3,16 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::{Result, bail, ensure};
-use switchyard_api::{Affected, DeliveryList, DeliveryStatus, QueueCounts, QueueQuery, Selector, Trace};
+use switchyard_api::{
+    Affected, DeliveryList, DeliveryStatus, QueueCounts, QueueQuery, RefusalList, RefusalQuery, Selector, Trace,
+};
 use switchyard_client::{Client, Request};
 use switchyard_model::{DeliveryId, Endpoint, MessageId, Priority, QueueState, Reason};
 
 use crate::{
     args::one_of,
     output::{self, Format, deliveries},
-    table::{Table, optional, time},
+    table::{self, Table, optional, time},
 };
 
 #[derive(clap::Args)]
@@ -188,9 +190,29 @@ async fn act(
     }
 }
 
+pub(super) async fn refusals(mut client: Client, format: Format, limit: u32) -> Result<()> {
+    let request = Request::get("/v1/refusals").query(&RefusalQuery { limit: Some(limit) })?;
+    format.show(&client.call(&request).await?, |RefusalList { refusals }| {
+        let mut table = Table::new(["MESSAGE", "AT", "ADAPTER", "REASON", "DETAIL"]);
+        for refusal in refusals {
+            table.row([&refusal.id, &time(refusal.at), &refusal.adapter, &refusal.reason, &refusal.detail]);
+        }
+        table.to_string()
+    })
+}
+
 pub(super) async fn trace(mut client: Client, format: Format, id: MessageId) -> Result<()> {
     format.show(&client.call(&Request::get(format!("/v1/messages/{id}"))).await?, |trace: Trace| {
         let mut message = Table::headless();
+        if let Some(refusal) = trace.refusal {
+            message
+                .row([&"message", &trace.id])
+                .row([&"adapter", &refusal.adapter])
+                .row([&"received", &time(refusal.at)])
+                .row([&"refused", &refusal.reason])
+                .row([&"detail", &refusal.detail]);
+            return message.to_string();
+        }
         message
             .row([&"message", &trace.id])
             .row([&"ingress", &trace.source])
@@ -203,8 +225,18 @@ pub(super) async fn trace(mut client: Client, format: Format, id: MessageId) -> 
         if let Some(parent) = trace.reply_to {
             message.row([&"reply to", &parent]);
         }
-        let mut table =
-            Table::new(["ID", "ROUTE", "DESTINATION", "PRIORITY", "STATE", "PROGRESS", "REASON", "ATTEMPTS", "NEXT"]);
+        let mut table = Table::new([
+            "ID",
+            "ROUTE",
+            "DESTINATION",
+            "PRIORITY",
+            "STATE",
+            "PROGRESS",
+            "REASON",
+            "ATTEMPTS",
+            "NEXT",
+            "POLICIES",
+        ]);
         for delivery in trace.deliveries {
             table.row([
                 &delivery.id,
@@ -216,6 +248,7 @@ pub(super) async fn trace(mut client: Client, format: Format, id: MessageId) -> 
                 &optional(delivery.reason),
                 &delivery.attempts,
                 &optional(delivery.next_attempt.map(time)),
+                &table::list(delivery.policies),
             ]);
         }
         format!("{message}\n{table}")

@@ -7,9 +7,9 @@ use clap::builder::NonEmptyStringValueParser;
 use switchyard_api::{Applied, Deletion, OwnedResource, ResourceList, WriteOptions};
 use switchyard_client::{Client, Request, segment};
 use switchyard_config::Diagnostic;
-use switchyard_model::{Kind, Owner, Resource, ResourceKey};
+use switchyard_model::{Kind, Owner, QuotaSpec, Resource, ResourceKey};
 
-use super::manifests;
+use super::{manifests, policy::report};
 use crate::{
     args::{Misuse, one_of},
     output::{self, Format},
@@ -27,7 +27,7 @@ pub(crate) struct ApplyArgs {
 
 #[derive(clap::Args)]
 pub(crate) struct GetArgs {
-    /// adapter, route or publicservice, or KIND/NAME; without it, every resource
+    /// adapter, route, policy, quota or publicservice, or KIND/NAME; without it, every resource
     #[arg(value_parser = subject, value_name = "KIND")]
     subject: Option<Subject>,
     /// Only this one
@@ -40,7 +40,7 @@ pub(crate) struct GetArgs {
 
 #[derive(clap::Args)]
 pub(crate) struct DeleteArgs {
-    /// adapter, route or publicservice, or KIND/NAME
+    /// adapter, route, policy, quota or publicservice, or KIND/NAME
     #[arg(value_parser = subject, value_name = "KIND", required_unless_present = "files")]
     subject: Option<Subject>,
     /// The resources to delete
@@ -152,6 +152,14 @@ fn manifest(item: &OwnedResource) -> Result<String> {
     Ok(format!("---\n{remark}{}", Format::Yaml.document(&item.resource, |_| String::new())?))
 }
 
+fn quota_summary(spec: &QuotaSpec) -> String {
+    let mut terms = report::allowances(&spec.ingress, &spec.egress, spec.max_queued);
+    terms.extend(spec.max_stored_bytes.map(|bytes| format!("at most {bytes} bytes stored")));
+    terms.extend(spec.grant_emergency.then(|| "grants emergency".to_owned()));
+    terms.extend((!spec.per.is_empty()).then(|| format!("for each {}", list(&spec.per))));
+    terms.join(", ")
+}
+
 fn table(items: &[OwnedResource]) -> String {
     let mut table = Table::new(["KIND", "NAME", "OWNER", "SUMMARY"]);
     for OwnedResource { owner, resource, warnings } in items {
@@ -164,6 +172,11 @@ fn table(items: &[OwnedResource]) -> String {
                 _ if *owner == Owner::Kubernetes && adapter.spec.pod.is_some() => "runs in its own image".to_owned(),
                 (None, None) => "attaches by itself".to_owned(),
             },
+            Resource::Policy(policy) => report::rules(&policy.spec.rules),
+            Resource::Quota(quota) => quota_summary(&quota.spec),
+            Resource::PublicService(service) if resource.as_dead_drop().is_none() => {
+                format!("{}: {} -> {}", service.spec.r#type, list(&service.spec.ingress), list(&service.spec.egress))
+            }
             Resource::PublicService(service) => {
                 match service.spec.dead_drop.as_ref().and_then(|given| given.url.as_ref()) {
                     Some(url) => format!("{} at {}", service.spec.r#type, url.trim()),

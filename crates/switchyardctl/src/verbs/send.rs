@@ -9,22 +9,24 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Serialize;
-use switchyard_api::{Attachment, MAX_BATCH, NewMessage, Receipt, Receipts};
+use switchyard_api::{Attachment, MAX_BATCH, NewMessage, Receipt, Receipts, Uploaded};
 use switchyard_client::{Answer, Client, Request};
 use switchyard_model::{
-    Endpoint, MessageId, NativeMetadata, Period, Priority, Refusal,
+    Endpoint, Location, MessageId, NativeMetadata, Period, Priority, Refusal, Vouched,
     limits::{MAX_BODY_BYTES, MAX_MESSAGE_BYTES},
 };
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use uuid::Uuid;
 
 use crate::{
-    args::{api_endpoint, idempotency_key, one_of, seconds},
+    args::{api_endpoint, idempotency_key, location, one_of, seconds, security},
     output::{self, Format},
 };
 
 /// The longest text, with a byte order mark before it and a line ending after it, and a byte to show an excess.
 const READ_LIMIT: u64 = MAX_BODY_BYTES as u64 + 6;
+/// Files travel inside the message while they come to no more than this. The others are streamed ahead of it.
+const INLINE_BYTES: u64 = 256 << 10;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -52,6 +54,12 @@ pub(crate) struct Args {
     /// The message that it answers
     #[arg(long, value_name = "MESSAGE_ID")]
     reply_to: Option<MessageId>,
+    /// Its position, in degrees and metres
+    #[arg(long, value_name = "LAT,LON[,ALT]", allow_hyphen_values = true, value_parser = location)]
+    location: Option<Location>,
+    /// What you vouch for, for policies to judge: any of authenticated,signed,encrypted
+    #[arg(long, value_name = "LIST", value_parser = security)]
+    security: Option<Vouched>,
     /// Attach a file; may be repeated
     #[arg(short, long, value_name = "FILE")]
     attach: Vec<PathBuf>,
@@ -77,8 +85,29 @@ impl Args {
             reply_to: self.reply_to,
             attachments: Vec::new(),
             native: NativeMetadata::new(),
+            location: self.location,
+            security: self.security,
             trail: None,
         }
+    }
+
+    async fn attachment(&self, client: &mut Client, path: &Path, content: Content) -> Result<Attachment> {
+        let (data, id) = match content {
+            Content::Inline(data) => (Some(STANDARD.encode(data)), None),
+            Content::Streamed(file) => {
+                let failed = || format!("cannot upload {}", path.display());
+                let request = Request::upload("/v1/attachments", file).with_context(failed)?;
+                let answer = client.persist(&request, self.retry_for.get(), output::trying_again).await;
+                (None, Some(answer.with_context(failed)?.parse::<Uploaded>()?.id))
+            }
+        };
+        Ok(Attachment {
+            filename: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            mime: mime_guess::from_path(path).first_or_octet_stream().to_string(),
+            data,
+            id,
+            size: None,
+        })
     }
 
     async fn post(&self, client: &mut Client, body: &impl Serialize, key: Option<&str>) -> Result<Answer> {
@@ -95,26 +124,30 @@ pub(super) async fn run(client: Client, format: Format, args: Args) -> Result<()
 }
 
 async fn send_one(mut client: Client, format: Format, args: Args) -> Result<()> {
-    let mut room = MAX_MESSAGE_BYTES;
-    let attachments = args.attach.iter().map(|path| attachment(path, &mut room)).collect::<Result<_>>()?;
+    let mut room = INLINE_BYTES;
+    let contents = args.attach.iter().map(|path| content(path, &mut room)).collect::<Result<Vec<_>>>()?;
     let body = match args.text.as_deref() {
         None | Some("-") => read_stdin()?,
         Some(text) => text.to_owned(),
     };
     // More likely a command before the pipe that failed than something to pass on.
-    let is_deliberate = args.text.as_deref() == Some("") || !args.attach.is_empty();
+    let is_deliberate = args.text.as_deref() == Some("") || !args.attach.is_empty() || args.location.is_some();
     ensure!(is_deliberate || !body.is_empty(), "standard input is empty, so nothing was sent");
 
+    let mut attachments = Vec::new();
+    for (path, content) in args.attach.iter().zip(contents) {
+        attachments.push(args.attachment(&mut client, path, content).await?);
+    }
     let key = args.idempotency_key.clone().unwrap_or_else(|| Uuid::now_v7().to_string());
     let answer = args.post(&mut client, &NewMessage { attachments, ..args.message(body) }, Some(&key)).await?;
     format.show(&answer, |receipt| match receipt {
         Receipt::Accepted { id } => format!("accepted {id}\n"),
         Receipt::Duplicate { id } => format!("duplicate {id}\n"),
-        Receipt::Refused { reason, detail } => format!("refused: {detail} ({reason})\n"),
+        Receipt::Refused { reason, detail, .. } => format!("refused: {detail} ({reason})\n"),
     })
 }
 
-fn read_stdin() -> Result<String> {
+pub(super) fn read_stdin() -> Result<String> {
     if io::stdin().is_terminal() {
         output::note("Type the message, and end it with Ctrl-D.");
     }
@@ -133,19 +166,29 @@ fn text(bytes: &[u8]) -> Result<String, (Refusal, String)> {
     String::from_utf8(bytes.to_vec()).map_err(|_| (Refusal::Malformed, "the text is not UTF-8".to_owned()))
 }
 
-fn attachment(path: &Path, room: &mut usize) -> Result<Attachment> {
-    let mut data = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(*room as u64 + 1).read_to_end(&mut data))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    *room = room
-        .checked_sub(data.len())
-        .with_context(|| format!("{} takes the message over its limit of {MAX_MESSAGE_BYTES} bytes", path.display()))?;
-    Ok(Attachment {
-        filename: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-        mime: mime_guess::from_path(path).first_or_octet_stream().to_string(),
-        data: STANDARD.encode(data),
-    })
+enum Content {
+    Inline(Vec<u8>),
+    Streamed(File),
+}
+
+fn content(path: &Path, room: &mut u64) -> Result<Content> {
+    let mut read = || {
+        let (mut file, mut data) = (File::open(path)?, Vec::new());
+        file.by_ref().take(*room + 1).read_to_end(&mut data)?;
+        if let Some(left) = room.checked_sub(data.len() as u64) {
+            *room = left;
+            return Ok(Content::Inline(data));
+        }
+        if file.metadata()?.is_file() {
+            return Ok(Content::Streamed(file));
+        }
+        // A pipe cannot be read again for a retry.
+        let mut copy = tempfile::tempfile()?;
+        let size = io::copy(&mut Read::chain(data.as_slice(), file).take(MAX_MESSAGE_BYTES as u64 + 1), &mut copy)?;
+        ensure!(size <= MAX_MESSAGE_BYTES as u64, "a pipe may give at most {MAX_MESSAGE_BYTES} bytes");
+        Ok(Content::Streamed(copy))
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 #[derive(Serialize)]
@@ -168,7 +211,7 @@ async fn send_lines(mut client: Client, format: Format, args: Args) -> Result<()
             match &outcome.receipt {
                 Receipt::Accepted { .. } => accepted += 1,
                 Receipt::Duplicate { .. } => duplicates += 1,
-                Receipt::Refused { reason, detail } => {
+                Receipt::Refused { reason, detail, .. } => {
                     refused += 1;
                     output::note(format_args!("line {}: {detail} ({reason})", outcome.line));
                 }
@@ -195,7 +238,7 @@ async fn send_batch(client: &mut Client, args: &Args, batch: Vec<Line>) -> Resul
                 messages.push(NewMessage { id, ..args.message(body) });
             }
             Err((reason, detail)) => {
-                receipts.push(LineReceipt { line: number, receipt: Receipt::Refused { reason, detail } });
+                receipts.push(LineReceipt { line: number, receipt: Receipt::Refused { id: None, reason, detail } });
             }
         }
     }

@@ -15,7 +15,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::leases::{request, summary};
+use super::leases::{attachment_form, request, summary};
 use crate::{
     args::{api_endpoint, seconds},
     interrupts::Interrupts,
@@ -82,7 +82,12 @@ impl Tail {
     async fn follow(&mut self) -> Result<()> {
         while self.remaining > 0 {
             let max = u32::try_from(self.remaining).map_or(BATCH, |remaining| remaining.min(BATCH));
-            let pull = Pull { max, wait_secs: WAIT_SECS, lease_secs: self.args.lease };
+            let pull = Pull {
+                max,
+                wait_secs: WAIT_SECS,
+                lease_secs: self.args.lease,
+                attachments: attachment_form(self.format),
+            };
             let answer = self
                 .client
                 .persist(&request(&self.args.endpoint, "pull", &pull)?, FOREVER, output::trying_again)
@@ -100,7 +105,7 @@ impl Tail {
     async fn print(&mut self) -> Result<bool> {
         while let Some(delivery) = self.unprinted.front() {
             if !self.may_return.contains(&delivery.delivery_id) {
-                let record = self.format.record(delivery, |delivery| summary(delivery) + "\n")?;
+                let record = self.format.record(delivery, |delivery| summary(delivery).join("\n") + "\n")?;
                 let written = async {
                     self.stdout.write_all(record.as_bytes()).await?;
                     self.stdout.flush().await
