@@ -33,8 +33,9 @@ pub(crate) enum Shelf {
 }
 
 impl Shelf {
+    /// A large set reaches the routers in this order, so Routes come after all that restricts them.
     pub(crate) const CUSTOM: [Self; 6] =
-        [Self::Adapter, Self::Route, Self::Policy, Self::Quota, Self::PublicService, Self::FederationPeer];
+        [Self::Adapter, Self::Policy, Self::Quota, Self::PublicService, Self::FederationPeer, Self::Route];
     const BUILT_IN: [Self; 4] = [Self::OfferedSecret, Self::OwnSecret, Self::Deployment, Self::Claim];
 
     /// Its group, version, kind and plural.

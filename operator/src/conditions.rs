@@ -3,8 +3,8 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use switchyard_api::{PluginHealth, PluginStatus};
-use switchyard_model::{Adapter, Resource, Severity, unresolved_refs, waits_for_dead_drop};
+use switchyard_api::{Hindered, PluginHealth, PluginStatus};
+use switchyard_model::{Adapter, Hindrance, Resource};
 
 use crate::{judge::Subject, routers::View};
 
@@ -23,8 +23,8 @@ pub(crate) enum Reason {
     Invalid,
     Unsupported,
     Conflict,
-    AdapterNotFound,
-    DeadDropNotFound,
+    /// The routers' own word for it.
+    Hindered(Hindrance),
     SecretNotFound,
     NotAccepted,
     UnresolvedRefs,
@@ -40,7 +40,10 @@ pub(crate) enum Reason {
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+        match self {
+            Self::Hindered(cause) => fmt::Display::fmt(cause, f),
+            _ => fmt::Debug::fmt(self, f),
+        }
     }
 }
 
@@ -69,6 +72,8 @@ pub(crate) fn list(faults: impl IntoIterator<Item = String>) -> String {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Status {
     observed_generation: i64,
+    /// Of a Route that is in force. Otherwise it is written as null, which removes it.
+    security_mode: Option<String>,
     conditions: Vec<Condition>,
 }
 
@@ -132,8 +137,13 @@ impl Facts<'_> {
     /// `now` becomes the transition time of each condition that has flipped since `before`.
     pub(crate) fn status(&self, before: &Status, now: &str) -> Status {
         let accepted = self.accepted();
+        let security_mode = match self.subject.resource().and_then(Resource::as_route).filter(|_| accepted.is_ok()) {
+            Some(route) => Some(route.spec.security_mode.unwrap_or_default().to_string()),
+            None => before.security_mode.clone(),
+        };
+        let security_mode = security_mode.filter(|_| self.generation_in_force().is_some());
         let (resolved, programmed) = match self.subject.resource().filter(|_| accepted.is_ok()) {
-            Some(resource) => (self.resolved(resource), self.programmed(before)),
+            Some(_) => (self.resolved(), self.programmed(before)),
             None => {
                 let not_accepted = || Err(Fault::new(Reason::NotAccepted, self.what_is_in_force()));
                 (not_accepted(), not_accepted())
@@ -163,11 +173,32 @@ impl Facts<'_> {
             }
         };
         let all = [(ACCEPTED, accepted), (RESOLVED_REFS, resolved), (PROGRAMMED, programmed), (READY, ready)];
-        Status { observed_generation: generation, conditions: all.map(condition).into() }
+        Status { observed_generation: generation, security_mode, conditions: all.map(condition).into() }
+    }
+
+    /// Whether the routers have this very version.
+    fn is_stored(&self) -> bool {
+        self.subject.key().and_then(|key| self.view.revisions.get(&key)).is_some_and(|held| held == self.revision)
+    }
+
+    /// What the routers say of the version that they have.
+    fn hindered(&self) -> Option<&Hindered> {
+        self.view.hindered.get(&self.subject.key()?)
+    }
+
+    /// The fault of this very version, if its cause is among those that the caller reports.
+    fn hindrance(&self, is_wanted: impl Fn(Hindrance) -> bool) -> Result<(), Fault> {
+        let hindered = self.hindered().filter(|hindered| self.is_stored() && is_wanted(hindered.cause));
+        hindered.map_or(Ok(()), |found| Err(Fault::new(Reason::Hindered(found.cause), list(found.faults.clone()))))
+    }
+
+    fn generation_in_force(&self) -> Option<&str> {
+        let is_shut_out = self.hindered().is_some_and(|hindered| hindered.cause.shuts_out());
+        self.view.generation_of(self.subject).filter(|_| !is_shut_out)
     }
 
     fn what_is_in_force(&self) -> String {
-        match (self.view.generation_of(self.subject), self.outage) {
+        match (self.generation_in_force(), self.outage) {
             (Some(generation), _) => format!("Generation {generation}, the last good one, stays in force"),
             (None, Some(_)) => "The last good generation, if there is one, stays in force".to_owned(),
             (None, None) => "It is not in force".to_owned(),
@@ -179,35 +210,33 @@ impl Facts<'_> {
         let Fault { reason, message } = match (&*self.subject.verdict, refused) {
             (Err(fault), _) => fault.clone(),
             (Ok(_), Some(refused)) => {
-                Fault::new(if refused.conflict { Reason::Conflict } else { Reason::Invalid }, &refused.message)
+                let otherwise = if refused.conflict { Reason::Conflict } else { Reason::Invalid };
+                Fault::new(refused.cause.map_or(otherwise, Reason::Hindered), &refused.message)
             }
-            (Ok(valid), None) => return Ok(valid.warnings.clone().unwrap_or_else(|| "It is valid".to_owned())),
+            (Ok(valid), None) => match self.hindrance(Hindrance::shuts_out) {
+                Ok(()) => return Ok(valid.warnings.clone().unwrap_or_else(|| "It is valid".to_owned())),
+                Err(fault) => fault,
+            },
         };
         Err(Fault::new(reason, format!("{message}. {}", self.what_is_in_force())))
     }
 
-    fn resolved(&self, resource: &Resource) -> Outcome {
+    fn resolved(&self) -> Outcome {
         if let Some(fault) = self.workload.as_ref().err().filter(|fault| fault.reason == Reason::SecretNotFound) {
             return Err(fault.clone());
         }
-        let adapters = self.view.adapters.iter().map(String::as_str).collect();
-        let mut missing = unresolved_refs(std::slice::from_ref(resource), &adapters, Severity::Warning);
-        let reason = if missing.is_empty() { Reason::DeadDropNotFound } else { Reason::AdapterNotFound };
-        if !self.view.has_dead_drop {
-            missing.extend(waits_for_dead_drop(resource));
-        }
-        let missing =
-            missing.iter().map(|problem| format!("{}: {}; {}", problem.field, problem.message, problem.remedy));
-        match (list(missing), self.outage) {
-            (none, _) if none.is_empty() => Ok("All that it names exists".to_owned()),
+        // A private node is no fault of what its services name.
+        match (self.hindrance(|cause| cause != Hindrance::NodeIsPrivate), self.outage) {
+            (Ok(()), _) if self.is_stored() => Ok("All that it names exists".to_owned()),
             (_, Some(cause)) => Err(Fault::new(Reason::RoutersUnavailable, cause)),
-            (missing, None) => Err(Fault::new(reason, missing)),
+            (Ok(()), None) => {
+                Err(Fault::new(Reason::RoutersLagging, "The routers have not looked at this generation yet"))
+            }
+            (Err(fault), None) => Err(fault),
         }
     }
 
     fn programmed(&self, before: &Status) -> Outcome {
-        let is_stored =
-            self.subject.key().and_then(|key| self.view.revisions.get(&key)).is_some_and(|held| held == self.revision);
         // A router that lags behind somebody else's change still serves this one.
         let was_served = before.is_about(self.subject) && before.get(PROGRAMMED).is_some_and(Condition::is_true);
         match (&self.workload, self.outage) {
@@ -216,7 +245,7 @@ impl Facts<'_> {
             }
             (Err(fault), _) => Err(fault.clone()),
             (Ok(()), Some(cause)) => Err(Fault::new(Reason::RoutersUnavailable, cause)),
-            (Ok(()), None) if is_stored && (was_served || !self.view.is_lagging) => {
+            (Ok(()), None) if self.is_stored() && (was_served || !self.view.is_lagging) => {
                 Ok("Every router serves this generation".to_owned())
             }
             (Ok(()), None) => Err(Fault::new(Reason::RoutersLagging, "Not every router serves this generation yet")),
@@ -224,9 +253,10 @@ impl Facts<'_> {
     }
 
     fn working(&self) -> Outcome {
+        self.hindrance(|_| true)?;
         match self.subject.resource() {
             Some(Resource::Adapter(adapter)) => self.attached(adapter),
-            Some(Resource::PublicService(_)) if !self.has_public_listener => Err(Fault::new(
+            Some(service) if service.as_dead_drop().is_some() && !self.has_public_listener => Err(Fault::new(
                 Reason::NoPublicListener,
                 "The routers have no public listener, so nobody can reach it; set public.enabled in the chart",
             )),
@@ -307,15 +337,41 @@ mod tests {
         assert!(!status(&second, &holding("u/1/", false), &served, "t3").ready().unwrap().is_true());
     }
 
+    fn reasons(status: &Status) -> Vec<&str> {
+        status.conditions.iter().map(|condition| condition.reason.as_str()).collect()
+    }
+
+    fn hindered_by(subject: &Subject, cause: Hindrance) -> View {
+        let (mut view, resource) = (View::default(), subject.key().unwrap());
+        view.revisions.insert(resource.clone(), "u/1/".to_owned());
+        view.hindered.insert(resource.clone(), Hindered { resource, cause, faults: vec!["why".to_owned()] });
+        view
+    }
+
     #[test]
-    fn a_route_into_the_dead_drop_is_unresolved_until_there_is_one() {
-        let subject = route(1, "drop:d75a980182b10ab7d54bfed3c964073a0ee172f3daa62325af021a68f707511a");
-        let reason = |has_dead_drop| {
-            let mut view = holding("u/1/", false);
-            view.has_dead_drop = has_dead_drop;
-            status(&subject, &view, &Status::default(), "").get(RESOLVED_REFS).unwrap().reason.clone()
-        };
-        assert_eq!([false, true].map(reason), ["DeadDropNotFound", "ResolvedRefs"]);
+    fn a_route_that_is_held_is_in_force_and_one_that_is_shut_out_is_not() {
+        let subject = route(1, "api:out");
+        let held = status(&subject, &hindered_by(&subject, Hindrance::PolicyNotFound), &Status::default(), "");
+        assert_eq!(reasons(&held), ["Accepted", "PolicyNotFound", "Programmed", "PolicyNotFound"]);
+        assert_eq!(held.security_mode.as_deref(), Some("gateway"));
+
+        let view = hindered_by(&subject, Hindrance::NotExposed);
+        let shut_out = status(&subject, &view, &held, "");
+        assert_eq!(reasons(&shut_out), ["NotExposed", "NotAccepted", "NotAccepted", "NotExposed"]);
+        assert_eq!(shut_out.ready().unwrap().message, "why. It is not in force");
+        assert_eq!(shut_out.security_mode, None);
+        let edited = status(&route(2, "api:#"), &view, &shut_out, "");
+        assert!(edited.ready().unwrap().message.ends_with("It is not in force"));
+    }
+
+    #[test]
+    fn a_routed_service_needs_a_public_node_and_no_listener() {
+        let service = subject(Shelf::PublicService, 1, &json!({"type": "chat", "ingress": ["api"]}));
+        let mut view = hindered_by(&service, Hindrance::NodeIsPrivate);
+        let private = status(&service, &view, &Status::default(), "");
+        assert_eq!(reasons(&private), ["Accepted", "ResolvedRefs", "Programmed", "NodeIsPrivate"]);
+        view.hindered.clear();
+        assert!(status(&service, &view, &private, "").ready().unwrap().is_true());
     }
 
     #[test]

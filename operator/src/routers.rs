@@ -1,7 +1,7 @@
 //! Hands the set of resources to the routers, and keeps their latest answer.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     time::Duration,
 };
 
@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
-use switchyard_api::{Desired, PluginStatus, Sync, Synced, WriteOptions};
+use switchyard_api::{Desired, Hindered, PluginStatus, Sync, Synced, WriteOptions};
 use switchyard_client::{Address, Client, Failure, Request, Target};
 use switchyard_dial::Remote;
 use switchyard_model::ResourceKey;
@@ -51,9 +51,8 @@ pub(crate) struct View {
     generation: u64,
     pub(crate) revisions: HashMap<ResourceKey, String>,
     pub(crate) refused: HashMap<ResourceKey, switchyard_api::Refused>,
-    /// Every adapter in force, whoever owns it.
-    pub(crate) adapters: BTreeSet<String>,
-    pub(crate) has_dead_drop: bool,
+    /// Of the versions that they have stored.
+    pub(crate) hindered: HashMap<ResourceKey, Hindered>,
     pub(crate) is_lagging: bool,
     pub(crate) plugins: BTreeMap<String, PluginStatus>,
 }
@@ -69,8 +68,7 @@ impl View {
         self.generation = synced.generation;
         self.revisions = synced.in_force.into_iter().map(|held| (held.resource, held.revision)).collect();
         self.refused = synced.refused.into_iter().map(|refused| (refused.resource.clone(), refused)).collect();
-        self.adapters = synced.adapters.into_iter().collect();
-        self.has_dead_drop = synced.has_dead_drop;
+        self.hindered = synced.hindered.into_iter().map(|hindered| (hindered.resource.clone(), hindered)).collect();
         self.is_lagging = !synced.lagging_routers.is_empty();
     }
 
