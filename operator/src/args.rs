@@ -28,7 +28,7 @@ pub(crate) struct Args {
     /// The Secret whose `ca.crt` signs their certificate [default: the system's roots]
     #[arg(long, value_name = "SECRET", help_heading = "Routers")]
     pub(crate) tls_secret: Option<String>,
-    /// They have no public listener, so no PublicService is Ready
+    /// They have no public listener, so no dead drop is Ready
     #[arg(long, help_heading = "Routers")]
     pub(crate) no_public_listener: bool,
 

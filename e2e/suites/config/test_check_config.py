@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import REPOSITORY, adapter, built, dead_drop, manifests, route, run
+from harness import REPOSITORY, adapter, built, dead_drop, manifests, policy, quota, route, run
 from suites.support import config, plain
 
 MANUAL = (REPOSITORY / "docs/configuration.md").read_text()
@@ -44,8 +44,7 @@ def test_every_error_of_every_file_names_its_line_field_and_remedy(tmp_path):
         'a.yaml:9:5: spec.destinations[0]: there is no adapter named "mqt"; did you mean "mqtt"?',
         'a.yaml:10:3: spec.identityMod: unknown key; did you mean "identityMode"?',
         "b.yaml:3:5: plugins.mqtt.window: the window is out of range; use 1 to 4096",
-        "b.yaml:4:1: policies: this version does not support policies; "
-        "remove this section, if the node may run without it",
+        "b.yaml:5:5: policies[0].rules: the key is missing or has no value; set rules",
     ]
 
 
@@ -116,9 +115,9 @@ def test_every_example_loads_without_a_warning(path):
 def test_the_manuals_examples_load_with_no_warning_but_for_a_pod(tmp_path):
     blocks = re.findall(r"(?s)```yaml\n(.*?)```", MANUAL)
 
-    manifest, with_a_pod, service, relayfabric = (check(write(tmp_path, "a.yaml", block)) for block in blocks)
+    manifest, with_a_pod, *others = (check(write(tmp_path, "a.yaml", block)) for block in blocks)
 
-    assert (manifest.stderr, service.stderr, relayfabric.stderr) == ("", "", "")
+    assert [done.stderr for done in (manifest, *others)] == [""] * 6
     (warning,) = with_a_pod.stderr.splitlines()
     assert with_a_pod.returncode == 0 and "no effect outside Kubernetes" in warning
 
@@ -129,7 +128,9 @@ def test_the_manual_names_every_key_that_the_loader_knows(tmp_path):
     limits = dict.fromkeys(["per_sender", "per_route", "per_destination", "global"], unknown)
     settings = dict.fromkeys(sections, unknown) | {"limits": limits, "plugins": {"a": {}}, "transports": {"a": unknown}}
     resources = route("r", ["a:in"], ["a:out"], render=unknown, **unknown), adapter("b", retry=unknown, **unknown)
-    resources += (dead_drop(perSource=[unknown], **unknown),)
+    criteria = unknown | {"trust": unknown, "metadata": [unknown], "timeOfDay": unknown}
+    resources += dead_drop(perSource=[unknown], **unknown), adapter("c", transport=unknown, vouches=unknown)
+    resources += policy("p", criteria, spec=unknown, **unknown), quota("q", **unknown)
 
     done = check(write(tmp_path, "a.yaml", manifests(settings | unknown, *resources)))
 

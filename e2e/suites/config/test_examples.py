@@ -1,6 +1,6 @@
 """The examples do what their comments say. The routing suite runs mqtt-bridge.yaml, with the README."""
 
-from harness import REPOSITORY, DropClient, Key, wait_for
+from harness import REPOSITORY, DropClient, Key, route, wait_for
 from harness.drop import payload
 from suites.support import wait_health
 
@@ -61,3 +61,18 @@ def test_dead_drop_seals_reports_to_a_key(lab):
     wait_for(lambda: drop.ask("collect", key).status == 200, what="the report")
     (report,) = drop.collect(key)
     assert b"all quiet" in key.unseal(payload(report))
+
+
+def test_public_node_splits_for_the_radio_denies_abuse_and_keeps_the_api_out(lab, broker):
+    node = lab.node(example("public-node.yaml", {"mqtt://127.0.0.1:1883": broker.url}))
+    radio = node.plugin("radio", settle=True)
+    broker.wait_subscribed("chat/regional")
+
+    broker.publish("chat/regional", "\u202eevil")
+    broker.publish("chat/regional", "word " * 60)
+
+    parts = radio.wait_bodies(2)
+    assert [part[-5:] for part in parts] == ["(1/2)", "(2/2)"] and all(len(part.encode()) <= 200 for part in parts)
+    assert [each["reason"] for each in node.api.deliveries(state="dead_letter")] == ["POLICY_DENIED"]
+    refused = node.api.request("POST", "/v1/resources", json=route("tap", ["radio:longfast"], ["api:tap"]))
+    assert refused.status == 422 and "no PublicService lists api under egress" in refused.text

@@ -66,7 +66,7 @@ def test_a_bad_edit_leaves_the_last_good_version_in_force(backbone, apply):
         return adapter("spoilt", plugin="mqtt", config={"broker": "mqtt://mosquitto:1883", **config})
 
     def check_both_are_refused_and_still_work():
-        for kind, reason, field in ((ROUTE, "Unsupported", "spec.policies"), (ADAPTER, "Invalid", "spec.config")):
+        for kind, reason, field in ((ROUTE, "Invalid", "spec.match.text"), (ADAPTER, "Invalid", "spec.config")):
             message = backbone.kube.wait_reason(kind, "spoilt", reason)["Ready"]["message"]
             assert field in message and "Generation 1, the last good one, stays in force" in message
         assert backbone.carries("spoilt-in", "spoilt-good")
@@ -79,7 +79,7 @@ def test_a_bad_edit_leaves_the_last_good_version_in_force(backbone, apply):
     pod = lives(backbone.pods("adapter/spoilt"))
 
     # These are faults that the API server lets through.
-    apply(route("spoilt", ["api:spoilt-in"], ["api:spoilt-bad"], policies=["x"]), bridge(username="${env:HOME}"))
+    apply(route("spoilt", ["api:spoilt-in"], ["api:spoilt-bad"], match={"text": "("}), bridge(username="${env:HOME}"))
 
     check_both_are_refused_and_still_work()
 
@@ -97,7 +97,7 @@ def test_a_bad_edit_leaves_the_last_good_version_in_force(backbone, apply):
 
 @pytest.mark.parametrize(
     ("spec", "field"),
-    [({"identityMode": "linked"}, "spec.identityMode"), ({"destinations": ["fed:phoenix/chat"]}, "spec.destinations")],
+    [({"securityMode": "sealed"}, "spec.securityMode"), ({"destinations": ["fed:phoenix/chat"]}, "spec.destinations")],
 )
 def test_a_field_that_does_not_work_yet_is_named(backbone, apply, spec, field):
     ahead = route("ahead", ["api:ahead-in"], ["api:ahead-out"])
@@ -110,17 +110,12 @@ def test_a_field_that_does_not_work_yet_is_named(backbone, apply, spec, field):
     assert "ahead" not in backbone.routes()
 
 
-def test_the_kinds_that_do_not_work_yet_say_so(backbone, apply):
-    specs = {
-        "Policy": {"rules": {"action": "deny"}},
-        "Quota": {"maxQueued": 10},
-        "FederationPeer": {},
-    }
-    apply(*(adapter("ahead", **spec) | {"kind": kind} for kind, spec in specs.items()))
+def test_a_kind_that_does_not_work_yet_says_so(backbone, apply):
+    apply(adapter("ahead") | {"kind": "FederationPeer"})
 
-    for kind in specs:
-        ready = backbone.kube.wait_reason(f"{kind}.switchyard.dev", "ahead", "Unsupported")["Ready"]
-        assert ready["status"] == "False" and kind in ready["message"]
+    ready = backbone.kube.wait_reason("sypeer", "ahead", "Unsupported")["Ready"]
+
+    assert ready["status"] == "False" and "FederationPeer" in ready["message"]
 
 
 def test_switchyardctl_cannot_change_a_resource_of_kubernetes(backbone):

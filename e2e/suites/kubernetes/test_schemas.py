@@ -47,6 +47,18 @@ def policy(match=None, **rules):
     return manifest("Policy", {"match": match or {}, "rules": rules})
 
 
+def during(start, end):
+    return policy({"timeOfDay": {"from": start, "until": end}}, action="queue")
+
+
+def with_metadata(**test):
+    return policy({"metadata": [{"key": "rssi", **test}]}, action="deny")
+
+
+def quota(**spec):
+    return manifest("Quota", spec)
+
+
 def peer(**spec):
     return manifest("FederationPeer", spec)
 
@@ -90,6 +102,29 @@ GOOD = {
         retry={"delays": [5, "30", "250ms", "2 minutes", "1.5h"], "maxAttempts": 1, "jitter": 0.5},
         ping=True,
     ),
+    "radio": adapter(
+        protocol="meshtastic",
+        aliasPrefix="LoRa1234",
+        transport={"class": "mesh_core", "maxPayloadBytes": 32, "allowImages": True, "allowVideo": False},
+        vouches={"authenticated": True, "signed": True, "encrypted": False},
+    ),
+    "restricted": route(
+        identityMode="linked",
+        match={"metadata": [{"key": "rssi", "min": -90, "max": 0.5}], "timeOfDay": {"from": "6:30", "until": "24:00"}},
+        policies=["short"],
+        defaultAction="deny",
+        trust={"ingress": "untrusted"},
+        template="{{{sender}}} {body}",
+        commands=["help", "status", "who", "routes", "link"],
+    ),
+    "short": policy({"destinationProtocols": ["meshtastic"]}, maxPayloadBytes=220, maxParts=16, location="strip"),
+    "most-criteria": policy(
+        {"sources": [f"api:{n:0200}" for n in range(256)], "destinations": [f"api:{n}/#" for n in range(256)]},
+        mirror=[f"api:{n}" for n in range(16)],
+    ),
+    "quota": quota(per=["sender"], ingress=[{"messages": 10}, {"bytes": 50000, "period": "1h"}]),
+    "cap": quota(per=["route", "endpoint"], maxQueued=1, egress=[{"messages": 1}], exemptEmergency=True),
+    "chat": service(type="chat", ingress=["api"], egress=["api"], identityMode="linked"),
     "whole-numbers": adapter(sendTimeout=30, retry={"jitter": 1}),
     "whole-pod": adapter(
         pod={
@@ -133,13 +168,8 @@ GOOD = {
 
 # Well formed, so the API server takes them. A node refuses each by name.
 UNSUPPORTED = {
-    "linked": route(identityMode="linked"),
     "sealed": route(securityMode="sealed", sealedTo=NODE_ID, openSealedFrom=[NODE_ID]),
-    "named-policy": route(policies=["radio"], trust={"ingress": "untrusted"}, commands=["help"]),
-    "match": route(match={"metadata": [{"key": "rssi", "min": -90}], "timeOfDay": {"from": "22:00", "until": "06:30"}}),
-    "policy": policy({"destinationProtocols": ["meshtastic"]}, maxPayloadBytes=220, location="strip"),
-    "quota": manifest("Quota", {"per": ["sender"], "ingress": [{"messages": 10}, {"bytes": 50000, "period": "1h"}]}),
-    "chat": service(type="chat", ingress=["mqtt"], egress=["mqtt"], identityMode="anonymous"),
+    "mail": service(type="mail"),
     "peer": peer(nodeId=NODE_ID, address="[2001:db8::1]:47000", maxTtl="24h", sealedKey="0" * 64),
 }
 
@@ -190,6 +220,25 @@ BAD = {
     "volumes-folder": (pod(secretMounts=mounts("/data"), volume=VOLUME), "spec.pod", "the same mountPath"),
     "label": (pod(nodeSelector={"radio": "a b"}), "spec.pod.nodeSelector", "this is not a label"),
     "amount": (pod(resources={"limits": {"cpu": "lots"}}), "spec.pod.resources.limits", "should match"),
+    "prefix": (adapter(aliasPrefix="A-B"), "spec.aliasPrefix", "cannot start an alias"),
+    "template": (route(template="{sender}"), "spec.template", "has no {body}"),
+    "sizes": (policy({"minBytes": 2, "maxBytes": 1}, action="deny"), "spec.match", "nothing matches"),
+    "metadata": (with_metadata(equals="1", min=1), "spec.match.metadata[0]", "keep"),
+    "numbers": (with_metadata(min=1.5, max=1), "spec.match.metadata[0]", "min is over max"),
+    "time": (during("25:00", "06:00"), "spec.match.timeOfDay.from", "time of day"),
+    "no-time": (during("06:00", "06:00"), "spec.match.timeOfDay", "ends when it starts"),
+    "no-rules": (policy(), "spec.rules", "at least 1 properties"),
+    "unless": (manifest("Policy", {"unless": {}, "rules": {"action": "deny"}}), "spec.unless", "at least 1 properties"),
+    "denied-mirror": (policy(action="deny", mirror=["api:a"]), "spec.rules", "cannot be redirected or mirrored"),
+    "wild-redirect": (policy(redirect=["api:#"]), "spec.rules.redirect[0]", "cannot hold a wildcard"),
+    "parts": (policy(maxParts=17), "spec.rules.maxParts", "use 1 to 16"),
+    "empty-rate": (policy(rateLimit={"period": "1h"}), "spec.rules.rateLimit", "set messages or bytes"),
+    "zero-rate": (policy(rateLimit={"messages": 0}), "spec.rules.rateLimit.messages", "use 1 or more"),
+    "idle-quota": (quota(per=["sender"]), "spec", "the quota does nothing"),
+    "exempt": (quota(maxQueued=1, exemptEmergency=True), "spec", "no egress rate"),
+    "zero-cap": (quota(maxQueued=0), "spec.maxQueued", "use 1 to"),
+    "cap-per-sender": (quota(maxQueued=1, per=["sender"]), "spec", "only by its route and its destination"),
+    "store-per-route": (quota(maxStoredBytes=1, per=["route"]), "spec", "stored once"),
     "chat-drop": (service(type="chat", deadDrop={}), "spec", "only for the type dead-drop"),
     "url": (drop(reviewerUrl="a"), "spec.deadDrop.reviewerUrl", "not a URL"),
     "deposit": (drop(maxDepositBytes=0), "spec.deadDrop.maxDepositBytes", "use 1 to 8388608"),
@@ -214,14 +263,6 @@ ONLY_IN_A_FILE = {
 }
 
 BAD_AND_UNSUPPORTED = {
-    "sizes": (policy({"minBytes": 2, "maxBytes": 1}), "spec.match", "nothing matches"),
-    "metadata": (policy({"metadata": [{"key": "a", "equals": "1", "min": 1}]}), "spec.match.metadata[0]", "keep"),
-    "time": (policy({"timeOfDay": {"from": "24:00", "until": "06:00"}}), "spec.match.timeOfDay.from", "time of day"),
-    "denied-redirect": (policy(action="deny", redirect=["api:a"]), "spec.rules", "cannot be redirected"),
-    "parts": (policy(maxParts=0), "spec.rules.maxParts", "use 1 to 99"),
-    "empty-rate": (policy(rateLimit={"period": "1h"}), "spec.rules.rateLimit", "set messages or bytes"),
-    "zero-rate": (policy(rateLimit={"messages": 0}), "spec.rules.rateLimit.messages", "use 1 or more"),
-    "idle-quota": (manifest("Quota", {"per": ["sender"]}), "spec", "the quota does nothing"),
     "node-id": (peer(nodeId="rf:75bc"), "spec.nodeId", "rf: and 64 hex digits"),
     "address": (peer(address="relay.example"), "spec.address", "a host and a port"),
     "hops": (peer(maxHops=256), "spec.maxHops", "use 1 to 255"),
@@ -308,7 +349,8 @@ def test_the_category_lists_every_kind_with_its_short_name(kube):
     [
         ("syroute.spec.identityMode", "How a destination sees the sender"),
         ("syadapter.spec.pod.resources.limits", "A device plugin's resource goes here"),
-        ("sypolicy", "Not supported in this version"),
+        ("sypolicy.spec.rules.mirror", "as well as the destination"),
+        ("sypeer", "Not supported in this version"),
     ],
 )
 def test_kubectl_explains_a_field(kube, path, expected):
@@ -334,7 +376,7 @@ def test_kubectl_get_shows_the_status_which_only_its_subresource_sets(kube):
         assert "status" not in kube.get("syroute", "shown")
         kube.kubectl("patch", "syroute", "shown", "--subresource=status", "--type=merge", "-p", json.dumps(status))
         heading, row = kube.kubectl("get", "syroute", "shown").stdout.splitlines()
-        assert heading.split() == ["NAME", "READY", "REASON", "SOURCES", "DESTINATIONS", "AGE"]
+        assert heading.split() == ["NAME", "READY", "REASON", "SOURCES", "DESTINATIONS", "SECURITY", "AGE"]
         assert row.split()[:5] == ["shown", "False", "AdapterNotFound", '["api:in"]', '["api:out"]']
         assert "there is no adapter" in kube.kubectl("get", "syroute", "shown", "-o", "wide").stdout
     finally:
