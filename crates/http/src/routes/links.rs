@@ -74,7 +74,11 @@ async fn with_error(problem: Problem) -> Response {
     delete, path = "/v1/identities/link/{id}", tag = "identities", params(("id" = i64, Path)),
     responses((status = NO_CONTENT, description = "It is erased")),
 )]
-pub(super) async fn erase_link(State(context): State<Context>, Path(id): Path<String>, _: NoQuery) -> Result<StatusCode> {
+pub(super) async fn erase_link(
+    State(context): State<Context>,
+    Path(id): Path<String>,
+    _: NoQuery,
+) -> Result<StatusCode> {
     let id = id.parse().map_err(|_| Problem::bad_request("a link's id is a number; /v1/identities lists them"))?;
     context.identities.unlink(id).await?;
     Ok(StatusCode::NO_CONTENT)
