@@ -65,6 +65,11 @@ impl Conveyor {
     }
 }
 
+/// A hand-off says where a message goes and how it is shown, so whoever can publish on the bus must not make one.
+fn seal_context(lane: &str) -> Vec<u8> {
+    format!("hand-off {lane}").into_bytes()
+}
+
 /// The right to run a lane on this router, and what is conveyed to it.
 pub(crate) struct Inbox {
     engine: Engine,
@@ -84,13 +89,15 @@ impl Inbox {
         let (sender, receiver) = mpsc::channel(LANE_INBOX);
         self.receiver = receiver;
         lock(&self.engine.conveyor.inboxes).insert(self.lane.clone(), sender.clone());
-        let engine = self.engine.clone();
+        let (engine, context) = (self.engine.clone(), seal_context(&self.lane));
         let mut remote =
             engine.conveyor.bus.as_ref().map_or_else(|| stream::empty().boxed(), |bus| bus.subscribe(&self.lane));
         async move {
             while let Some(event) = remote.next().await {
                 let handoff = match event {
-                    BusEvent::HandOff(bytes) => HandOff::decode(&bytes),
+                    BusEvent::HandOff(bytes) => {
+                        engine.keys.open(&context, &bytes).ok().and_then(|opened| HandOff::decode(&opened))
+                    }
                     BusEvent::Subscribed => None,
                 };
                 engine.metrics.received.inc_by(handoff.as_ref().map_or(0, |handoff| handoff.deliveries.len() as u64));
@@ -124,7 +131,7 @@ impl Engine {
             && let Some(bytes) = handoff.encode()
         {
             self.metrics.published.inc_by(handoff.deliveries.len() as u64);
-            bus.publish(lane, bytes);
+            bus.publish(lane, self.keys.seal(&seal_context(lane), &bytes).into());
         }
     }
 

@@ -122,9 +122,7 @@ impl Engine {
 
         let (mut deliveries, mut draws) = (Vec::with_capacity(planned.len()), Vec::new());
         for (index, copy) in planned.into_iter().enumerate() {
-            if !copy.refused.is_some_and(|reason| Reason::DISCARDS.contains(&reason)) {
-                draws.extend(copy.charges.into_iter().map(|charge| (index, self.draw("ingress", charge))));
-            }
+            draws.extend(copy.charges.into_iter().map(|charge| (index, self.draw("ingress", charge))));
             deliveries.push(NewDelivery {
                 route: copy.route.name.clone(),
                 destination: copy.destination.clone(),

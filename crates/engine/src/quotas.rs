@@ -53,7 +53,7 @@ impl Meters {
 pub(crate) struct Admission {
     /// The indexes of the copies that are over.
     pub(crate) over: Vec<usize>,
-    /// Set if that is all of them, so that the message is not stored.
+    /// Set if no other copy can go, so that the message is not stored.
     pub(crate) refused_by: Option<Arc<Limit>>,
 }
 
@@ -83,9 +83,8 @@ impl Prepared {
     fn admission(&self, meters: &Meters) -> Admission {
         let spent = self.draws.iter().filter(|(_, draw)| meters.fit(draw, self.cost()) != Fit::Now);
         let (over, limits): (Vec<_>, Vec<_>) = spent.map(|(copy, draw)| (*copy, &draw.limit)).unzip();
-        let is_stopped = |(index, copy): (usize, &switchyard_store::NewDelivery)| {
-            over.contains(&index) || copy.refused.is_some_and(|reason| Reason::DISCARDS.contains(&reason))
-        };
+        let is_stopped =
+            |(index, copy): (usize, &switchyard_store::NewDelivery)| over.contains(&index) || copy.refused.is_some();
         let is_refused = self.message.deliveries.iter().enumerate().all(is_stopped);
         Admission { refused_by: limits.first().filter(|_| is_refused).map(|limit| Arc::clone(limit)), over }
     }

@@ -1,8 +1,8 @@
 //! What a reply or a reaction is about, as one destination knows it.
 
 use jiff::Timestamp;
-use switchyard_model::{Endpoint, Envelope, IdentityMode, MessageId, QueueState, SenderTag};
-use switchyard_routing::{Identity, Subject, Treatment, World, after};
+use switchyard_model::{Endpoint, Envelope, IdentityMode, MessageId, Presentation, Priority, QueueState, SenderTag};
+use switchyard_routing::{Identity, RouteTable, Subject, Waiting, World, after};
 use switchyard_store::{DeliveryRecord, Digest, Filter, NativeId, Result};
 
 use crate::{Engine, Served};
@@ -18,14 +18,19 @@ pub struct NativeSubject {
     pub sender: Option<String>,
 }
 
-fn shows_alias(delivery: &DeliveryRecord) -> bool {
-    let was_sent = !matches!(delivery.state, QueueState::DeadLetter | QueueState::Expired);
-    Treatment::read(delivery.presentation.as_deref()).is_some_and(|shown| {
-        was_sent
-            && shown.identity_mode != IdentityMode::Anonymous
+/// Whether a delivery of `original` shows its sender's alias, both as it was recorded and under today's policies.
+fn shows_alias(delivery: &DeliveryRecord, original: &Envelope, routes: &RouteTable, world: &dyn World) -> bool {
+    let Ok(destination) = delivery.destination.parse() else { return false };
+    let (route, recorded) = (delivery.route.as_str(), delivery.presentation.as_deref());
+    let priority = Priority::from_rank(delivery.priority).unwrap_or_default();
+    let waiting = Waiting { envelope: original, route, destination: &destination, priority, recorded };
+    let shows = |shown: &Presentation| {
+        shown.identity_mode != IdentityMode::Anonymous
             && shown.render.tag != SenderTag::None
-            && shown.template.is_none_or(|template| template.contains("{sender}"))
-    })
+            && shown.template.as_ref().is_none_or(|template| template.contains("{sender}"))
+    };
+    !matches!(delivery.state, QueueState::DeadLetter | QueueState::Expired)
+        && routes.review(waiting, world, Timestamp::now()).is_ok_and(|cleared| shows(&cleared.treatment.presentation))
 }
 
 impl Engine {
@@ -73,11 +78,11 @@ impl Engine {
 
         // An alias from any other route would tie the two together for whoever answers a message on purpose.
         let filter = Filter { message_id: Some(id), ..Filter::default() };
-        let mut shown = self.store.deliveries(&filter, MAX_DELIVERIES_READ).await?;
-        shown.retain(shows_alias);
-        let seen_here = shown.iter().find(|delivery| delivery.destination == destination.as_str());
-        let own = shown.iter().find(|delivery| delivery.route == route && original.source == *destination);
-        let alias = seen_here.or(own).map(|delivery| self.world(served).alias(&original, &delivery.route));
+        let (deliveries, world) = (self.store.deliveries(&filter, MAX_DELIVERIES_READ).await?, self.world(served));
+        let seen_here = deliveries.iter().filter(|delivery| delivery.destination == destination.as_str());
+        let own = deliveries.iter().filter(|delivery| delivery.route == route && original.source == *destination);
+        let shown = seen_here.chain(own).find(|delivery| shows_alias(delivery, &original, &served.routes, &world));
+        let alias = shown.map(|delivery| world.alias(&original, &delivery.route));
         Ok((Some(Subject { adapter: original.source.adapter().to_owned(), alias, has_native_id }), native))
     }
 }

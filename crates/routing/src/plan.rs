@@ -47,14 +47,14 @@ impl RouteTable {
 
     /// The route that takes a command. The answer to a link's challenge may come from any endpoint, and is never relayed.
     fn answerer(&self, envelope: &Envelope, command: ChatCommand) -> Option<(&RouteEntry, &Destination)> {
-        let mut routes = self.routes_from(&envelope.source).map(|(route, _)| route).peekable();
-        let may_come_from_anywhere = command == ChatCommand::Link && (routes.peek().is_none() || is_code(envelope));
-        let takes_it = |route: &&RouteEntry| match command {
-            ChatCommand::Link => route.spec.links_identities(),
-            _ => route.spec.commands.contains(&command),
+        let routes = || self.routes_from(&envelope.source).map(|(route, _)| route);
+        let for_link = || {
+            let may_be_unrouted = routes().next().is_none() || is_code(envelope);
+            let anywhere = || self.link_route(envelope.source.adapter()).filter(|_| may_be_unrouted);
+            routes().find(|route| route.spec.links_identities()).or_else(anywhere)
         };
-        let fallback = || self.link_route(envelope.source.adapter()).filter(|_| may_come_from_anywhere);
-        let route = routes.find(takes_it).or_else(fallback)?;
+        let listed = routes().find(|route| route.spec.commands.contains(&command));
+        let route = listed.or_else(|| (command == ChatCommand::Link).then(for_link)?)?;
         Some((route, self.destinations(route).iter().find(|destination| destination.role == Role::Commands)?))
     }
 
@@ -159,7 +159,11 @@ impl RouteTable {
             expires_at,
             refused,
             treatment,
-            charges: of_policies.chain(of_quotas).collect(),
+            // What cannot go must not use up what others share. Its own sender's allowance still bounds its dead letters.
+            charges: of_policies
+                .chain(of_quotas)
+                .filter(|charge| refused.is_none() || charge.limit.is_personal)
+                .collect(),
             diverted_by: None,
         };
         (planned, matched)

@@ -18,12 +18,14 @@ pub struct Limit {
     pub exempts_emergency: bool,
     /// All that goes to one endpoint draws on the same allowance, so when that is spent the whole queue may wait.
     pub is_blanket: bool,
+    /// Each sender has an allowance of their own.
+    pub is_personal: bool,
 }
 
 impl Limit {
     pub(crate) fn of_policy(name: &str, rate: Rate) -> Arc<Self> {
         let name = format!("{}/{name}", Kind::Policy);
-        Arc::new(Self { name, rates: vec![rate], exempts_emergency: false, is_blanket: false })
+        Arc::new(Self { name, rates: vec![rate], exempts_emergency: false, is_blanket: false, is_personal: false })
     }
 }
 
@@ -68,8 +70,9 @@ impl QuotaEntry {
         let name = format!("{}/{}", Kind::Quota, metadata.name);
         let is_blanket = spec.r#match.as_ref().is_none_or(Criteria::is_about_destination_only)
             && spec.per.iter().all(|key| matches!(key, QuotaKey::Adapter | QuotaKey::Endpoint));
+        let is_personal = spec.per.iter().any(|key| matches!(key, QuotaKey::Sender | QuotaKey::Pseudonym));
         let limit = |rates: &Vec<Rate>, exempts_emergency| {
-            let limit = Limit { name: name.clone(), rates: rates.clone(), exempts_emergency, is_blanket };
+            let limit = Limit { name: name.clone(), rates: rates.clone(), exempts_emergency, is_blanket, is_personal };
             (!rates.is_empty()).then(|| Arc::new(limit))
         };
         Some(Self {
