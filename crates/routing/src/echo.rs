@@ -7,20 +7,40 @@ use std::{
     time::{Duration, Instant},
 };
 
-use switchyard_model::{Attachment, Endpoint, Trail};
+use switchyard_model::{
+    Attachment, Endpoint, Trail,
+    limits::{ALIAS_LENGTHS, MAX_ALIAS_PREFIX_BYTES},
+};
 
-use crate::render::ANONYMOUS_SUFFIX;
+use crate::render::{ANONYMOUS_SUFFIX, ANSWER_MARK, QUOTE};
 
 /// The sender tags at the start of a text. Each gateway adds one, so they count hops across anyone's nodes.
 pub fn hops_in_tags(body: &str) -> u8 {
-    let is_tag = |line: &str| {
-        let Some(tag) = line.strip_prefix('[').and_then(|line| line.strip_suffix(']')) else { return false };
-        let is_alias = tag.rsplit_once('-').is_some_and(|(prefix, digits)| {
-            prefix.len() <= 4 && digits.len() == 4 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
-        });
-        is_alias || tag.ends_with(ANONYMOUS_SUFFIX)
-    };
-    u8::try_from(body.lines().take(256).take_while(|line| is_tag(line)).count()).unwrap_or(u8::MAX)
+    stacked_tags(body).0
+}
+
+/// Their number, whether they are defused or not, and the lines that hold them.
+pub(crate) fn stacked_tags(body: &str) -> (u8, &str) {
+    let (mut count, mut end, mut read) = (0, 0, 0);
+    for line in body.split_inclusive('\n') {
+        read += line.len();
+        if count < u8::MAX && is_gateway_tag(line.trim_start_matches(QUOTE).trim_end()) {
+            (count, end) = (count + 1, read);
+        } else if !line.starts_with(ANSWER_MARK) {
+            break;
+        }
+    }
+    (count, &body[..end])
+}
+
+fn is_gateway_tag(line: &str) -> bool {
+    let Some(tag) = line.strip_prefix('[').and_then(|line| line.strip_suffix(']')) else { return false };
+    let is_alias = tag.rsplit_once('-').is_some_and(|(prefix, digits)| {
+        prefix.len() <= MAX_ALIAS_PREFIX_BYTES
+            && u8::try_from(digits.len()).is_ok_and(|length| ALIAS_LENGTHS.contains(&length))
+            && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
+    });
+    is_alias || tag.ends_with(ANONYMOUS_SUFFIX)
 }
 
 /// What was lately sent to one adapter's endpoints, as hashes.
@@ -117,6 +137,14 @@ mod tests {
     }
 
     #[test]
+    fn defused_tags_and_long_aliases_are_hops_too() {
+        assert_eq!(hops_in_tags("[PASADENA-0123456789ABCDEF]\r\n↳ reply:\n> [Api User]\n> [A-0001]\nhello"), 3);
+        for no_tag in ["[PASADENAS-0123]", "[A-012]", "[A-0123456789ABCDEF0]", "[A-012G]"] {
+            assert_eq!(hops_in_tags(no_tag), 0, "{no_tag}");
+        }
+    }
+
+    #[test]
     fn an_echo_is_known_once_at_its_own_endpoint_and_for_a_while() {
         let (here, there): (Endpoint, Endpoint) = ("a:x".parse().unwrap(), "a:y".parse().unwrap());
         let (now, trail) = (Instant::now(), Trail { hops: 1, marks: vec![Mark(7)] });
@@ -134,7 +162,7 @@ mod tests {
     #[test]
     fn an_attachment_is_known_by_its_data_whatever_became_of_the_text() {
         let (endpoint, now) = ("a:x".parse().unwrap(), Instant::now());
-        let file = |data: &[u8]| [Attachment { filename: "f".into(), mime: "a/b".into(), data: data.into() }];
+        let file = |data: &[u8]| [Attachment::new("f".into(), "a/b".into(), data.into())];
         let mut memory = EchoMemory::new(now);
         memory.sent(&endpoint, "[MQTT-0001]\n", &file(b"one"), Trail { hops: 3, marks: Vec::new() }, now);
         assert_eq!(memory.returned(&endpoint, "n1", "", &file(b"two"), now), None);

@@ -1,10 +1,34 @@
-//! The text that a destination gets, built in the reference implementation's order.
+//! What one destination gets of a message. `docs/transforms.md` gives the order.
+
+mod coordinates;
+mod files;
+mod layout;
+mod location;
+mod split;
+mod tags;
+
+use std::borrow::Cow;
 
 use jiff::Timestamp;
-use switchyard_model::{Attachment, Envelope, IdentityMode, Location, NativeMetadata, Presentation, Reason, SenderTag};
+use switchyard_model::{
+    Attachment, Envelope, IdentityMode, Location, NativeMetadata, Period, Presentation, Reason, SenderTag,
+    limits::MAX_PARTS,
+};
+use unicode_segmentation::UnicodeSegmentation;
 
-const ELLIPSIS: char = '…';
+pub use self::files::shed_large_attachments;
+pub(crate) use self::tags::QUOTE;
+use self::{
+    layout::{Fields, Frame, Layout},
+    split::Text,
+    tags::Guard,
+};
+use crate::text::{neutralise, one_line, whole_graphemes};
+
+const ELLIPSIS: &str = "…";
 pub(crate) const ANONYMOUS_SUFFIX: &str = " User";
+/// Starts the line that says what a message answers.
+pub(crate) const ANSWER_MARK: &str = "↳";
 
 /// What a destination can take: its adapter's capabilities, within its transport's limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,6 +46,17 @@ pub struct Outlet {
 }
 
 impl Outlet {
+    /// An adapter that takes text and nothing else.
+    pub const TEXT: Self =
+        Self { attachments: false, location: false, reactions: false, replies: false, ..Self::PROGRAM };
+
+    /// This, less what its link cannot carry.
+    #[must_use]
+    pub fn within(self, link: switchyard_model::TransportLimits) -> Self {
+        let max_bytes = self.max_bytes.into_iter().chain(link.max_bytes.map(|bytes| bytes as usize)).min();
+        Self { images: self.images && link.images, video: self.video && link.video, max_bytes, ..self }
+    }
+
     /// A program that reads an `api:` endpoint or the dead drop.
     pub const PROGRAM: Self = Self {
         attachments: true,
@@ -77,74 +112,112 @@ pub struct Rendered {
 
 /// Renders a message for one destination.
 pub fn render(
-    envelope: Envelope,
+    mut envelope: Envelope,
     presentation: &Presentation,
     outlet: Outlet,
     names: &Names<'_>,
 ) -> Result<Rendered, Reason> {
-    let sender = match (presentation.render.tag, presentation.identity_mode) {
-        (SenderTag::None, _) => None,
-        (SenderTag::Alias, IdentityMode::Pseudonymous | IdentityMode::Linked) => Some(names.alias.clone()),
-        (SenderTag::Alias, IdentityMode::Anonymous) => Some(anonymous(envelope.source.adapter())),
-    };
-    let Envelope { mut body, mut attachments, mut notes, mut native, kind, created_at, .. } = envelope;
-    cut_to_chars(&mut body, presentation.render.max_chars as usize);
-    if !outlet.attachments {
-        notes.extend(attachments.drain(..).map(|_| "[attachment omitted]".to_owned()));
-    }
-    for note in notes {
-        if !body.is_empty() {
-            body.push('\n');
+    // The default layout is no way out, since the template may be there to leave the sender out.
+    let layout = presentation.template.as_deref().map(|text| Layout::of(text).ok_or(Reason::Unreadable)).transpose()?;
+    let layout = layout.as_deref();
+    let shows_sender = presentation.render.tag == SenderTag::Alias && layout.is_none_or(Layout::shows_sender);
+    let mode = shows_sender.then_some(presentation.identity_mode);
+    let guard = Guard::new(layout, presentation.identity_mode == IdentityMode::Linked);
+    let sender = mode.map(|mode| match mode {
+        IdentityMode::Anonymous => anonymous(envelope.source.adapter()),
+        IdentityMode::Pseudonymous => names.alias.clone(),
+        IdentityMode::Linked => {
+            names.linked.as_deref().and_then(|name| guard.honest_name(name)).unwrap_or_else(|| names.alias.clone())
         }
-        body.push_str(&note);
-    }
-    let body_bytes = body.len();
-    let mut text = match &sender {
-        Some(sender) => ["[", sender, "]\n", &body].concat(),
-        None => body,
-    };
-    if let Some(max_bytes) = outlet.max_bytes.filter(|&max_bytes| text.len() > max_bytes) {
-        let cut = text.floor_char_boundary(max_bytes.saturating_sub(ELLIPSIS.len_utf8()));
-        // A tag with nothing after it would count as delivered and say nothing.
-        if cut <= text.len() - body_bytes {
-            return Err(Reason::PayloadTooLarge);
-        }
-        text.truncate(cut);
-        text.push(ELLIPSIS);
-    }
-    native.retain(|key, _| presentation.native_metadata.contains(key));
-    Ok(Rendered {
-        sender,
-        kind,
-        parts: vec![text],
-        attachments,
-        native,
-        location: None,
-        created_at,
-        answers_natively: false,
-        demoted: 0,
-    })
-}
+    });
 
-/// Replaces each attachment over `max_bytes` with a note.
-pub fn shed_large_attachments(envelope: &mut Envelope, max_bytes: u64) {
-    for large in envelope.attachments.extract_if(.., |attachment| attachment.size > max_bytes) {
-        let (name, size) = (large.filename.replace(char::is_control, " "), large.size);
-        envelope.notes.push(format!("[dropped {name}: {size} B over {max_bytes} B limit]"));
+    if let Cow::Owned(body) = neutralise(&envelope.body) {
+        envelope.body = body;
     }
+    if envelope.kind.contains(|c: char| !c.is_ascii_graphic()) {
+        envelope.kind = one_line(&envelope.kind);
+    }
+    envelope.notes.iter_mut().for_each(|note| *note = files::clean_note(note));
+    envelope.native.retain(|key, _| presentation.native_metadata.contains(key));
+    let position = location::restrict(&mut envelope, presentation.location, outlet.location)?;
+    let demoted = files::admit(&mut envelope, presentation, outlet);
+
+    let Envelope { source, mut kind, mut body, attachments, notes, native, location, reply_to, .. } = envelope;
+    let created_at = round_down(envelope.created_at, presentation.timestamp_precision);
+    let max_bytes = [outlet.max_bytes, presentation.max_bytes.map(|bytes| bytes as usize)];
+    let max_bytes = max_bytes.into_iter().flatten().min().unwrap_or(usize::MAX);
+    let has_native_id = names.subject.as_ref().is_some_and(|subject| subject.has_native_id);
+    let is_reaction = kind.eq_ignore_ascii_case("reaction");
+    let answers_natively = has_native_id
+        && if is_reaction {
+            let is_bare = notes.is_empty() && position.is_none() && body.trim().graphemes(true).take(2).count() == 1;
+            outlet.reactions && is_bare && body.trim().len() <= max_bytes
+        } else {
+            outlet.replies
+        };
+
+    let parts = if is_reaction && answers_natively {
+        vec![body.trim().to_owned()]
+    } else {
+        cut_to_chars(&mut body, presentation.render.max_chars as usize);
+        guard.defuse(&mut body);
+        for line in position.iter().chain(&notes) {
+            body.extend([if body.is_empty() { "" } else { "\n" }, line]);
+        }
+        let mut answer = String::new();
+        if is_reaction {
+            kind = "text".to_owned();
+            answer = answer_line("reaction", names.subject.as_ref(), mode);
+        } else if !answers_natively && (reply_to.is_some() || names.subject.is_some()) {
+            answer = answer_line("reply", names.subject.as_ref(), mode);
+        }
+        if body.is_empty() {
+            answer.pop();
+            std::mem::swap(&mut body, &mut answer);
+        }
+        let sender = sender.as_deref();
+        let frame = layout.map_or_else(
+            || Frame::tagged(sender),
+            |layout| {
+                let (network, route) = (source.adapter(), names.route);
+                layout.frame(&Fields { sender, network, route, kind: &kind, time: created_at })
+            },
+        );
+        let max_parts = presentation.max_parts.unwrap_or(1).min(MAX_PARTS) as usize;
+        let text = Text { frame: &frame, answer: &answer, body: &body, guard };
+        text.fit(max_bytes, max_parts).ok_or(Reason::PayloadTooLarge)?
+    };
+    Ok(Rendered { sender, kind, parts, attachments, native, location, created_at, answers_natively, demoted })
 }
 
 fn anonymous(adapter: &str) -> String {
-    let mut letters = adapter.chars();
-    letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect::<String>()
-        + ANONYMOUS_SUFFIX
+    let mut name = [adapter, ANONYMOUS_SUFFIX].concat();
+    if let Some(first) = name.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    name
 }
 
+/// `mode` is `None` where senders are not shown at all.
+fn answer_line(what: &str, subject: Option<&Subject>, mode: Option<IdentityMode>) -> String {
+    let Some((subject, mode)) = subject.zip(mode) else { return format!("{ANSWER_MARK} {what}:\n") };
+    let alias = subject.alias.clone().filter(|_| mode != IdentityMode::Anonymous);
+    format!("{ANSWER_MARK} {what} to {}:\n", alias.unwrap_or_else(|| anonymous(&subject.adapter)))
+}
+
+fn round_down(time: Timestamp, precision: Option<Period>) -> Timestamp {
+    let step = precision.and_then(|precision| i128::try_from(precision.get().as_nanos()).ok());
+    let Some(excess) = step.and_then(|step| time.as_nanosecond().checked_rem_euclid(step)) else { return time };
+    let rounded = (time.as_nanosecond() - excess).max(Timestamp::MIN.as_nanosecond());
+    Timestamp::from_nanosecond(rounded).unwrap_or(Timestamp::MIN)
+}
+
+/// The limit counts code points, as the reference implementation does.
 fn cut_to_chars(body: &mut String, max_chars: usize) {
     let Some(kept) = max_chars.checked_sub(1) else { return };
     let mut rest = body.char_indices().skip(kept);
     if let (Some((cut, _)), Some(_)) = (rest.next(), rest.next()) {
-        body.truncate(cut);
-        body.push(ELLIPSIS);
+        body.truncate(whole_graphemes(body, cut).len());
+        body.push_str(ELLIPSIS);
     }
 }
