@@ -21,6 +21,7 @@ use crate::{
 };
 
 const BATCH_JOBS: usize = 1024;
+const UNDIVIDED_JOBS: usize = 16;
 const BATCH_BYTES: usize = 8 << 20;
 /// More than a listener has connections. What they hold is bounded by the listener's budget.
 const WAITING_JOBS: usize = 2048;
@@ -188,9 +189,13 @@ struct Batch {
 pub(crate) async fn run(drop: DeadDrop, mut requests: mpsc::Receiver<Request>) {
     let mut chore = Chore::new("commit to the dead drop");
     let mut committer = Committer { drop: drop.clone(), known: KnownAccounts::default(), wary_for: 0 };
+    let mut answered = 0;
     while let Some(first) = requests.recv().await {
         let _turn = drop.engine.store().writer_turn().await;
-        let (jobs, replies) = gather(first, &mut requests);
+        // Those just answered are likely to be back. With half of all in the store and half on the wire, neither idles.
+        let half = (answered + 1 + requests.len()).div_ceil(2);
+        let (jobs, replies) = gather(first, &mut requests, half.clamp(UNDIVIDED_JOBS, BATCH_JOBS));
+        answered = jobs.len();
         let batch = Batch { jobs, refusals: std::mem::take(&mut *lock(&drop.committer.uncounted)) };
         let outcome = committer.commit(&batch).await;
         chore.report(&outcome);
@@ -202,7 +207,11 @@ pub(crate) async fn run(drop: DeadDrop, mut requests: mpsc::Receiver<Request>) {
     }
 }
 
-fn gather(first: Request, requests: &mut mpsc::Receiver<Request>) -> (Vec<Job>, Vec<oneshot::Sender<Verdict>>) {
+fn gather(
+    first: Request,
+    requests: &mut mpsc::Receiver<Request>,
+    max_jobs: usize,
+) -> (Vec<Job>, Vec<oneshot::Sender<Verdict>>) {
     let (mut jobs, mut replies, mut bytes, mut next) = (Vec::new(), Vec::new(), 0, Some(first));
     while let Some(Request { job, reply }) = next {
         if !reply.is_closed() {
@@ -210,7 +219,7 @@ fn gather(first: Request, requests: &mut mpsc::Receiver<Request>) -> (Vec<Job>, 
             jobs.push(job);
             replies.push(reply);
         }
-        next = if jobs.len() < BATCH_JOBS && bytes < BATCH_BYTES { requests.try_recv().ok() } else { None };
+        next = if jobs.len() < max_jobs && bytes < BATCH_BYTES { requests.try_recv().ok() } else { None };
     }
     (jobs, replies)
 }
