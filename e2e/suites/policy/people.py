@@ -49,8 +49,8 @@ class Person:
         assert [answer["endpoint"] for answer in answers] in ([], [chat or self.chat]), answers
         return answers[0]["body"] if answers else None
 
-    def tag(self, endpoint="api:out", *, authenticated=True):
-        """How a message of theirs appears there."""
+    def tag(self, *, authenticated=True):
+        """How a message of theirs appears at api:out."""
         self.say("hello", authenticated=authenticated)
-        (delivery,) = self.site.api.receive(endpoint, 1)
+        (delivery,) = self.site.api.receive("out", 1)
         return delivery["sender"]

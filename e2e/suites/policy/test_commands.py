@@ -19,12 +19,12 @@ def test_a_command_is_answered_in_its_chat_and_never_relayed(lab, kind):
     assert user.ask("/HELP") == "Commands: /help, /status, /who, /routes, /link NETWORK ID NAME, /unlink"
     assert user.ask("/routes") == "Routes from here: general to api, mqtt."
     assert user.ask("/who") == "You appear under an alias. Saying it here would tie it to you."
-    wait_for(lambda: user.ask("/status") == "The bridge is running. Networks up: 2 of 3.", what="the status")
+    assert user.ask("/status") == "The bridge is running. Networks up: 2 of 3."
 
     uplink = site.plugin("private-uplink", 1)
     user.say("/helpful")
     assert [body.splitlines()[1] for body in uplink.wait_bodies(1)] == ["/helpful"]
-    assert [len(site.api.pull(endpoint)) for endpoint in ("api:out", "api:hidden")] == [1, 1]
+    assert [len(site.api.pull(endpoint)) for endpoint in ("out", "hidden")] == [1, 1]
     assert sightings([NODE_ID[1:]], site.places()) == []
 
 
@@ -43,7 +43,7 @@ def test_a_command_that_its_route_does_not_list_is_text(lone):
     assert user.ask("/help") == "Commands: /help"
     sent = [("/who", "chat"), ("/link radio n2 Jascha", "chat"), ("/help", "quiet")]
     assert [user.ask(*each) for each in sent] == [None] * 3
-    assert [each["body"] for each in lone.api.receive("api:out", 3)] == [text for text, _ in sent]
+    assert [each["body"] for each in lone.api.receive("out", 3)] == [text for text, _ in sent]
 
 
 def test_who_tells_an_alias_only_to_its_proven_owner_and_in_private(site):
@@ -80,7 +80,7 @@ def test_answers_are_limited_by_sender_and_by_chat_across_restarts(site):
     assert (answers(["eager"], "b"), answers(["new"], "a")) == (0, 0)
     assert site[0].sql("SELECT count(*) FROM command_records") == records
     assert answers(["new"], "b") == 1
-    assert site.api.pull("api:out") == []
+    assert site.api.pull("out") == []
 
 
 def test_a_flood_of_commands_does_not_block_an_unlink(lone):
@@ -103,4 +103,4 @@ def test_no_answer_is_a_command_to_another_gateway(lone):
     answers = [user.ask(command) for command in ["/help", "/status", "/who", "/routes", "/link", "/unlink"]]
     other_gateway = Person(lone, user.plugin, "gateway", "b")
     assert [other_gateway.ask(answer) for answer in answers] == [None] * 6
-    assert [each["body"] for each in lone.api.receive("api:out", 6)] == answers
+    assert [each["body"] for each in lone.api.receive("out", 6)] == answers

@@ -217,6 +217,13 @@ def test_a_request_reaches_only_networks_that_opted_in_and_carries_no_message(lo
     assert [plugin.frames("send_direct") for plugin in (radio.plugin, phone.plugin, mail, irc)] == [[]] * 4
 
 
+def test_a_chat_can_start_a_link_when_only_its_second_route_has_the_command(lone):
+    lone.apply(tagged("first", "radio:chat", "api:first", identityMode="linked"))
+    radio, phone = open_site(lone)
+    link(radio, phone)
+    assert (names(lone), lone.api.pull("first")) == (["Jascha"], [])
+
+
 def test_a_name_is_one_links_and_a_new_link_replaces_the_old(lone):
     radio, phone = open_site(lone)
     link(radio, phone, "William")
