@@ -14,6 +14,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use switchyard_dead_drop::DeadDrop;
 use switchyard_engine::{Bus, Engine, Founded, Options};
 use switchyard_http::{Api, Server};
+use switchyard_identity::Identities;
 use switchyard_jetstream::JetStream;
 use switchyard_model::{DropTerms, LocalConfig};
 use switchyard_plugin_host::PluginHost;
@@ -48,6 +49,7 @@ pub(crate) async fn run(args: Args, config_paths: Vec<PathBuf>, config: LocalCon
     };
     let plugins = PluginHost::start(engine.clone(), data_dir.clone());
     let drop = DeadDrop::start(engine.clone(), args.dev.then(DropTerms::default));
+    let identities = Identities::start(engine.clone());
     let addresses = [server.admin_addr(), server.metrics_addr(), server.public_addr()];
     let [listen, metrics, public] = addresses.map(|address| address.map(tracing::field::display));
     if public.is_none() {
@@ -63,6 +65,7 @@ pub(crate) async fn run(args: Args, config_paths: Vec<PathBuf>, config: LocalCon
         engine: engine.clone(),
         plugins: plugins.clone(),
         drop: drop.clone(),
+        identities: identities.clone(),
         config_paths: config_paths.clone(),
         admin_token,
     };
@@ -81,7 +84,7 @@ pub(crate) async fn run(args: Args, config_paths: Vec<PathBuf>, config: LocalCon
     tracing::info!("draining; a second signal stops the node at once");
     let drain = async {
         engine.begin_drain();
-        tokio::join!(plugins.stop(), drop.drained());
+        tokio::join!(plugins.stop(), drop.drained(), identities.drained());
         stop_serving.cancel();
         let _ended = serving.await;
         engine.stop().await;
