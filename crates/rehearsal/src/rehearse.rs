@@ -81,17 +81,17 @@ fn over_quota<'a>(copy: &'a PlannedDelivery<'_>, envelope: &Envelope) -> Option<
     too_small(&copy.charges, Cost { messages: 1, bytes: envelope.size() })
 }
 
-fn is_discarded(copy: &PlannedDelivery<'_>) -> bool {
-    copy.refused.is_some_and(|reason| Reason::DISCARDS.contains(&reason))
-}
-
 fn check_quotas(planned: &[PlannedDelivery<'_>], envelope: &Envelope) -> Result<(), Turned> {
-    let kept = planned.iter().filter(|copy| !is_discarded(copy));
-    let limits: Option<Vec<_>> = kept.map(|copy| over_quota(copy, envelope)).collect();
-    match limits.unwrap_or_default().first() {
+    let none_goes = planned.iter().all(|copy| copy.refused.is_some() || over_quota(copy, envelope).is_some());
+    match planned.iter().find_map(|copy| over_quota(copy, envelope)).filter(|_| none_goes) {
         Some(limit) => Err((Refusal::RateLimited, format!("it is more than {} ever allows", limit.name))),
         None => Ok(()),
     }
+}
+
+fn waiting<'a>(copy: &'a PlannedDelivery<'_>, envelope: &'a Envelope) -> Waiting<'a> {
+    let (route, recorded) = (&*copy.route.name, copy.treatment.recorded.as_deref());
+    Waiting { envelope, route, destination: copy.destination, priority: copy.priority, recorded }
 }
 
 fn skipped(destination: &Endpoint, why: Omission) -> RehearsedCopy {
@@ -244,7 +244,7 @@ impl<B: Backbone> Run<'_, B> {
         draws: &mut BTreeMap<String, QuotaDraw>,
     ) -> Result<Option<RehearsedContent>, Withheld> {
         let (table, envelope, destination) = (self.stage.backbone.table(), self.envelope, planned.destination);
-        for Charge { limit, .. } in planned.charges.iter().filter(|_| !is_discarded(planned)) {
+        for Charge { limit, .. } in &planned.charges {
             draw_on(draws, &limit.name).ingress.clone_from(&limit.rates);
         }
         if let Some(reason) = planned.refused.or_else(|| over_quota(planned, envelope).map(|_| Reason::RateLimited)) {
@@ -253,9 +253,7 @@ impl<B: Backbone> Run<'_, B> {
         for cap in table.caps(&planned.route.name, destination.as_str()) {
             draw_on(draws, cap.scope.lines().next().unwrap_or_default()).max_queued = Some(cap.max);
         }
-        let (route, recorded) = (&*planned.route.name, planned.treatment.recorded.as_deref());
-        let waiting = Waiting { envelope, route, destination, priority: planned.priority, recorded };
-        let cleared = table.review(waiting, self.stage, envelope.received_at)?;
+        let cleared = table.review(waiting(planned, envelope), self.stage, envelope.received_at)?;
         if *destination == Endpoint::commands() {
             return Ok(None);
         }
@@ -315,7 +313,8 @@ impl<B: Backbone> Run<'_, B> {
             return Some(Subject { has_native_id: true, ..Subject::default() });
         }
         self.stage.assume("the message that is answered is taken to be plain text that went out on its routes");
-        let sent = || copies.iter().filter(|copy| copy.refused.is_none());
+        let review = |copy| self.stage.backbone.table().review(waiting(copy, earlier), self.stage, earlier.received_at);
+        let sent = || copies.iter().filter(|copy| copy.refused.is_none() && review(copy).is_ok());
         let shown = || sent().filter(|copy| shows_alias(&copy.treatment.presentation));
         let is_home = earlier.source == *destination;
         let own = || shown().find(|copy| is_home && copy.route.name == route.name);

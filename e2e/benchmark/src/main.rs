@@ -7,6 +7,7 @@ mod load;
 mod measure;
 mod node;
 mod options;
+mod policy;
 mod postgres;
 mod process;
 mod report;

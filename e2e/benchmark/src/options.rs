@@ -19,12 +19,13 @@ use crate::{process::ProcessGroup, scenario::Scenario};
 #[command(bin_name = "e2e/bench")]
 pub(crate) struct Options {
     /// What to measure
-    #[arg(value_name = "SCENARIO", default_values = ["sqlite", "cluster", "deaddrop"])]
+    #[arg(value_name = "SCENARIO", default_values = ["sqlite", "cluster", "policy", "deaddrop"])]
     pub scenarios: Vec<Scenario>,
     /// Runs of each scenario; the report gives their median
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     pub runs: u32,
-    /// Messages or deposits of the saturating load, and of the floor that it is compared with
+    /// Messages or deposits of the saturating load, and of the floor that it is compared with; a burst of `policy` is
+    /// a fifth of this
     #[arg(long, default_value_t = 100_000, value_parser = value_parser!(u64).range(1..))]
     pub messages: u64,
     /// Messages of the paced load, and of the floor one at a time

@@ -9,6 +9,7 @@ use crate::{
     floor::{self, Floor},
     node::{Deployment, NodeFigures},
     options::Options,
+    policy,
     postgres::with_database,
     report::Report,
     runs::each_run,
@@ -20,6 +21,8 @@ pub(crate) enum Scenario {
     Sqlite,
     /// Two routers on Postgres and JetStream, with the source on one and the sink on the other
     Cluster,
+    /// Throughput with a typical policy set, and with 10,000 routes, beside the plain one on each engine
+    Policy,
     /// Deposits into the dead drop on Postgres, and collects from a small and a large one on each engine
     #[value(name = "deaddrop")]
     DeadDrop,
@@ -38,6 +41,7 @@ impl Scenario {
         match self {
             Self::Sqlite => routing("One node on SQLite", sqlite, options).await,
             Self::Cluster => routing("Two routers on Postgres and JetStream", cluster, options).await,
+            Self::Policy => policy::measure(options).await,
             Self::DeadDrop => dead_drop::measure(options).await,
         }
     }

@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use switchyard_model::Refusal;
 use switchyard_plugin_protocol::{AckOutcome, Credit, DeliveryResult, Inbound, NodeFrame, PluginFrame, SendOutcome};
 use tokio::time::{sleep_until, timeout};
 
@@ -38,19 +39,56 @@ pub(crate) struct Load {
     sink: Plugin,
     credit: Credit,
     ledger: Ledger,
+    /// They take turns.
+    senders: u64,
+}
+
+fn inbound(sender: u64, seq: u64, id: Option<String>, body: String) -> PluginFrame {
+    PluginFrame::Inbound(Box::new(Inbound {
+        endpoint: ENDPOINT.to_owned(),
+        sender: format!("sender-{sender}"),
+        kind: "text".to_owned(),
+        body,
+        seq: Some(seq),
+        id,
+        ..Inbound::default()
+    }))
 }
 
 impl Load {
-    pub(crate) async fn attach(source_socket: &Path, sink_socket: &Path) -> Result<Self> {
+    pub(crate) async fn attach(source_socket: &Path, sink_socket: &Path, senders: u64) -> Result<Self> {
         let both = async { tokio::try_join!(Plugin::attach(source_socket, SOURCE), Plugin::attach(sink_socket, SINK)) };
         let ((source, credit), (sink, _)) =
             timeout(PATIENCE, both).await.context("the source and the sink did not get their lanes")??;
-        Ok(Self { source, sink, credit, ledger: Ledger::default() })
+        Ok(Self { source, sink, credit, ledger: Ledger::default(), senders })
     }
 
     /// Over all calls of [`Self::run`].
     pub(crate) fn sent(&self) -> u64 {
         self.ledger.sent()
+    }
+
+    pub(crate) fn sent_by_first_sender(&self) -> u64 {
+        self.sent().div_ceil(self.senders)
+    }
+
+    /// Sends one message from the first sender, outside the ledger. No other may be open.
+    pub(crate) async fn expect_refusal(&mut self, body: &str, reason: Refusal) -> Result<()> {
+        self.source.queue(inbound(0, u64::MAX, None, body.to_owned()))?;
+        let answer = async {
+            loop {
+                if let Some(frame) = self.source.next_frame()? {
+                    return anyhow::Ok(frame);
+                }
+                self.source.exchange().await?;
+            }
+        };
+        match timeout(PATIENCE, answer).await.context("the message was not acknowledged")?? {
+            NodeFrame::InboundAck { acks } if acks.iter().any(|ack| ack.reason.as_deref() == Some(reason.as_str())) => {
+                Ok(())
+            }
+            frame => bail!("the source got {frame:?}, and no refusal as {reason}"),
+        }
     }
 
     /// Sends `messages`, waits until all are settled, and returns the latency of each.
@@ -119,15 +157,7 @@ impl Load {
 
     fn send(&mut self, now: Instant) -> Result<()> {
         let (number, body) = self.ledger.send(now);
-        self.source.queue(PluginFrame::Inbound(Box::new(Inbound {
-            endpoint: ENDPOINT.to_owned(),
-            sender: "sender".to_owned(),
-            kind: "text".to_owned(),
-            body,
-            seq: Some(number),
-            id: Some(number.to_string()),
-            ..Inbound::default()
-        })))
+        self.source.queue(inbound(number % self.senders, number, Some(number.to_string()), body))
     }
 
     /// Handles the frames that have been read. Returns whether any was about a message.

@@ -7,15 +7,15 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Empty};
-use hyper::{Request, client::conn::http1, header};
+use http_body_util::{BodyExt, Full};
+use hyper::{Method, Request, client::conn::http1, header};
 use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
 use tokio::{net::UnixStream, time::timeout};
 
-const DEADLINE: Duration = Duration::from_secs(10);
+const DEADLINE: Duration = Duration::from_secs(60);
 
-pub(super) struct Admin {
+pub(crate) struct Admin {
     socket: PathBuf,
 }
 
@@ -24,8 +24,13 @@ impl Admin {
         Self { socket: data_dir.join("admin.sock") }
     }
 
-    pub(super) async fn json<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+    pub(crate) async fn json<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         serde_json::from_str(&self.get(path).await?).with_context(|| format!("cannot parse the answer of {path}"))
+    }
+
+    pub(crate) async fn post<T: DeserializeOwned>(&self, path: &str, body: &serde_json::Value) -> Result<T> {
+        let answer = self.call(Method::POST, path, body.to_string()).await?;
+        serde_json::from_str(&answer).with_context(|| format!("cannot parse the answer of {path}"))
     }
 
     /// `series` is as `/metrics` writes it, with its labels.
@@ -36,14 +41,22 @@ impl Admin {
     }
 
     pub(super) async fn get(&self, path: &str) -> Result<String> {
-        let answer = async { timeout(DEADLINE, self.request(path)).await? };
-        answer.await.with_context(|| format!("GET {path} on {}", self.socket.display()))
+        self.call(Method::GET, path, String::new()).await
     }
 
-    async fn request(&self, path: &str) -> Result<String> {
+    async fn call(&self, method: Method, path: &str, body: String) -> Result<String> {
+        let answer = async { timeout(DEADLINE, self.request(&method, path, body)).await? };
+        answer.await.with_context(|| format!("{method} {path} on {}", self.socket.display()))
+    }
+
+    async fn request(&self, method: &Method, path: &str, body: String) -> Result<String> {
         let stream = UnixStream::connect(&self.socket).await?;
         let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-        let request = Request::get(path).header(header::HOST, "localhost").body(Empty::<Bytes>::new())?;
+        let request = Request::builder().method(method).uri(path).header(header::HOST, "localhost").body(Full::<
+            Bytes,
+        >::from(
+            body
+        ))?;
         // The connection ends when this drops the sender.
         let exchange = async move {
             let (head, body) = sender.send_request(request).await?.into_parts();

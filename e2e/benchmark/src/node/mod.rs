@@ -11,10 +11,11 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use switchyard_api::QueueCounts;
+use switchyard_api::{QueueCounts, Status};
 use switchyard_model::QueueState;
 use url::Url;
 
+use self::admin::Admin;
 pub(crate) use self::router::Router;
 use crate::{
     load::{ENDPOINT, Load, Pace, SINK, SOURCE},
@@ -74,9 +75,7 @@ impl Deployment {
 
     /// Applies the paced load and then the saturating one, and stops the routers.
     pub(crate) async fn measure(self, servers: &[ProcessGroup], options: &Options) -> Result<NodeFigures> {
-        let groups: Vec<_> = self.routers().map(|router| router.process).chain(servers.iter().copied()).collect();
-        let sink_router = self.egress.as_ref().unwrap_or(&self.ingress);
-        let mut load = Load::attach(&self.ingress.plugin_socket(SOURCE), &sink_router.plugin_socket(SINK)).await?;
+        let (groups, mut load) = (self.groups(servers), self.attach(1).await?);
 
         let steady = Pace::Steady { per_second: PACED_RATE };
         let saturating = Pace::Saturating { in_flight: options.in_flight, time_limit: options.time_limit() };
@@ -85,6 +84,38 @@ impl Deployment {
         let saturated =
             self.phase(&mut load, &groups, options.messages, saturating).await.context("saturating load")?;
 
+        Ok(NodeFigures { paced, saturated, peak_memory: self.finish(load).await? })
+    }
+
+    pub(crate) fn admin(&self) -> &Admin {
+        &self.ingress.admin
+    }
+
+    /// The routers, and then `servers`.
+    pub(crate) fn groups(&self, servers: &[ProcessGroup]) -> Vec<ProcessGroup> {
+        self.routers().map(|router| router.process).chain(servers.iter().copied()).collect()
+    }
+
+    pub(crate) async fn attach(&self, senders: u64) -> Result<Load> {
+        let sink_router = self.egress.as_ref().unwrap_or(&self.ingress);
+        Load::attach(&self.ingress.plugin_socket(SOURCE), &sink_router.plugin_socket(SINK), senders).await
+    }
+
+    /// Waits until every router serves this generation of resources.
+    pub(crate) async fn serves(&self, generation: u64) -> Result<()> {
+        for router in self.routers() {
+            eventually(async || {
+                let status: Status = router.admin.json("/v1/status").await?;
+                ensure!(status.generation >= generation, "{} serves generation {}", status.router, status.generation);
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// Audits the load, stops the routers, and returns the peak memory of each.
+    pub(crate) async fn finish(self, mut load: Load) -> Result<Vec<(&'static str, u64)>> {
         let sent = load.sent();
         load.idle_during(self.audit(sent)).await?;
         let peak_memory = self
@@ -96,7 +127,7 @@ impl Deployment {
         if let Some(egress) = self.egress {
             egress.stop().await?;
         }
-        Ok(NodeFigures { paced, saturated, peak_memory })
+        Ok(peak_memory)
     }
 
     fn routers(&self) -> impl Iterator<Item = &Router> {

@@ -57,9 +57,13 @@ impl Found<'_> {
         self.copy.destination == expected.to && expected.route.as_ref().is_none_or(|name| *name == self.route.name)
     }
 
+    fn arrives(&self) -> bool {
+        matches!(self.copy.verdict, Verdict::Deliver | Verdict::Answer)
+    }
+
     /// A copy that is held goes out later, so a case must account for it.
     fn may_arrive(&self) -> bool {
-        matches!(self.copy.verdict, Verdict::Deliver | Verdict::Hold)
+        self.arrives() || self.copy.verdict == Verdict::Hold
     }
 
     fn label(&self) -> String {
@@ -130,7 +134,7 @@ fn silence(expected: &Expected, candidates: &[Found<'_>], refusal: Option<Refusa
 
 fn arrival(expected: &Expected, candidates: &[Found<'_>], unclaimed: &mut Vec<Found<'_>>) -> Vec<Difference> {
     let delivered = unclaimed.iter().enumerate().filter(|(_, found)| found.is_for(expected));
-    let delivered = delivered.filter(|(_, found)| found.copy.verdict == Verdict::Deliver);
+    let delivered = delivered.filter(|(_, found)| found.arrives());
     let compared = delivered.map(|(index, found)| (index, details(expected, *found)));
     if let Some((index, differences)) = compared.min_by_key(|(_, differences)| differences.len()) {
         unclaimed.remove(index);
@@ -138,7 +142,7 @@ fn arrival(expected: &Expected, candidates: &[Found<'_>], unclaimed: &mut Vec<Fo
     }
     unclaimed.retain(|found| !found.is_for(expected));
     let wanted = expected.parts().map_or("a copy".to_owned(), |parts| quoted(parts).join(", "));
-    let undelivered = candidates.iter().filter(|found| found.copy.verdict != Verdict::Deliver);
+    let undelivered = candidates.iter().filter(|found| !found.arrives());
     let mut differences: Vec<_> =
         undelivered.map(|found| Difference::new(found.label(), "verdict", &wanted, found.fate())).collect();
     if differences.is_empty() {
@@ -172,6 +176,8 @@ fn details(expected: &Expected, found: Found<'_>) -> Vec<Difference> {
             expected.location.as_deref().map(|text| place(location(text).ok())),
             place(content.location),
         );
+    } else {
+        compare("text", expected.parts().map(quoted), Vec::new());
     }
     let priority = copy.priority.map_or("none", |priority| priority.as_str());
     compare("priority", expected.priority.map(|priority| vec![priority.to_string()]), vec![priority.to_owned()]);

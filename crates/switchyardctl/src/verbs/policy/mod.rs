@@ -39,7 +39,7 @@ pub(crate) struct TestArgs {
     #[arg(short, long, value_name = "PATH", conflicts_with = "MessageArgs", required_unless_present = "source")]
     expect: Vec<PathBuf>,
     /// With --expect: show every case's whole outcome
-    #[arg(short, long, requires = "expect")]
+    #[arg(short, long, conflicts_with = "MessageArgs")]
     verbose: bool,
     #[command(flatten)]
     message: MessageArgs,
