@@ -140,7 +140,7 @@ class Api:
         """Returns the receipt."""
         return self.post("/v1/messages", {"source": source, "body": body, **fields})
 
-    def pull(self, endpoint: str, **options: int) -> list[Any]:
+    def pull(self, endpoint: str, **options: int | str) -> list[Any]:
         """`endpoint` is without `api:`."""
         return list(self.post(f"/v1/endpoints/{quote(endpoint, safe='')}/pull", options)["deliveries"])
 

@@ -19,12 +19,13 @@ def spellings(marker: Marker) -> list[bytes]:
         plain = [data, hashlib.sha256(data).digest()[:16]]
     forms = []
     for data in plain:
-        forms += [data, data.hex().encode(), data.hex().upper().encode(), str(list(data))[1:-1].encode()]
+        forms += [data, data.hex().upper().encode(), str(list(data))[1:-1].encode()]
         for offset in range(3):
             # Only the characters that do not depend on its neighbours.
             encoded = base64.b64encode(bytes(offset) + data)[(offset * 8 + 5) // 6 : (offset + len(data)) * 8 // 6]
             forms += [encoded, encoded.replace(b"+", b"-").replace(b"/", b"_")]
-    return list(dict.fromkeys(forms))
+    # A dump of Postgres has any of these in hex.
+    return list(dict.fromkeys(forms + [form.hex().encode() for form in forms]))
 
 
 def sightings(markers: Iterable[Marker], places: Mapping[str, bytes | str]) -> list[str]:

@@ -8,6 +8,9 @@ from harness import EXTENSIONS, Cluster, Node, adapter, manifests, route, wait_e
 DELIVERED = ("delivered", None)
 DENIED = ("dead_letter", "POLICY_DENIED")
 HELD = ("failed", "HELD")
+LIMITED = ("dead_letter", "RATE_LIMITED")
+FULL = ("dead_letter", "QUEUE_FULL")
+WAITING = ("pending", None)
 DEBUG = {"RUST_LOG": "debug"}
 
 
@@ -93,7 +96,9 @@ class Site:
 
     def plugin(self, name, at=0, *, settle=True, **capabilities):
         """A plugin with every extension, on the router `at`."""
-        return self[at].plugin(name, EXTENSIONS, settle=settle, capabilities=capabilities)
+        plugin = self[at].plugin(name, EXTENSIONS, settle=settle, capabilities=capabilities)
+        plugin.handlers["drain"] = lambda _: plugin.finish()
+        return plugin
 
     def offer(self, source, body, at=-1, **fields):
         """Submits a message to the API, and returns the answer whatever it is."""
@@ -103,6 +108,13 @@ class Site:
         """Returns the id of a message that must be taken."""
         __tracebackhide__ = True
         return self.offer(source, body, at, **fields).ok()["id"]
+
+    def batch(self, source, messages, at=-1):
+        """The receipts for these, each of which is a body or a message's fields."""
+        fields = [{"body": each} if isinstance(each, str) else each for each in messages]
+        return self[at].api.post("/v1/messages", [{"source": source, "body": "hi"} | each for each in fields])[
+            "results"
+        ]
 
     def copies(self, message_id):
         """Its deliveries, by destination."""
