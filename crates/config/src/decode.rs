@@ -25,6 +25,9 @@ pub(crate) fn properties<'a>(
             None if property.required => section.require(&key),
             None => section.get(&key),
         };
+        if property.is_criterion && field.is_blank() && section.has_key(&key) {
+            return field.refuse("the criterion is empty", "fill it in, or remove it to match every message");
+        }
         let value = value(&field, &property.shape, dialect);
         Some((property.name.clone(), value.or_else(|| property.required.then(|| stand_in(&property.shape)))?))
     };

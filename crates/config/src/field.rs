@@ -282,6 +282,10 @@ impl<'a> Section<'a> {
         self.field.key(key)
     }
 
+    pub(crate) fn has_key(&self, key: &str) -> bool {
+        self.field.has_key(key)
+    }
+
     /// A setting that has two spellings.
     pub(crate) fn either(&mut self, key: &str, other: &str) -> Field<'a> {
         let (one, other) = (self.get(key), self.get(other));

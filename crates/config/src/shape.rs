@@ -56,6 +56,8 @@ pub(crate) struct Property {
     pub(crate) required: bool,
     /// A second key for it in a `relayfabric.yaml`.
     pub(crate) other_spelling: Option<&'static str>,
+    /// Left empty it would match everything, so that an emptied list of who may send would let everybody in.
+    pub(crate) is_criterion: bool,
 }
 
 pub(crate) fn properties_of<T: ToSchema>() -> Vec<Property> {
@@ -71,6 +73,7 @@ fn properties(owner: &str, schema: &Value, named: &Map<String, Value>) -> Vec<Pr
         name: name.clone(),
         shape: shape(property, named),
         required: words(&schema["required"]).any(|required| required == name),
+        is_criterion: owner == "Criteria",
         other_spelling: OTHER_SPELLINGS
             .iter()
             .find(|(of, key, _)| *of == owner && key == name)

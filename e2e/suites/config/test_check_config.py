@@ -8,6 +8,7 @@ from harness import REPOSITORY, adapter, built, dead_drop, manifests, policy, qu
 from suites.support import config, plain
 
 MANUAL = (REPOSITORY / "docs/configuration.md").read_text()
+EXAMPLES = sorted(path for path in (REPOSITORY / "examples").glob("*.yaml") if ".expectations" not in path.suffixes)
 CHAT = route("chat", ["api:in"], ["api:out"])
 
 
@@ -105,7 +106,7 @@ def test_the_api_refuses_an_alias_bomb_and_carries_on(lab):
     assert node.api.apply(manifests(CHAT))["changes"][0]["change"] == "created"
 
 
-@pytest.mark.parametrize("path", sorted((REPOSITORY / "examples").glob("*.yaml")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_every_example_loads_without_a_warning(path):
     done = check(path, env=dict.fromkeys(re.findall(r"\$\{env:(\w+)\}", path.read_text()), "a secret"))
 

@@ -34,7 +34,7 @@ fn assert_refused<const N: usize>(cases: [(Value, &str); N]) {
     for (object, expected) in cases {
         let text = object.to_string();
         for outcome in [parse_object(&object), parse_manifests("request", text.as_bytes())] {
-            let fault = only(outcome.expect_err(&text).0);
+            let fault = only(outcome.unwrap_err().0);
             assert_starts(&format!("{}: {}; {}", fault.field, fault.message, fault.remedy), expected);
         }
         let in_a_file = load(&text).unwrap_err().0;
@@ -96,7 +96,9 @@ fn criteria_that_cannot_be_asked_or_met_are_refused() {
         (matching(json!({"text": "(a"})), "spec.match.text: this is not a regular expression: unclosed group"),
         (matching(json!({"text": r"(a)\1"})), "spec.match.text: this is not a regular expression: backreferences"),
         (matching(json!({"text": r"(\w{999}){999}"})), "spec.match.text: the pattern takes over 1 MiB"),
-        (matching(json!({"text": ""})), "spec.match.text: the pattern is empty"),
+        (matching(json!({"text": ""})), "spec.match.text: the criterion is empty"),
+        (matching(json!({"senders": []})), "spec.match.senders: the criterion is empty"),
+        (matching(json!({"senders": null})), "spec.match.senders: the criterion is empty"),
         (matching(json!({"text": "a".repeat(1025)})), "spec.match.text: the pattern is too long"),
         (hours("25:00", "06:00", "UTC"), "spec.match.timeOfDay.from: this is not a time of day"),
         (hours("22:00", "6pm", "UTC"), "spec.match.timeOfDay.until: this is not a time of day"),
@@ -125,7 +127,7 @@ fn rules_that_cannot_act_are_refused() {
         (policy(json!({"action": "denied"})), "spec.rules.action: unknown value"),
         (policy(json!({"locaton": "strip"})), "spec.rules.locaton: unknown key; did you mean \"location\"?"),
         (unless(json!({})), "spec.unless: it excepts every message"),
-        (unless(json!({"trust": {}, "types": []})), "spec.unless: it excepts every message"),
+        (unless(json!({"trust": {"ingress": null}})), "spec.unless: it excepts every message"),
         (policy(json!({"action": "deny", "mirror": ["api:a"]})), "spec.rules.mirror: with the action deny no message"),
         (policy(json!({"action": "drop", "maxParts": 2})), "spec.rules.maxParts: with the action drop no message"),
         (policy(json!({"redirect": ["api:+"]})), "spec.rules.redirect[0]: a destination cannot hold a wildcard"),

@@ -1,6 +1,9 @@
 //! What holds of a resource only beside the others: that all it names exists, and that the node allows it.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    sync::atomic::{AtomicUsize, Ordering},
+};
 
 use super::{Problem, RESERVED_ADAPTERS, Severity};
 use crate::{
@@ -10,6 +13,9 @@ use crate::{
 
 /// A policy for "all radios" may list these although the backbone has an adapter for only some.
 const COMMON_PROTOCOLS: [&str; 8] = ["bitchat", "lxmf", "meshcore", "meshtastic", "mqtt", "nostr", "signal", "webhook"];
+
+/// Suggestions stop after this many, or a configuration of many names and many faults would take quadratic time.
+const MAX_COMPARISONS: usize = 50_000;
 
 named_enum! {
     /// What keeps a valid resource from working as it is written.
@@ -48,6 +54,8 @@ pub struct Whole<'a> {
     has_limit: bool,
     identity_linking: bool,
     exposure: Option<Exposure>,
+    /// Names compared so far in search of suggestions.
+    compared: AtomicUsize,
 }
 
 impl<'a> Whole<'a> {
@@ -58,6 +66,7 @@ impl<'a> Whole<'a> {
             routes: BTreeSet::new(),
             policies: BTreeSet::new(),
             has_dead_drop: false,
+            compared: AtomicUsize::new(0),
             has_limit: settings.queue.total != QueueLimits::default().total
                 && settings.queue.total != QueueLimits::UNLIMITED,
             identity_linking: settings.identity_linking,
@@ -121,15 +130,16 @@ struct Search<'a> {
     found: Vec<(Hindrance, Problem)>,
 }
 
-/// Comparing with every name would make a file of many faults take quadratic time.
-fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a &'a str>) -> Option<String> {
-    nearest(name, known.into_iter().copied().take(500)).map(|near| format!("did you mean {near:?}?"))
-}
-
 impl Search<'_> {
     fn add(&mut self, severity: Severity, hindrance: Hindrance, field: String, message: String, remedy: String) {
         let problem = Problem { severity, resource: self.resource.key(), field, message, remedy, unsupported: false };
         self.found.push((hindrance, problem));
+    }
+
+    fn suggestion<'k>(&self, name: &str, known: impl IntoIterator<Item = &'k &'k str>) -> Option<String> {
+        let is_affordable = |_: &&str| self.whole.compared.fetch_add(1, Ordering::Relaxed) < MAX_COMPARISONS;
+        nearest(name, known.into_iter().copied().take_while(is_affordable))
+            .map(|near| format!("did you mean {near:?}?"))
     }
 
     fn route(&mut self, route: &Route) {
@@ -140,7 +150,8 @@ impl Search<'_> {
         let policies = &self.whole.policies;
         for (index, name) in spec.policies.iter().enumerate().filter(|(_, name)| !policies.contains(name.as_str())) {
             let message = format!("no Policy named {name:?} is in force, so the route holds its messages");
-            let remedy = suggestion(name, policies).unwrap_or_else(|| "define it, or remove this entry".to_owned());
+            let remedy =
+                self.suggestion(name, policies).unwrap_or_else(|| "define it, or remove this entry".to_owned());
             self.add(Severity::Error, Hindrance::PolicyNotFound, format!("spec.policies[{index}]"), message, remedy);
         }
         let refusals = self.whole.exposure.iter().flat_map(|exposure| exposure.refusals(route));
@@ -200,7 +211,8 @@ impl Search<'_> {
         {
             for (index, name) in names.iter().enumerate().filter(|(_, name)| !routes.contains(name.as_str())) {
                 let message = format!("there is no route named {name:?}");
-                let remedy = suggestion(name, routes).unwrap_or_else(|| "define it, or remove this entry".to_owned());
+                let remedy =
+                    self.suggestion(name, routes).unwrap_or_else(|| "define it, or remove this entry".to_owned());
                 self.add(Severity::Error, Hindrance::RouteNotFound, format!("{at}.{key}[{index}]"), message, remedy);
             }
         }
@@ -212,7 +224,7 @@ impl Search<'_> {
         let is_known = |name: &str| spoken.contains(name) || (has_effect && COMMON_PROTOCOLS.contains(&name));
         for (index, name) in names.iter().enumerate().filter(|(_, name)| !is_known(name)) {
             let message = format!("no adapter has the name or the protocol {name:?}");
-            let remedy = suggestion(name, spoken).unwrap_or_else(|| "set an adapter's protocol to it".to_owned());
+            let remedy = self.suggestion(name, spoken).unwrap_or_else(|| "set an adapter's protocol to it".to_owned());
             self.add(Severity::Warning, Hindrance::AdapterNotFound, format!("{at}[{index}]"), message, remedy);
         }
     }
@@ -236,7 +248,8 @@ impl Search<'_> {
         for (index, name) in names.enumerate().filter(|(_, name)| !adapters.contains(name) && !built_in.contains(name))
         {
             let candidates = built_in.iter().filter(|name| **name == API_ADAPTER).chain(adapters);
-            let remedy = suggestion(name, candidates).unwrap_or_else(|| format!("define an adapter named {name:?}"));
+            let remedy =
+                self.suggestion(name, candidates).unwrap_or_else(|| format!("define an adapter named {name:?}"));
             let message = format!("there is no adapter named {name:?}");
             self.add(Severity::Error, Hindrance::AdapterNotFound, format!("{at}[{index}]"), message, remedy);
         }
