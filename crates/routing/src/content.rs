@@ -1,16 +1,11 @@
 //! The built-in filters. Each takes time linear in the text.
 
-use std::sync::LazyLock;
+use std::{borrow::Cow, sync::LazyLock};
 
 use regex::Regex;
-use switchyard_model::{ContentTrait, Envelope};
+use switchyard_model::{COMMAND_ADAPTER, ContentTrait, Endpoint, Envelope};
 
-use crate::text::neutralise;
-
-#[expect(clippy::expect_used, reason = "the patterns are constants, and tests compile them")]
-fn built_in(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("valid pattern")
-}
+use crate::text::{built_in, neutralise, without_invisibles};
 
 /// No script stacks more than a few marks on a letter.
 static MALFORMED: LazyLock<Regex> =
@@ -26,18 +21,21 @@ static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-pub(crate) fn has_trait(envelope: &Envelope, wanted: ContentTrait) -> bool {
+pub(crate) fn has_trait(envelope: &Envelope, destination: &Endpoint, wanted: ContentTrait) -> bool {
     let body = envelope.body.as_str();
     match wanted {
         ContentTrait::Binary => {
             !envelope.attachments.is_empty() || body.contains(|c: char| c.is_control() && !"\t\n\r".contains(c))
         }
         ContentTrait::MalformedUnicode => MALFORMED.is_match(body),
-        ContentTrait::DangerousCommand => is_found(&COMMAND, body),
+        // The node's own commands reach no other program.
+        ContentTrait::DangerousCommand => destination.adapter() != COMMAND_ADAPTER && is_found(&COMMAND, body),
     }
 }
 
-/// Also in the text as it will be shown, or a character that is removed on the way would hide a word from its filter.
+/// Also in the text as it will be shown, or a character that is removed or takes no room would hide a word from its filter.
 pub(crate) fn is_found(pattern: &Regex, body: &str) -> bool {
-    pattern.is_match(body) || matches!(neutralise(body), std::borrow::Cow::Owned(shown) if pattern.is_match(&shown))
+    let shown = neutralise(body);
+    let is_in = |changed: &Cow<'_, str>| matches!(changed, Cow::Owned(text) if pattern.is_match(text));
+    pattern.is_match(body) || is_in(&shown) || is_in(&without_invisibles(&shown))
 }

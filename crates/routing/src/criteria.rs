@@ -114,11 +114,15 @@ impl Test {
         })
     }
 
+    pub(crate) fn covers_destination(&self, table: &RouteTable, destination: &Endpoint) -> bool {
+        is_among(&self.destinations, destination)
+            && any_of(&self.criteria.destination_protocols, |protocol| table.speaks(destination, protocol))
+    }
+
     pub(crate) fn covers(&self, table: &RouteTable, route: &RouteEntry, destination: &Endpoint) -> bool {
-        let Criteria { routes, destination_protocols, security_modes, trust, .. } = &self.criteria;
+        let Criteria { routes, security_modes, trust, .. } = &self.criteria;
         any_of(routes, |name| **name == *route.name)
-            && is_among(&self.destinations, destination)
-            && any_of(destination_protocols, |protocol| table.speaks(destination, protocol))
+            && self.covers_destination(table, destination)
             && any_of(security_modes, |&mode| mode == route.spec.security_mode.unwrap_or(SecurityMode::Gateway))
             && trust.as_ref().is_none_or(|wanted| trusts_as(wanted, route.spec.trust.as_ref()))
     }
@@ -139,7 +143,7 @@ impl Test {
                 let alias = copy.alias();
                 criteria.pseudonyms.iter().any(|listed| listed.eq_ignore_ascii_case(&alias))
             })
-            && self.finds_content(copy.case)
+            && self.finds_content(copy)
     }
 
     fn holds_for_now(&self, Copy { case: Case { table, world, .. }, at, .. }: Copy<'_>) -> bool {
@@ -155,7 +159,7 @@ impl Test {
             && any_of(routes_down, |route| !table.route_is_up(route, *world))
     }
 
-    fn finds_content(&self, case: &Case<'_>) -> bool {
+    fn finds_content(&self, Copy { case, destination, .. }: Copy<'_>) -> bool {
         if self.text.is_none() && self.criteria.content.is_empty() {
             return true;
         }
@@ -163,17 +167,18 @@ impl Test {
         if let Some((_, found)) = searched.iter().find(|(test, _)| std::ptr::eq(*test, self)) {
             return *found;
         }
-        let found = any_of(&self.criteria.content, |&wanted| has_trait(case.envelope, wanted))
+        let found = any_of(&self.criteria.content, |&wanted| has_trait(case.envelope, destination, wanted))
             && self.text.as_ref().is_none_or(|pattern| is_found(pattern, &case.envelope.body));
         searched.push((self, found));
         found
     }
 
-    /// When the time of day next enters or leaves its hours, if the zone's clocks do not change first.
+    /// When the time of day next enters or leaves its hours, or when the zone's clocks change if that is sooner.
     pub(crate) fn next_turn(&self, now: Timestamp) -> Option<Timestamp> {
         let (from, until, zone) = self.hours.as_ref()?;
         let time = zone.to_datetime(now).time();
         let wait = |edge: &Time| (time.duration_until(*edge).as_millis() - 1).rem_euclid(86_400_000) + 1;
-        now.checked_add(jiff::SignedDuration::from_millis(wait(from).min(wait(until)) as i64 + 1)).ok()
+        let turn = now.checked_add(jiff::SignedDuration::from_millis(wait(from).min(wait(until)) as i64 + 1)).ok()?;
+        Some(zone.following(now).next().map_or(turn, |change| turn.min(change.timestamp())))
     }
 }

@@ -1,9 +1,9 @@
 //! Whether a copy may still go when its turn comes, under the configuration of that moment.
 
-use std::sync::Arc;
+use std::{cell::LazyCell, sync::Arc};
 
 use jiff::Timestamp;
-use switchyard_model::{Endpoint, Envelope, PolicyAction, PresenceRule, Priority, Reason};
+use switchyard_model::{Endpoint, Envelope, PolicyAction, Priority, Reason};
 
 use crate::{
     Charge, RouteTable, Treatment, World,
@@ -42,14 +42,16 @@ pub enum Withheld {
 
 impl RouteTable {
     pub fn review(&self, waiting: Waiting<'_>, world: &dyn World, now: Timestamp) -> Result<Cleared, Withheld> {
-        let recorded = || Treatment::read(waiting.recorded).ok_or(Withheld::Refused(Reason::Unreadable));
+        let record = LazyCell::new(|| Treatment::read(waiting.recorded));
+        let recorded = || record.as_ref().ok_or(Withheld::Refused(Reason::Unreadable));
         // The route is in another router's file, or the node wrote this message itself.
         let Some((route, destination)) = self.find(waiting.route, waiting.destination.as_str()) else {
             let recorded = recorded()?;
             if recorded.is_unjudged {
                 return Err(Withheld::Held { until: None });
             }
-            return Ok(Cleared { treatment: Treatment::of(recorded), charges: Vec::new() });
+            let charges = self.quotas.iter().filter_map(|quota| quota.blanket_charge(self, waiting.destination));
+            return Ok(Cleared { treatment: Treatment::of(recorded.clone()), charges: charges.collect() });
         };
         if !route.missing_policies.is_empty() {
             return Err(Withheld::Held { until: None });
@@ -64,8 +66,14 @@ impl RouteTable {
         };
 
         // Policies about the time and about health spoke when it came in, and what they said is on record.
-        let (mut matched, mut treatment) =
-            self.treat(route, destination, |policy| !policy.is_volatile() && policy.applies_to(copy));
+        let applied = |policy: &PolicyEntry| {
+            if policy.is_volatile() {
+                recorded().is_ok_and(|recorded| recorded.policies.contains(&policy.name))
+            } else {
+                policy.applies_to(copy)
+            }
+        };
+        let (mut matched, mut treatment) = self.treat(route, destination, applied);
         let mut is_unjudged = false;
         if treatment.recorded.as_deref() != waiting.recorded {
             let recorded = recorded()?;
@@ -73,15 +81,14 @@ impl RouteTable {
             if is_unjudged {
                 (matched, treatment) = self.treat(route, destination, |policy| policy.applies_to(copy));
             }
-            treatment = Treatment::of(treatment.presentation.no_looser_than(&recorded));
+            treatment = Treatment::of(treatment.presentation.no_looser_than(recorded));
         }
-        let covering = || destination.policies.iter().filter_map(|&index| self.policies.get(index));
-        let allowed_it_then = |policy: &PolicyEntry| {
-            let allows = policy.does(PolicyAction::Allow) || policy.rules.presence == Some(PresenceRule::Allow);
-            allows && policy.is_volatile() && treatment.presentation.policies.contains(&policy.name)
-        };
-        if let Some(reason) = refusal(copy, &matched, &treatment.presentation, covering().any(allowed_it_then)) {
+        if let Some(reason) = refusal(copy, &matched, &treatment.presentation, false) {
             return Err(Withheld::Refused(reason));
+        }
+        let exposure = self.exposure.as_ref().filter(|_| destination.role != Role::Commands);
+        if exposure.is_some_and(|it| !it.lets_out(waiting.destination, treatment.presentation.identity_mode)) {
+            return Err(Withheld::Refused(Reason::PolicyDenied));
         }
         // It is too late to make another copy, and this one was not meant to go here.
         if is_unjudged
@@ -91,8 +98,9 @@ impl RouteTable {
             return Err(Withheld::Refused(Reason::PolicyDenied));
         }
 
+        let covering = destination.policies.iter().filter_map(|&index| self.policies.get(index));
         let mut holding =
-            covering().filter(|policy| policy.does(PolicyAction::Queue) && policy.applies_to(Copy { at: now, ..copy }));
+            covering.filter(|policy| policy.does(PolicyAction::Queue) && policy.applies_to(Copy { at: now, ..copy }));
         if let Some(policy) = holding.next() {
             return Err(Withheld::Held { until: policy.tests().filter_map(|test| test.next_turn(now)).min() });
         }
