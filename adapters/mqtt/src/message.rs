@@ -44,6 +44,13 @@ pub(crate) fn interval_until(expiry: Timestamp, now: Timestamp) -> u32 {
     u32::try_from(expiry.duration_since(now).as_secs().max(1)).unwrap_or(u32::MAX)
 }
 
+/// Protobuf and packed integers are often valid UTF-8, and the node would remove their control characters from a text.
+fn as_text(payload: Vec<u8>) -> Result<String, Vec<u8>> {
+    let text = String::from_utf8(payload).map_err(std::string::FromUtf8Error::into_bytes)?;
+    let is_binary = text.contains(|each: char| each.is_ascii_control() && !matches!(each, '\t' | '\n' | '\r'));
+    if is_binary { Err(text.into_bytes()) } else { Ok(text) }
+}
+
 impl Message {
     pub(crate) fn digest(&self) -> Digest {
         digest(&self.topic, &self.payload)
@@ -58,11 +65,11 @@ impl Message {
     /// `fallback_id` stands in for an id that the publisher did not give.
     pub(crate) fn into_inbound(self, fallback_id: u128) -> Inbound {
         let content_type = self.content_type.filter(|text| text.len() <= MAX_CONTENT_TYPE_BYTES);
-        let (kind, body, attachments) = match String::from_utf8(self.payload) {
+        let (kind, body, attachments) = match as_text(self.payload) {
             Ok(text) => ("text", text, Vec::new()),
             Err(binary) => {
                 let mime = content_type.clone().unwrap_or_else(|| OCTET_STREAM.to_owned());
-                let file = Attachment { filename: "payload.bin".to_owned(), mime, data: binary.into_bytes() };
+                let file = Attachment { filename: "payload.bin".to_owned(), mime, data: binary };
                 (BINARY, String::new(), vec![file])
             }
         };
@@ -135,6 +142,13 @@ mod tests {
         assert_eq!(Message::from_outbound(&whole).content_type.as_deref(), Some("application/json"));
         assert_eq!((part(1).content_type, reply.content_type), (None, None));
         assert_ne!(part(1).id, part(2).id);
+    }
+
+    #[test]
+    fn a_payload_with_control_characters_is_binary_although_it_is_utf_8() {
+        let kind = |payload: &[u8]| Message { payload: payload.into(), ..Message::default() }.into_inbound(1).kind;
+        assert_eq!([&b"\x08\x01\x12\x02ok"[..], b"A\0", b"\xff"].map(kind), [BINARY; 3]);
+        assert_eq!([&b""[..], b"a\tb\r\n", "é".as_bytes()].map(kind), ["text"; 3]);
     }
 
     #[test]

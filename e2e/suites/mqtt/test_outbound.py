@@ -101,8 +101,7 @@ def test_a_reply_is_published_in_its_text_form_and_each_part_under_its_own_id(la
     node = start(lab, broker)
     out = lab.subscriber(broker, "out")
     send(node, "here", reply_to=send(node, "anyone?"))
-    reply = out.wait_count(2)[1]
-    assert "here" in reply and reply != "here"
+    assert out.wait_count(2) == ["anyone?", "↳ reply:\nhere"]
 
     apply([node], policy("split", maxPayloadBytes=50, maxParts=3))
     wait_fate(node, send(node, "word " * 22), DELIVERED)
@@ -112,11 +111,11 @@ def test_a_reply_is_published_in_its_text_form_and_each_part_under_its_own_id(la
 
 
 @VERSIONS
-def test_a_binary_payload_crosses_a_tagged_route_untouched(lab, broker, version):
+@pytest.mark.parametrize("payload", [bytes(range(256)) * 100, b"\x08\x00\x12\x02\r\n"], ids=["any bytes", "protobuf"])
+def test_a_binary_payload_crosses_a_tagged_route_untouched(lab, broker, version, payload):
     route = {"name": "bridge", "sources": ["mqtt:in/#"], "destinations": ["mqtt:out", "api:inbox"]}
     node = start(lab, broker, routes=[route], protocol=version)
     out = lab.subscriber(broker, "out")
-    payload = bytes(range(256)) * 100
 
     broker.publish("in/a", payload)
 
