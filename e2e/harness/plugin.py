@@ -166,7 +166,7 @@ class Plugin:
         return self._frames[kind][index]
 
     def next_parts(self, *, timeout: float = TIMEOUT) -> list[Frame]:
-        """The sends of the next delivery, split or not. It needs the `envelope` extension."""
+        """The sends of the next delivery's first attempt, split or not. It needs the `envelope` extension."""
         __tracebackhide__ = True
         first = self.next(timeout=timeout)
         return [first, *(self.next(timeout=timeout) for _ in range(first.get("part", {"of": 1})["of"] - 1))]

@@ -62,7 +62,8 @@ def test_the_verbs_that_read(lab, store):
     for row in (["switchyardd", "healthy"], ["store", store], ["radio", "healthy"], ["away", "offline"]):
         assert row in status
     assert [row[:3] for row in rows(node.ctl("plugins"))[1:]] == [["away", "offline", "1"], ["radio", "healthy", "0"]]
-    assert rows(node.ctl("routes"))[1:] == [["r", "api:in", "radio:out,away:out", "pseudonymous", "file"]]
+    (listed,) = rows(node.ctl("routes"))[1:]
+    assert listed == ["r", "api:in", "radio:out,away:out", "pseudonymous", "gateway", "-", "in force", "file"]
     assert ["pending", "1"] in rows(node.ctl("queue"))
     (listed,) = rows(node.ctl("queue", "list", "--state", "pending"))[1:]
     assert listed[1:5] == [message, "r", "away:out", "pending"]
@@ -175,9 +176,10 @@ def test_a_send_whose_answer_is_lost_is_stored_once_or_said_to_be_in_doubt(lab, 
 
 def test_tail_shows_text_as_text_and_follows_the_node_through_a_restart(lab):
     node = lab.node(config(tagged("r", "api:in", "api:out")))
-    hostile = "a\x1b[2J\x9b\r\n\u202eb"
+    # The node removes all but the line break and the tab.
+    hostile = "a\x1b[2J\x9b\r\n\t\u202eb"
     node.api.send("api:in", hostile)
-    assert json.loads(node.ctl("tail", "out", "-n", 1, "-o", "json").stdout)["body"].endswith(hostile)
+    assert json.loads(node.ctl("tail", "out", "-n", 1, "-o", "json").stdout)["body"].endswith("]\na[2J\n\tb")
 
     tail = lab.spawn("tail", node.ctl_command("tail", "out"))
     node.api.send("api:in", hostile)
@@ -188,7 +190,7 @@ def test_tail_shows_text_as_text_and_follows_the_node_through_a_restart(lab):
 
     tail.signal(signal.SIGINT)
     assert tail.wait() == 0
-    assert [line.partition("] ")[2] for line in tail.stdout.splitlines()] == [r"a\u{1b}[2J\u{9b}\r\n\u{202e}b", "after"]
+    assert [line.partition("] ")[2] for line in tail.stdout.splitlines()] == [r"a[2J\n\tb", "after"]
     assert_fails(node.ctl("tail", "typo", check=False), "no route leads to api:typo")
 
 

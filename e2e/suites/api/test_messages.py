@@ -33,8 +33,9 @@ def test_a_message_arrives_with_its_fields_and_can_be_traced(node):
     assert (answer.status, answer.json["outcome"]) == (202, "accepted")
     assert node.api.get(answer.headers["location"])["deliveries"][0]["delivery_state"] == "accepted"
     (delivery,) = node.api.receive("out", 1)
-    expected = {"message_id": answer.json["id"], "body": text, "attachments": [file], "route": "loop", **fields}
-    assert delivery.items() >= expected.items()
+    expected = {"message_id": answer.json["id"], "attachments": [file], "route": "loop", **fields}
+    assert {key: delivery[key] for key in expected} == expected
+    assert delivery["body"] == text.replace("\0", "")
     trace = node.api.trace(answer.json["id"])
     assert (trace["source"], trace["kind"], trace["body_bytes"]) == ("api:in", "weather", len(text.encode()))
     assert [(each["state"], each["delivery_state"], each["priority"]) for each in trace["deliveries"]] == [
@@ -57,10 +58,12 @@ def test_a_refused_message_has_the_status_of_its_reason(lone):
 def test_the_largest_message_fits_in_a_request_and_in_a_pull(lone):
     files = [{"filename": name, "mime": "a/b", "data": base64.b64encode(bytes(7 << 20)).decode()} for name in "ab"]
 
-    lone.api.send("api:in", "\x01" * 2**20, attachments=files)
+    # JSON spends six bytes on each control character, which is the most in a request. A pull has none.
+    for text, delivered in [("\x01" * (2**20 - 1) + ".", 1), ('"' * 2**20, 2**20)]:
+        lone.api.send("api:in", text, attachments=files)
 
-    (delivery,) = lone.api.receive("out", 1)
-    assert delivery["attachments"] == files and len(delivery["body"]) == 2**20
+        (delivery,) = lone.api.receive("out", 1)
+        assert delivery["attachments"] == files and len(delivery["body"]) == delivered
 
 
 def test_a_batch_has_a_receipt_for_each_message_in_order(node):

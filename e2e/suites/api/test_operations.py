@@ -38,6 +38,9 @@ def test_status_plugins_and_routes_have_the_reference_implementations_fields(lab
             "identity_mode": "pseudonymous",
             "render": {"tag": "alias", "max_chars": 0},
             "policies": [],
+            "missing_policies": [],
+            "security_mode": "gateway",
+            "refusals": [],
             "owner": "file",
         }
     ]
@@ -104,7 +107,7 @@ def test_an_applied_resource_works_at_once_and_until_it_is_deleted(node):
     assert changes(node.api.delete("/v1/resources/Route/new")) == [("Route", "new", "deleted")]
     assert_problem(offer(node, "api:a", "x"), 422, "NO_ROUTE")
     assert_problem(node.api.request("GET", "/v1/resources/route/new"), 404, "NOT_FOUND", "Route/new")
-    assert_problem(node.api.request("GET", "/v1/resources/pod/new"), 404, "NOT_FOUND", "Adapter, Route")
+    assert_problem(node.api.request("GET", "/v1/resources/pod/new"), 404, "NOT_FOUND", "Adapter, Policy, Quota, Route")
     assert len(re.findall(r'changed a resource.*name="new"', node.log)) == 3
 
 

@@ -237,7 +237,7 @@ def test_two_backbones_on_one_nats_hear_nothing_of_each_other(lab):
 
 def test_nothing_readable_passes_through_nats(lab):
     secret = "xyzzy-private"
-    settings = config(tagged("visible-route", "a:in/# api:in", "b:out", native_metadata=["note"]))
+    settings = config(tagged(f"{secret}-route", "a:in/# api:in", "b:out", native_metadata=["note"]))
     cluster = lab.cluster(0)
     link = lab.proxy(cluster.nats.port)
     source, sink = (
@@ -245,12 +245,13 @@ def test_nothing_readable_passes_through_nats(lab):
     )
     a, b = source.plugin("a", EXTENSIONS), sink.plugin("b", EXTENSIONS, settle=True)
     warm_up(source, sink)
-    before = received(sink)
+    before, sizes = received(sink), {direction: len(data) for direction, data in link.seen.items()}
 
-    files = [{"filename": secret, "mime": "text/plain", "data": secret.encode()}]
-    a.submit(f"in/{secret}", secret, sender=secret, id=secret, native={"note": secret}, attachments=files)
+    body, files = secret * 1000, [{"filename": secret, "mime": "text/plain", "data": secret.encode() * 10_000}]
+    a.submit(f"in/{secret}", body, sender=secret, id=secret, native={"note": secret}, attachments=files)
 
     b.wait(lambda: secret in b.bodies[-1], "the message")
     wait_for(lambda: received(sink) > before, what="its hand-off")
-    assert b"visible-route" in link.seen["up"] and b"visible-route" in link.seen["down"]
+    # The text went this way, sealed, and the attachment did not.
+    assert all(len(body) < len(link.seen[direction]) - size < 10 * len(body) for direction, size in sizes.items())
     assert secret.encode() not in link.seen["up"] + link.seen["down"]

@@ -143,10 +143,12 @@ def test_retention_empties_the_tables_and_spares_what_is_owed(lab, store):
     a, b = node.plugin("a", EXTENSIONS), node.plugin("b", EXTENSIONS)
     b.handlers["send"] = lambda send: b.settle(send, "rejected" if send["body"].endswith("0") else "sent")
     node.api.send("api:shared", "still owed")
-    for seq in [a.inbound("in", body, id=body) for body in numbered(100)]:
+    file = {"filename": "f", "mime": "a/b", "data": b"data"}
+    for seq in [a.inbound("in", body, id=body, attachments=[file]) for body in numbered(100)]:
         a.wait_ack(seq)
 
     wait_equal(lambda: rows(node), {"messages": 1, "deliveries": 1, "dedup": 0})
+    wait_equal(lambda: [node.sql(f"SELECT count(*) FROM {table}") for table in ("chunks", "chunk_uses")], [[["0"]]] * 2)
 
     assert len(b.sends) == 101
     assert node.plugin("away", settle=True).wait_bodies(1) == ["still owed"]

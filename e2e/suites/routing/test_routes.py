@@ -93,9 +93,10 @@ def test_a_message_without_a_route_is_refused_counted_and_not_stored(lab, store)
 def test_a_message_keeps_its_uuid7_and_an_unknown_type_passes(lab, store):
     node = lab.node(config(plain("r", "a:in", "b:out")), store=store)
     a, b = node.plugin("a", EXTENSIONS), node.plugin("b", EXTENSIONS)
-    body = "M 6.1 \0 ' \" \\ é 🌋\r\n"
+    body = "M 6.1\t' \" \\ é 🌋\n"
 
-    ack = a.submit("in", body, kind="x-seismic")
+    # The store takes a NUL, and rendering removes it.
+    ack = a.submit("in", f"\0{body}", kind="x-seismic")
 
     send = b.next()
     assert (send["kind"], send["body"], send["message_id"]) == ("x-seismic", body, ack["message_id"])

@@ -1,8 +1,10 @@
 """Plugins that crash, stall or talk nonsense."""
 
+import re
+
 import pytest
 
-from harness import EXTENSIONS, VOUCHED, encode, policy, wait_equal
+from harness import EXTENSIONS, VOUCHED, adapter, encode, policy, route, wait_equal
 from suites.sidecar.pod import Pod, radio, wait_written
 from suites.support import DELIVERED, apply, dead, numbered, plain, send_all, wait_drained, wait_fate, wait_health
 
@@ -35,10 +37,7 @@ def test_what_plain_v1_cannot_carry_is_not_claimed_and_comes_as_text(lab):
     ear.submit("out", "👍", kind="reaction", reply_to=question)
     ear.submit("out", "", kind="location", location={"latitude": 12.5, "longitude": 34.25})
 
-    reply, reaction, place = plugin.wait_bodies(3)
-    assert "here" in reply and reply != "here"
-    assert "👍" in reaction and reaction != "👍"
-    assert "12.5" in place and "34.25" in place
+    assert plugin.wait_bodies(3) == ["↳ reply:\nhere", "↳ reaction:\n👍", "geo:12.5,34.25"]
     shown = node.api.plugin("radio")["capabilities"]
     assert shown["groups"] and not any(shown[claim] for claim in claims)
 
@@ -50,6 +49,23 @@ def test_it_vouches_for_nothing(lab):
     Pod(lab, node).plugin(extensions=EXTENSIONS).inbound("in", "trust me", security=VOUCHED)
 
     wait_equal(lambda: [letter["reason"] for letter in node.api.deliveries(state="dead_letter")], ["POLICY_DENIED"])
+
+
+def test_a_v1_plugins_user_gets_a_code_by_direct_message_and_is_linked_if_the_operator_vouches(lab):
+    node = lab.node()
+    chat = route("chat", ["radio:chat", "phone:chat"], ["api:out"], identityMode="linked", commands=["link"])
+    apply([node], adapter("radio", vouches={"authenticated": True}), adapter("phone"), chat)
+    plugin = Pod(lab, node).plugin(settle=True, capabilities={"direct_messages": True})
+    phone = node.plugin("phone", EXTENSIONS, settle=True)
+    wait_health(node, "radio")
+
+    phone.submit("chat", "/link radio n7 Jascha", security=VOUCHED)
+    direct = plugin.next("send_direct")
+    plugin.inbound("chat", re.search(r"/link \d+", direct["body"])[0], sender="n7")
+
+    assert (list(direct), direct["native_ref"]) == (["t", "corr", "native_ref", "body"], "n7")
+    wait_equal(lambda: [link["display_name"] for link in node.api.get("/v1/identities")["links"]], ["Jascha"])
+    wait_drained(node)
 
 
 def test_a_split_text_comes_as_plain_sends_and_only_the_part_that_failed_comes_again(lab):
