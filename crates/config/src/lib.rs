@@ -22,11 +22,11 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde_json::{Value, json};
 use switchyard_model::{LocalConfig, Owner, ResolvedConfig, Resource, Settings};
 
+use crate::{check::Found, diagnostic::Report, field::Field};
 pub use crate::{
     diagnostic::{Diagnostic, Diagnostics, Position},
     document::{Fault, load_documents},
 };
-use crate::{check::Found, diagnostic::Report, field::Field};
 
 #[derive(Debug)]
 pub struct Loaded {

@@ -188,15 +188,22 @@ impl Engine {
             let (applied, before) = (read_applied(&self.store, &self.keys).await?, self.served());
             if applied.generation != before.applied.generation {
                 tracing::info!(generation = applied.generation, "serving a new generation of resources");
-                self.catalog.served.send_replace(Arc::new(Served::new(before.local.clone(), applied, &self.keys)));
+                self.catalog.served.send_replace(self.arrange(before.local.clone(), applied).await?);
             }
         }
         Ok(self.served())
     }
 
+    /// Off the threads that renew leases, since many routes and patterns take a while.
+    async fn arrange(&self, local: Arc<LocalConfig>, applied: Arc<Applied>) -> Result<Arc<Served>> {
+        let engine = self.clone();
+        let served = tokio::task::spawn_blocking(move || Arc::new(Served::new(local, applied, &engine.keys)));
+        served.await.map_err(|_| Error::stopping())
+    }
+
     pub(crate) async fn replace_local(&self, local: LocalConfig) -> Result<Arc<Served>> {
         let _changing = self.catalog.changing.lock().await;
-        let served = Arc::new(Served::new(Arc::new(local), self.served().applied.clone(), &self.keys));
+        let served = self.arrange(Arc::new(local), self.served().applied.clone()).await?;
         // The others hear of a new route first, or they would take what it queues for orphans.
         self.announce(&served).await?;
         self.catalog.served.send_replace(served.clone());

@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use switchyard_model::{Endpoint, Period, Reason};
+use switchyard_model::{Endpoint, Period, QueueState, Reason};
 use switchyard_store::{Filter, Retention, Tally};
 use tokio::{
     sync::Notify,
@@ -25,6 +25,8 @@ const INTERVAL: Duration = Duration::from_secs(1);
 const BREATHER: Duration = Duration::from_millis(50);
 /// By then every router has heard of a change.
 const SECOND_RELEASE: Duration = Duration::from_secs(2);
+/// Kept however small the queue is.
+const MIN_DEAD_LETTERS: u64 = 100_000;
 
 pub(crate) fn start(engine: &Engine) {
     // Each has a task of its own, so that a long deletion delays nothing else.
@@ -157,6 +159,13 @@ async fn retain(engine: Engine) -> Result<()> {
         abandoned_before: ago(served.settings().dead_letter_retention),
         dedup_before: now,
     };
+    let dead_letters =
+        engine.room.tallies().iter().filter(|it| it.state == QueueState::DeadLetter).map(|it| it.total).sum();
+    if let Some(excess @ 1..) = u64::checked_sub(dead_letters, served.settings().queue.total.max(MIN_DEAD_LETTERS)) {
+        engine.store.delete_oldest_denied(excess, now).await?;
+        // Or the next round would delete as many again.
+        engine.measure_room().await?;
+    }
     engine.metrics.attachment_bytes.set(engine.store.chunk_bytes().await? as i64);
     Ok(engine.store.apply_retention(&retention, now).await?)
 }

@@ -1,6 +1,6 @@
 //! Parsing JSON from a client, at a cost that is known beforehand and with errors that quote no value.
 
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde_json::error::Category;
 use switchyard_model::nearest;
 
@@ -48,7 +48,7 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
             misfit("the body", error.path(), message)
         }
         // serde_json takes an enum that is not a string for bad syntax.
-        _ if serde_json::from_slice::<IgnoredAny>(text).is_ok() => {
+        _ if serde_json::from_slice::<serde_json::Value>(text).is_ok() => {
             misfit("the body", error.path(), "the value has the wrong type, or is out of range")
         }
         _ => malformed(error.inner()),

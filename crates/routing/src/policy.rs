@@ -72,7 +72,7 @@ pub struct Treatment {
 }
 
 impl Treatment {
-    pub(crate) fn of(presentation: Presentation) -> Arc<Self> {
+    pub fn of(presentation: Presentation) -> Arc<Self> {
         let is_special = presentation != Presentation::default();
         let recorded = is_special.then(|| serde_json::json!(presentation).to_string().into());
         Arc::new(Self { presentation, recorded })

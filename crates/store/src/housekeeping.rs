@@ -88,6 +88,16 @@ impl Store {
         self.in_batches(finished, Action::Delete, now).await
     }
 
+    /// Deletes the oldest `excess` of the dead letters that policies and quotas made, of which a stranger can make any number.
+    pub async fn delete_oldest_denied(&self, excess: u64, now: Timestamp) -> Result<u64> {
+        let denied = "WHERE due_at IS NULL AND progress IS NULL AND reason IN ('POLICY_DENIED', 'RATE_LIMITED')";
+        let oldest = sql!("SELECT max(id) FROM (SELECT id FROM deliveries").then(sql!(denied));
+        let last =
+            self.reader.column::<Option<i64>>(oldest.then(sql!("ORDER BY id LIMIT ?) AS oldest", excess))).await?;
+        let Some(last) = last.into_iter().flatten().next() else { return Ok(0) };
+        self.in_batches(|| sql!(denied).then(sql!("AND id <= ?", last)), Action::Delete, now).await
+    }
+
     pub async fn apply_retention(&self, retention: &Retention, now: Timestamp) -> Result<()> {
         let delivered = || sql!("WHERE progress IS NOT NULL AND finished_at < ?", retention.delivered_before);
         self.in_batches(delivered, Action::Delete, now).await?;

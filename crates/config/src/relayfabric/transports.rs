@@ -2,7 +2,6 @@
 
 use switchyard_model::Transport;
 
-use super::features;
 use crate::{
     decode,
     field::{Dialect::Relayfabric, Field},
@@ -18,8 +17,11 @@ pub(super) fn read(field: &Field) -> Option<Transport> {
     }
     let mut section = field.section(Relayfabric);
     let record = decode::properties(&mut section, TRANSPORT.iter());
-    features::only(&section.get("compress"), false, "compression");
-    features::only(&section.get("batch_telemetry"), false, "batching telemetry");
+    for idle in [section.get("compress"), section.get("batch_telemetry")] {
+        if idle.flag() == Some(true) {
+            idle.warn("this has no effect, here or in RelayFabric", "remove it");
+        }
+    }
     section.finish();
     let transport: Transport = decode::typed(field, record)?;
     if transport.max_payload_bytes.is_some_and(|bytes| bytes < MIN_PAYLOAD_BYTES) {

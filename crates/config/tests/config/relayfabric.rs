@@ -166,7 +166,6 @@ fn a_feature_that_is_not_built_is_refused_by_name() {
         ("security: {default_mode: SIGNED}", "security.default_mode", "the security mode signed"),
         ("logging: {content: true}", "logging.content", "logging the content"),
         (&route("security_mode: sealed"), "routes[0].security_mode", "the security mode sealed"),
-        (&transport("compress: true"), "transports.a.compress", "compression"),
         ("store_forward: {enabled: false}", "store_forward.enabled", "forwarding without storing"),
     ] {
         let fault = brief(&load(text).unwrap_err().0[0]);

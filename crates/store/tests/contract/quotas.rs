@@ -14,6 +14,7 @@ on_both_engines!(
     the_longest_queue_gives_way_within_a_priority,
     a_chunk_is_stored_once_within_its_quota_and_goes_with_its_last_use,
     only_the_latest_refusals_are_kept,
+    a_flood_of_denials_displaces_only_denials,
 );
 
 async fn tidy(rig: &Rig, second: i64) {
@@ -126,4 +127,13 @@ async fn only_the_latest_refusals_are_kept(rig: Rig) {
         [rig.refusal(record(3).id).await.unwrap(), rig.refusal(record(4).id).await.unwrap()],
         [None, Some(record(4))]
     );
+}
+
+async fn a_flood_of_denials_displaces_only_denials(rig: Rig) {
+    let reasons = [Reason::RetryExhausted, Reason::PolicyDenied, Reason::RateLimited, Reason::PolicyDenied];
+    let ids = rig.put(&reasons.map(|reason| message_with("radio:a", |copy| copy.refused = Some(reason)))).await;
+    assert_eq!(rig.delete_oldest_denied(2, at(1)).await.unwrap(), 2);
+    let left: Vec<_> =
+        rig.deliveries(&Filter::default(), 9).await.unwrap().into_iter().map(|record| record.id).collect();
+    assert_eq!(left, [ids[3], ids[0]]);
 }
