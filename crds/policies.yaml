@@ -304,7 +304,7 @@ spec:
                         type: string
                     type: object
                   types:
-                    description: Its type, such as `text` or `telemetry`.
+                    description: Its type, such as `text` or `telemetry`, in any case.
                     items:
                       maxLength: 64
                       type: string
@@ -729,7 +729,7 @@ spec:
                         type: string
                     type: object
                   types:
-                    description: Its type, such as `text` or `telemetry`.
+                    description: Its type, such as `text` or `telemetry`, in any case.
                     items:
                       maxLength: 64
                       type: string

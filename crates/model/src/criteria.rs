@@ -32,7 +32,7 @@ pub struct Criteria {
     /// Aliases of its sender, such as `MESH-7F21`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pseudonyms: Vec<String>,
-    /// Its type, such as `text` or `telemetry`.
+    /// Its type, such as `text` or `telemetry`, in any case.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub types: Vec<String>,
     /// Its priority.

@@ -130,7 +130,7 @@ impl Test {
     /// For a copy that this [`covers`](Self::covers). The dearest questions come last.
     pub(crate) fn holds(&self, copy: Copy<'_>) -> bool {
         let (criteria, Case { table, envelope, .. }) = (&self.criteria, copy.case);
-        any_of(&criteria.types, |kind| *kind == envelope.kind)
+        any_of(&criteria.types, |kind| kind.eq_ignore_ascii_case(&envelope.kind))
             && any_of(&criteria.priorities, |&priority| priority == copy.priority)
             && criteria.min_bytes.is_none_or(|min| envelope.size() >= min.into())
             && criteria.max_bytes.is_none_or(|max| envelope.size() <= max.into())

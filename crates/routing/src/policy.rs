@@ -95,7 +95,7 @@ pub(crate) fn refusal(
     let any = |holds: &dyn Fn(&PolicyRules) -> bool| matched.iter().any(|policy| holds(&policy.rules));
     let denies = |rules: &PolicyRules| {
         rules.action == Some(PolicyAction::Deny)
-            || rules.drop_types.contains(&envelope.kind)
+            || rules.drop_types.iter().any(|kind| kind.eq_ignore_ascii_case(&envelope.kind))
             || (rules.require_signature && !envelope.vouched.signed)
             || (rules.require_encryption && !envelope.vouched.encrypted)
     };

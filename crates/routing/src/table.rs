@@ -319,9 +319,10 @@ impl RouteTable {
             return (matched, treatment.clone());
         }
         let rules = matched.iter().map(|policy| (policy.name.as_str(), &policy.rules));
-        let mut presentation = Presentation::of(&route.spec, destination.default_location, rules);
-        presentation.is_unjudged = !route.missing_policies.is_empty();
-        let treatment = Treatment::of(presentation);
+        let is_unjudged = !route.missing_policies.is_empty();
+        // The missing Policy may let positions cross, so the default waits until the copy is judged.
+        let location = if is_unjudged { LocationRule::Exact } else { destination.default_location };
+        let treatment = Treatment::of(Presentation { is_unjudged, ..Presentation::of(&route.spec, location, rules) });
         if known.len() < REMEMBERED_TREATMENTS {
             known.push((indexes, treatment.clone()));
         }

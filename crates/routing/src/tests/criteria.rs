@@ -39,7 +39,7 @@ fn source_and_sender() {
 
 #[test]
 fn type_priority_and_size() {
-    tells_apart(json!({"types": ["telemetry"]}), of_kind("telemetry", ""), hello());
+    tells_apart(json!({"types": ["telemetry"]}), of_kind("Telemetry", ""), hello());
     tells_apart(json!({"priorities": ["bulk"]}), Envelope { priority: Priority::Bulk, ..hello() }, hello());
     tells_apart(json!({"maxBytes": 4}), saying("éé"), saying("ééa"));
     tells_apart(json!({"minBytes": 6}), Envelope { attachments: vec![file("f", "a/b", 1)], ..hello() }, hello());

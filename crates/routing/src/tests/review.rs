@@ -114,6 +114,17 @@ fn a_route_holds_its_messages_until_its_policy_is_there_to_judge_them() {
 }
 
 #[test]
+fn a_position_waits_for_the_policy_that_may_let_it_cross() {
+    let route = a_to_b(json!({"policies": ["p"]}));
+    let (missing, position) =
+        (table(std::slice::from_ref(&route)), Envelope { kind: "location".to_owned(), ..hello() });
+    assert_eq!(copies(&missing, &position), ["r b:x"]);
+    let under = |rules| reviewed(&missing, &table(&[route.clone(), policy("p", json!({}), rules)]), &position, NOW);
+    assert_eq!(under(json!({"location": "region"})).unwrap().treatment.presentation.location, LocationRule::Region);
+    assert_eq!(under(json!({"maxParts": 2})).err(), Some(Withheld::Refused(Reason::LocationStripped)));
+}
+
+#[test]
 fn a_policy_that_cannot_be_evaluated_holds_everything() {
     let broken = under(&[policy("p", json!({"text": "("}), json!({"action": "deny"}))]);
     assert_eq!(reviewed(&broken, &broken, &hello(), NOW).err(), HELD);
