@@ -205,7 +205,7 @@ impl Bench<'_> {
             let applied: Applied = self.deployment.admin().post(path, &body).await?;
             self.deployment.serves(applied.generation).await
         };
-        self.load.idle_during(change).await
+        self.load.idle_during(change).await.with_context(|| format!("changing the configuration with {path}"))
     }
 
     /// Checks that the last message went through the configuration that it is counted for.
