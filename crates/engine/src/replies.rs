@@ -1,7 +1,7 @@
 //! What a reply or a reaction is about, as one destination knows it.
 
 use jiff::Timestamp;
-use switchyard_model::{Endpoint, Envelope, IdentityMode, MessageId, Presentation, Priority, QueueState, SenderTag};
+use switchyard_model::{Endpoint, Envelope, MessageId, Priority, QueueState};
 use switchyard_routing::{Identity, RouteTable, Subject, Waiting, World, after};
 use switchyard_store::{DeliveryRecord, Digest, Filter, NativeId, Result};
 
@@ -24,13 +24,10 @@ fn shows_alias(delivery: &DeliveryRecord, original: &Envelope, routes: &RouteTab
     let (route, recorded) = (delivery.route.as_str(), delivery.presentation.as_deref());
     let priority = Priority::from_rank(delivery.priority).unwrap_or_default();
     let waiting = Waiting { envelope: original, route, destination: &destination, priority, recorded };
-    let shows = |shown: &Presentation| {
-        shown.identity_mode != IdentityMode::Anonymous
-            && shown.render.tag != SenderTag::None
-            && shown.template.as_ref().is_none_or(|template| template.contains("{sender}"))
-    };
     !matches!(delivery.state, QueueState::DeadLetter | QueueState::Expired)
-        && routes.review(waiting, world, Timestamp::now()).is_ok_and(|cleared| shows(&cleared.treatment.presentation))
+        && routes
+            .review(waiting, world, Timestamp::now())
+            .is_ok_and(|cleared| cleared.treatment.presentation.names_sender())
 }
 
 impl Engine {

@@ -81,6 +81,11 @@ impl Presentation {
         }
     }
 
+    /// Whether a destination learns the sender's alias or linked name.
+    pub fn names_sender(&self) -> bool {
+        self.identity_mode != IdentityMode::Anonymous && self.render.tag != SenderTag::None && self.shows_sender()
+    }
+
     /// This, less whatever `other` would have hidden or cut.
     #[must_use]
     pub fn no_looser_than(&self, other: &Self) -> Self {

@@ -9,7 +9,7 @@ use switchyard_api::{
 };
 use switchyard_model::{
     Endpoint, Envelope, IdentityMode, PolicyRules, Presentation, Priority, Reason, Refusal, RouteSpec, SecurityMode,
-    SenderTag, SourcePattern,
+    SourcePattern,
 };
 use switchyard_routing::{
     Bypass, Charge, Cost, Fit, Limit, Meter, Names, PlannedDelivery, Rendered, RouteEntry, Subject, Turned, Waiting,
@@ -114,12 +114,6 @@ fn skipped(destination: &Endpoint, why: Omission) -> RehearsedCopy {
 fn draw_on<'a>(draws: &'a mut BTreeMap<String, QuotaDraw>, name: &str) -> &'a mut QuotaDraw {
     let unused = || QuotaDraw { name: name.to_owned(), ingress: Vec::new(), egress: Vec::new(), max_queued: None };
     draws.entry(name.to_owned()).or_insert_with(unused)
-}
-
-fn shows_alias(shown: &Presentation) -> bool {
-    shown.identity_mode != IdentityMode::Anonymous
-        && shown.render.tag != SenderTag::None
-        && shown.template.as_ref().is_none_or(|template| template.contains("{sender}"))
 }
 
 struct Run<'a, B> {
@@ -315,7 +309,7 @@ impl<B: Backbone> Run<'_, B> {
         self.stage.assume("the message that is answered is taken to be plain text that went out on its routes");
         let review = |copy| self.stage.backbone.table().review(waiting(copy, earlier), self.stage, earlier.received_at);
         let sent = || copies.iter().filter(|copy| copy.refused.is_none() && review(copy).is_ok());
-        let shown = || sent().filter(|copy| shows_alias(&copy.treatment.presentation));
+        let shown = || sent().filter(|copy| copy.treatment.presentation.names_sender());
         let is_home = earlier.source == *destination;
         let own = || shown().find(|copy| is_home && copy.route.name == route.name);
         let seen = shown().find(|copy| copy.destination == destination).or_else(own);

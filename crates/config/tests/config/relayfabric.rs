@@ -155,7 +155,6 @@ transports:
 #[test]
 fn a_feature_that_is_not_built_is_refused_by_name() {
     let route = |extra| format!("routes: [{{name: r, sources: [api:a], destinations: [api:b], {extra}}}]");
-    let transport = |settings| format!("{{plugins: {{a: }}, transports: {{a: {{{settings}}}}}}}");
     for (text, field, feature) in [
         ("federation: {listen: '127.0.0.1:47000'}", "federation", "federation"),
         ("public_services: [{name: p, type: mail}]", "public_services[0].type", "public services"),

@@ -50,7 +50,10 @@ pub(super) async fn ready(State(context): State<Context>) -> Response {
     responses((status = OK, description = "OpenMetrics", body = String, content_type = "application/openmetrics-text")),
 )]
 pub(super) async fn metrics(State(context): State<Context>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, OPEN_METRICS)], context.engine.metrics(&[context.drop.metrics(), context.identities.metrics()]))
+    (
+        [(header::CONTENT_TYPE, OPEN_METRICS)],
+        context.engine.metrics(&[context.drop.metrics(), context.identities.metrics()]),
+    )
 }
 
 /// The node, its routers, its adapters and its queue.
