@@ -11,34 +11,35 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// A delivery records this as it stood when the message came in, so only what differs from the default is written.
+/// A delivery records this as it stood when the message came in, and its row is rewritten at each step. So only what
+/// differs from the default is written, under short names.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Presentation {
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "id", alias = "identityMode", skip_serializing_if = "is_default")]
     pub identity_mode: IdentityMode,
     #[serde(skip_serializing_if = "is_default")]
     pub render: Render,
     #[serde(skip_serializing_if = "is_default")]
     pub template: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "nm", alias = "nativeMetadata", skip_serializing_if = "is_default")]
     pub native_metadata: Vec<String>,
     /// Of each part, the sender's tag included.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "b", alias = "maxBytes", skip_serializing_if = "is_default")]
     pub max_bytes: Option<u32>,
     /// By default, 1.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "n", alias = "maxParts", skip_serializing_if = "is_default")]
     pub max_parts: Option<u32>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "ra", alias = "rejectsAttachments", skip_serializing_if = "is_default")]
     pub rejects_attachments: bool,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "ab", alias = "maxAttachmentBytes", skip_serializing_if = "is_default")]
     pub max_attachment_bytes: Option<u32>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "l", alias = "location", skip_serializing_if = "is_default")]
     pub location: LocationRule,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "t", alias = "timestampPrecision", skip_serializing_if = "is_default")]
     pub timestamp_precision: Option<Period>,
     /// The names of the Policies that matched, for a trace.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(rename = "p", alias = "policies", skip_serializing_if = "is_default")]
     pub policies: Vec<String>,
     /// A Policy that its route names was not in force, so it has to be judged afresh before it is sent.
     #[serde(skip_serializing_if = "is_default")]

@@ -25,7 +25,9 @@ fn is_unusual_break(c: char) -> bool {
 /// `text` with each line break as `\n`, and without bidirectional characters or any other control but the tab.
 pub(crate) fn neutralise(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| (c.is_control() && !matches!(c, '\n' | '\t')) || is_unusual_break(c) || steers_layout(c);
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')) || !text.contains(is_unsafe) {
+    // With no early exit, this compiles to vector instructions.
+    let is_plain = text.bytes().fold(true, |plain, byte| plain & (matches!(byte, b' '..=b'~') | (byte == b'\n')));
+    if is_plain || !text.contains(is_unsafe) {
         return text.into();
     }
     // JSON allows these in a string, where it does not allow a line feed.
