@@ -1,6 +1,6 @@
 //! From claimed deliveries to what leaves the node: review, look up, render, and spend the budget.
 
-use std::{collections::HashSet, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use switchyard_api::AttachmentForm;
@@ -9,26 +9,18 @@ use switchyard_model::{
     RetryPolicy, Trail,
 };
 use switchyard_routing::{
-    Cost, Fit, Names, Outlet, Rendered, StampOf, Subject, Waiting, Withheld, World, after, render, retry_delay,
-    shed_missing_attachment,
+    Cost, LONGEST_DEFERRAL, Names, Outlet, Rendered, StampOf, Subject, Waiting, Withheld, World, after, render,
+    retry_delay, shed_missing_attachment,
 };
 use switchyard_store::{Ready, Result, Verdict};
 
-use crate::{
-    Engine, NativeSubject, Served,
-    catalog::stamp,
-    quotas::{Draw, Meters},
-    saying::addressee,
-};
-
-/// What waits for a policy or a quota is looked at again this soon, in case the news of a change was missed.
-const LONGEST_DEFERRAL: Duration = Duration::from_secs(300);
+use crate::{Engine, NativeSubject, Served, budgets::Bill, catalog::stamp, lane::Parts, saying::addressee};
 
 /// A delivery as its destination may see it. It holds no native identity but the destination's own.
 pub struct Dispatch {
     pub id: DeliveryId,
     pub message_id: MessageId,
-    pub route: std::sync::Arc<str>,
+    pub route: Arc<str>,
     pub destination: Endpoint,
     /// Set if it is for one person on the destination's network, and not for the endpoint.
     pub recipient: Option<String>,
@@ -42,6 +34,7 @@ pub struct Dispatch {
     pub trail: Trail,
     /// The whole message, in the lane of chat commands only.
     pub command: Option<Box<Envelope>>,
+    pub(crate) bill: Option<Arc<Bill>>,
 }
 
 /// Why a delivery does not go now.
@@ -79,14 +72,15 @@ pub(crate) struct Way<'a> {
     pub(crate) served: &'a Served,
     pub(crate) outlet: Outlet,
     pub(crate) attachments: AttachmentForm,
+    /// What earlier attempts delivered of split texts.
+    pub(crate) parts: Option<&'a Parts>,
 }
 
-impl Dispatch {
-    fn cost(&self) -> Cost {
-        let Rendered { parts, attachments, .. } = &self.content;
-        let bytes = parts.iter().map(|part| part.len() as u64).chain(attachments.iter().map(|file| file.size)).sum();
-        Cost { messages: parts.len() as u64, bytes }
-    }
+/// Of the parts that no earlier attempt delivered.
+fn cost_of(id: DeliveryId, content: &Rendered, earlier: Option<&Parts>) -> Cost {
+    let unsent = earlier.map_or_else(|| content.parts.iter().collect(), |parts| parts.unsent(id, &content.parts));
+    let bytes = unsent.iter().map(|part| part.len() as u64).chain(content.attachments.iter().map(|file| file.size));
+    Cost { messages: unsent.len() as u64, bytes: bytes.sum() }
 }
 
 /// A deadline that says no more of the time of arrival than the message's own time does.
@@ -101,28 +95,17 @@ fn coarse_deadline(deadline: Timestamp, presentation: &Presentation) -> Timestam
 impl Engine {
     /// What becomes of each of `claimed`, in order. After a failure it can be repeated, at worst at a second charge.
     pub(crate) async fn dispatch(&self, way: Way<'_>, claimed: &[(&Endpoint, &Ready)]) -> Result<Vec<Dispatched>> {
-        let (mut dispatched, mut draws) = (Vec::with_capacity(claimed.len()), Vec::new());
+        let mut dispatched = Vec::with_capacity(claimed.len());
         for (destination, ready) in claimed {
-            let index = dispatched.len();
-            dispatched.push(self.dispatch_one(way, destination, ready).await?.map(|(dispatch, needed)| {
-                draws.extend((!needed.is_empty()).then_some((index, needed)));
-                dispatch
-            }));
+            dispatched.push(self.dispatch_one(way, destination, ready).await?);
         }
-        if !draws.is_empty() {
-            self.spend_budgets(&mut dispatched, &draws).await?;
-        }
+        self.spend_budgets(&mut dispatched).await?;
         let demoted = dispatched.iter().flatten().map(|dispatch| u64::from(dispatch.content.demoted));
         self.metrics.demoted.inc_by(demoted.sum());
         Ok(dispatched)
     }
 
-    async fn dispatch_one(
-        &self,
-        way: Way<'_>,
-        lane_destination: &Endpoint,
-        ready: &Ready,
-    ) -> Result<std::result::Result<(Dispatch, Vec<Draw>), Stop>> {
+    async fn dispatch_one(&self, way: Way<'_>, lane_destination: &Endpoint, ready: &Ready) -> Result<Dispatched> {
         let (Way { served, outlet, .. }, now, give_up) =
             (way, Timestamp::now(), |reason| Ok(Err(Stop::GivenUp(reason))));
         if ready.expires_at <= now {
@@ -175,7 +158,10 @@ impl Engine {
             Ok(content) => content,
             Err(reason) => return give_up(reason),
         };
-        let dispatch = Dispatch {
+        let draws: Vec<_> = cleared.charges.into_iter().map(|charge| self.draw("egress", charge)).collect();
+        let bill = (!draws.is_empty()).then(|| Arc::new(Bill { draws, cost: cost_of(ready.id, &content, way.parts) }));
+        Ok(Ok(Dispatch {
+            bill,
             id: ready.id,
             message_id: ready.message_id,
             route: ready.route.clone(),
@@ -189,8 +175,7 @@ impl Engine {
             reply_to,
             trail,
             command,
-        };
-        Ok(Ok((dispatch, cleared.charges.into_iter().map(|charge| self.draw("egress", charge)).collect())))
+        }))
     }
 
     /// Reads only the attachments that cross. One that the store had no room for becomes a note.
@@ -201,49 +186,20 @@ impl Engine {
         way: Way<'_>,
         names: &Names<'_>,
     ) -> Result<std::result::Result<Rendered, Reason>> {
-        'again: loop {
-            let mut rendered = render(envelope.clone(), presentation, way.outlet, names);
-            for file in rendered.iter_mut().flat_map(|rendered| &mut rendered.attachments) {
-                let is_here = match way.attachments {
-                    AttachmentForm::Inline => self.load(file).await?,
-                    AttachmentForm::Reference => self.store.has_chunks(&file.chunks).await?,
-                };
-                if !is_here {
-                    shed_missing_attachment(&mut envelope, &file.chunks);
-                    continue 'again;
-                }
-            }
-            return Ok(rendered);
-        }
-    }
-
-    async fn spend_budgets(&self, dispatched: &mut [Dispatched], draws: &[(usize, Vec<Draw>)]) -> Result<()> {
-        let keys = draws.iter().flat_map(|(_, needed)| needed).map(|draw| draw.meter).collect();
-        let (tx, states) = self.store.begin_metered(keys).await?;
-        let (mut meters, mut waited_for) = (Meters::new(states, Timestamp::now()), HashSet::new());
-        for (index, needed) in draws {
-            let Some(slot @ Ok(_)) = dispatched.get_mut(*index) else { continue };
-            let Ok((cost, priority)) = slot.as_ref().map(|it| (it.cost(), it.priority)) else { continue };
-            let binding =
-                needed.iter().filter(|draw| !(draw.limit.exempts_emergency && priority == Priority::Emergency));
-            // A short message does not pass a long one that waits for the same allowance.
-            let least = |draw: &Draw| {
-                if waited_for.contains(&draw.meter) { Fit::After(Duration::from_secs(1)) } else { Fit::Now }
+        let mut rendered = match render(envelope.clone(), presentation, way.outlet, names) {
+            Ok(rendered) => rendered,
+            refused => return Ok(refused),
+        };
+        let mut here = Vec::new();
+        for mut file in std::mem::take(&mut rendered.attachments) {
+            let is_here = match way.attachments {
+                AttachmentForm::Inline => self.load(&mut file).await?,
+                AttachmentForm::Reference => self.store.has_chunks(&file.chunks).await?,
             };
-            let worst = binding.map(|draw| (meters.fit(draw, cost).max(least(draw)), draw)).max_by_key(|(fit, _)| *fit);
-            match worst {
-                None | Some((Fit::Now, _)) => needed.iter().for_each(|draw| meters.add(draw, cost)),
-                Some((Fit::Never, _)) => *slot = Err(Stop::GivenUp(Reason::PayloadTooLarge)),
-                Some((Fit::After(wait), draw)) => {
-                    waited_for.insert(draw.meter);
-                    *slot = Err(match draw.limit.is_blanket {
-                        true => Stop::BudgetSpent { wait, stops_emergencies: !draw.limit.exempts_emergency },
-                        false => Stop::deferred(Some(after(Timestamp::now(), wait)), Reason::RateLimited),
-                    });
-                }
-            }
+            if is_here { here.push(file) } else { shed_missing_attachment(&mut envelope, &file.chunks) }
         }
-        tx.commit(&meters.changes()).await
+        let rendered = render(envelope, presentation, way.outlet, names);
+        Ok(rendered.map(|rendered| Rendered { attachments: here, ..rendered }))
     }
 }
 

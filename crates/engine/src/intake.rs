@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use switchyard_model::{
     Attachment, Endpoint, Envelope, Location, MessageId, NativeMetadata, Priority, Reason, Trail, Vouched,
 };
-use switchyard_routing::{Identity, Turned, check_limits, check_plan, hops_in_tags, shed_large_attachments};
+use switchyard_routing::{
+    Identity, PlannedDelivery, Turned, check_limits, check_plan, hops_in_tags, shed_large_attachments,
+};
 use switchyard_store::{DedupKey, NewChunk, NewDelivery, NewMessage};
 use uuid::Uuid;
 
@@ -74,7 +76,7 @@ impl Incoming {
             trail: Trail { hops: self.trail.hops.max(hops_in_tags(&self.body)), marks: self.trail.marks },
             source: self.source,
             sender: self.sender,
-            kind: self.kind,
+            kind: if self.kind.trim().len() == self.kind.len() { self.kind } else { self.kind.trim().to_owned() },
             body: self.body,
             attachments: self.attachments,
             notes: Vec::new(),
@@ -120,6 +122,12 @@ impl Engine {
         let planned = served.routes.plan(&envelope, &self.world(&served));
         check_plan(&planned).map_err(refuse)?;
 
+        // Under a cap, files that may go nowhere must not crowd out those that may.
+        let is_capped = served.routes.max_stored_bytes().is_some();
+        let may_take_files = |copy: &PlannedDelivery<'_>| {
+            !copy.treatment.presentation.rejects_attachments && (copy.refused.is_none() || !is_capped)
+        };
+        let kept = if planned.iter().any(may_take_files) { &envelope.attachments[..] } else { &[] };
         let (mut deliveries, mut draws) = (Vec::with_capacity(planned.len()), Vec::new());
         for (index, copy) in planned.into_iter().enumerate() {
             draws.extend(copy.charges.into_iter().map(|charge| (index, self.draw("ingress", charge))));
@@ -142,7 +150,7 @@ impl Engine {
             dedup,
             deliveries,
         };
-        let attachments = envelope.attachments.iter().map(|file| self.seal_chunks(file)).collect();
+        let attachments = kept.iter().map(|file| self.seal_chunks(file)).collect();
         Ok(Prepared { message, priority, source, bytes, draws, attachments })
     }
 

@@ -27,6 +27,7 @@ use tokio::{
     time::Instant,
 };
 
+pub(crate) use self::parts::Parts;
 pub use self::parts::part_id;
 use crate::{Dispatch, Engine, Error, Result, lock};
 

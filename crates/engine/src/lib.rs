@@ -11,6 +11,7 @@
 
 mod admin;
 mod attachments;
+mod budgets;
 mod catalog;
 mod committer;
 mod conveyor;

@@ -37,9 +37,18 @@ impl Meters {
         self.meters.get(&draw.meter).unwrap_or(&Meter::default()).fit(&draw.limit.rates, cost, self.now)
     }
 
-    pub(crate) fn add(&mut self, draw: &Draw, cost: Cost) {
-        self.meters.entry(draw.meter).or_default().add(&draw.limit.rates, cost, self.now);
+    pub(crate) fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    pub(crate) fn change(&mut self, draw: &Draw) -> &mut Meter {
         self.changed.insert(draw.meter);
+        self.meters.entry(draw.meter).or_default()
+    }
+
+    pub(crate) fn add(&mut self, draw: &Draw, cost: Cost) {
+        let now = self.now;
+        self.change(draw).add(&draw.limit.rates, cost, now);
     }
 
     pub(crate) fn changes(&self) -> Vec<MeterState> {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use switchyard_engine::{Answer, Audience, Dispatch, Error, Outcome, Pair, Person, Result, Served};
 use switchyard_model::{COMMAND_ADAPTER, ChatCommand, Endpoint, Envelope, IdentityMode, Progress, Reason, SenderTag};
-use switchyard_routing::{RouteEntry, World, after};
+use switchyard_routing::{RouteEntry, Spoken, World, after};
 use switchyard_store::{Digest, LinkChange};
 
 use crate::{
@@ -74,11 +74,12 @@ impl Identities {
 
     async fn outcome_of(&self, dispatch: &Dispatch) -> Outcome {
         let served = self.engine.served();
-        let parsed = dispatch.command.as_ref().and_then(|envelope| Some((envelope, Command::parse(&envelope.body)?)));
-        let Some((envelope, command)) = parsed else { return Outcome::Rejected(Reason::Unreadable) };
+        let parsed = dispatch.command.as_ref().and_then(|envelope| Some((envelope, Spoken::of(&envelope.body)?)));
+        let Some((envelope, spoken)) = parsed else { return Outcome::Rejected(Reason::Unreadable) };
+        let command = Command::of(&spoken);
         let sender = Person { adapter: envelope.source.adapter().to_owned(), native_ref: envelope.sender.clone() };
         let route = (served.routes().routes_from(&envelope.source).map(|(route, _)| route))
-            .find(|route| *route.name == *dispatch.route && route.spec.commands.contains(&command.listed_as()));
+            .find(|route| *route.name == *dispatch.route && route.spec.commands.contains(&spoken.command));
         match self.obey(&Asked { served: &served, envelope, command, sender, route }).await {
             Ok(()) => Outcome::Delivered(Progress::DestinationAcknowledged),
             Err(Error::Unavailable(_) | Error::Unknown(_)) => Outcome::Unavailable,

@@ -2,6 +2,7 @@
 
 use switchyard_engine::Person;
 use switchyard_model::{ChatCommand, limits::MAX_NATIVE_REF_BYTES};
+use switchyard_routing::Spoken;
 
 use crate::limits::CODE_DIGITS;
 
@@ -34,19 +35,15 @@ pub(crate) fn is_native_ref(text: &str) -> bool {
 }
 
 impl<'a> Command<'a> {
-    pub(crate) fn parse(body: &'a str) -> Option<Self> {
-        let (word, rest) = first_word(body);
-        let word = word.strip_prefix('/')?;
-        if word.eq_ignore_ascii_case("unlink") {
-            return Some(Self::Unlink);
-        }
-        Some(match ChatCommand::ALL.iter().find(|command| word.eq_ignore_ascii_case(command.as_str()))? {
+    pub(crate) fn of(spoken: &'a Spoken) -> Self {
+        match spoken.command {
             ChatCommand::Help => Self::Help,
             ChatCommand::Status => Self::Status,
             ChatCommand::Who => Self::Who,
             ChatCommand::Routes => Self::Routes,
-            ChatCommand::Link => Self::link(rest),
-        })
+            ChatCommand::Link if spoken.is_unlink => Self::Unlink,
+            ChatCommand::Link => Self::link(&spoken.arguments),
+        }
     }
 
     fn link(arguments: &'a str) -> Self {
@@ -60,17 +57,6 @@ impl<'a> Command<'a> {
         }
         let target = Person { adapter: adapter.to_owned(), native_ref: native_ref.to_owned() };
         Self::Request { target, name: Some(name).filter(|name| !name.is_empty()) }
-    }
-
-    /// What a route lists to have it answered.
-    pub(crate) fn listed_as(&self) -> ChatCommand {
-        match self {
-            Self::Help => ChatCommand::Help,
-            Self::Status => ChatCommand::Status,
-            Self::Who => ChatCommand::Who,
-            Self::Routes => ChatCommand::Routes,
-            Self::Request { .. } | Self::Code(_) | Self::LinkUsage | Self::Unlink => ChatCommand::Link,
-        }
     }
 }
 
@@ -90,13 +76,14 @@ mod tests {
             ("/link  signal\talice.42  Mary Ann ", request(Some("Mary Ann"))),
             ("/Link 012345\n", Some(Command::Code("012345"))),
             ("/link 12345", Some(Command::LinkUsage)),
-            ("/link signal a\u{1b}b", Some(Command::LinkUsage)),
+            ("/link012345", Some(Command::Code("012345"))),
+            ("/link@bot signal alice.42", request(None)),
             ("/link", Some(Command::LinkUsage)),
             ("/unlink signal", Some(Command::Unlink)),
             ("/linked", None),
             ("link", None),
         ] {
-            assert!(Command::parse(body) == command, "{body:?}");
+            assert!(Spoken::of(body).as_ref().map(Command::of) == command, "{body:?}");
         }
     }
 }

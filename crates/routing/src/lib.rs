@@ -29,11 +29,12 @@ mod text;
 
 pub use arrival::{Turned, check_limits, check_plan, shed_missing_attachment};
 pub use backoff::retry_delay;
+pub use command::Spoken;
 pub use criteria::World;
 pub use echo::{EchoMemory, hops_in_tags};
 pub use explain::Bypass;
 pub use identity::Identity;
-pub use meter::{Cost, Fit, Meter};
+pub use meter::{Cost, Fit, LONGEST_DEFERRAL, Meter, Place};
 pub use plan::{PlannedDelivery, after};
 pub use policy::Treatment;
 pub use quota::{Charge, Limit, QueueCap};

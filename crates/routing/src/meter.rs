@@ -4,10 +4,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use minicbor::{Decode, Encode};
-use switchyard_model::Rate;
+use switchyard_model::{DeliveryId, Priority, Rate};
+
+use crate::after;
 
 /// Use is recorded to this fraction of a period, so it is given back up to that much late.
 const SLOTS: i64 = 60;
+/// What waits for a policy or a quota is looked at again this soon, in case the news of a change was missed.
+pub const LONGEST_DEFERRAL: Duration = Duration::from_secs(300);
+/// A line whose last has not come back this many milliseconds after its turn is taken to be gone.
+const LINE_PATIENCE: i64 = 3000;
+
+/// A delivery's place in its queue.
+pub type Place = (Priority, DeliveryId);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Cost {
@@ -35,9 +44,17 @@ struct Slot {
     bytes: u64,
 }
 
+/// The last of the deliveries that wait for an allowance, and its turn in milliseconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
+struct Line(#[n(0)] (u8, i64), #[n(1)] i64);
+
+fn stored((priority, id): Place) -> (u8, i64) {
+    (priority.rank(), id.0)
+}
+
 /// For each length of period, its slots, oldest first. Rates can so be edited and reordered without a fresh start.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Encode, Decode)]
-pub struct Meter(#[n(0)] Vec<(i64, Vec<Slot>)>);
+pub struct Meter(#[n(0)] Vec<(i64, Vec<Slot>)>, #[n(1)] Option<Line>);
 
 fn period_of(rate: &Rate) -> i64 {
     i64::try_from(rate.period().as_millis()).unwrap_or(i64::MAX / 4)
@@ -95,9 +112,48 @@ impl Meter {
         }
     }
 
+    /// Takes back the latest use.
+    pub fn give_back(&mut self, cost: Cost) {
+        for (_, slots) in &mut self.0 {
+            let mut left = cost;
+            for slot in slots.iter_mut().rev() {
+                let (messages, bytes) = (left.messages.min(slot.messages), left.bytes.min(slot.bytes));
+                (slot.messages, slot.bytes) = (slot.messages - messages, slot.bytes - bytes);
+                left = Cost { messages: left.messages - messages, bytes: left.bytes - bytes };
+            }
+        }
+    }
+
+    /// If others wait ahead of `place`, its turn behind them. Turns are spaced as the rates free room, so that a backlog
+    /// is not all tried again whenever there is room for one.
+    pub fn join_line(&mut self, rates: &[Rate], cost: Cost, place: Place, now: Timestamp) -> Option<Timestamp> {
+        let is_ahead = |Line(last, turn): &Line| *last < stored(place) && now.as_millisecond() < turn + LINE_PATIENCE;
+        let Line(_, turn) = self.1.filter(is_ahead)?;
+        let spacing = |rate: &Rate| {
+            let shares = [(cost.messages, rate.messages.map(u64::from)), (cost.bytes, rate.bytes)];
+            let share =
+                shares.into_iter().filter_map(|(cost, max)| Some(cost as f64 / max? as f64)).fold(0.0, f64::max);
+            (share * (period_of(rate) + period_of(rate) / SLOTS) as f64).ceil() as i64
+        };
+        let turn = turn.saturating_add(rates.iter().map(spacing).max().unwrap_or(0));
+        let turn = Timestamp::from_millisecond(turn).unwrap_or(Timestamp::MAX).min(after(now, LONGEST_DEFERRAL));
+        self.start_line(place, turn);
+        Some(turn)
+    }
+
+    /// Has all that come after `place` wait behind it.
+    pub fn start_line(&mut self, place: Place, turn: Timestamp) {
+        self.1 = Some(Line(stored(place), turn.as_millisecond()));
+    }
+
+    pub fn leave_line(&mut self, place: Place) {
+        self.1.take_if(|Line(last, _)| *last == stored(place));
+    }
+
     /// When nothing of it is left.
     pub fn clears_at(&self) -> Timestamp {
-        let last = self.0.iter().filter_map(|(_, slots)| slots.last()).map(|slot| slot.until).max();
+        let last = self.0.iter().filter_map(|(_, slots)| slots.last()).map(|slot| slot.until);
+        let last = last.chain(self.1.map(|Line(_, turn)| turn + LINE_PATIENCE)).max();
         Timestamp::from_millisecond(last.unwrap_or(0)).unwrap_or(Timestamp::MAX)
     }
 }
@@ -128,6 +184,34 @@ mod tests {
         let meter = Meter::decode(&meter.encode());
         assert_eq!(meter.fit(&[rates[1].clone()], one, at(200)), Fit::After(Duration::from_secs(3460)));
         assert_eq!(meter.clears_at(), at(3720));
+    }
+
+    #[test]
+    fn gives_back_across_slots() {
+        let (rates, one, mut meter) = ([rate(2, None, 60)], Cost { messages: 1, bytes: 0 }, Meter::default());
+        let later = after(NOW, Duration::from_secs(5));
+        [NOW, later].into_iter().for_each(|at| meter.add(&rates, one, at));
+        let two = Cost { messages: 2, bytes: 0 };
+        assert_ne!(meter.fit(&rates, one, later), Fit::Now);
+        meter.give_back(two);
+        assert_eq!(meter.fit(&rates, two, later), Fit::Now);
+    }
+
+    #[test]
+    fn a_line_spaces_its_turns_and_lets_the_more_urgent_and_the_returning_try() {
+        let (rates, one, mut meter) = ([rate(2, None, 60)], Cost { messages: 1, bytes: 0 }, Meter::default());
+        let (normal, at) =
+            (|id| (Priority::Normal, DeliveryId(id)), |millis| after(NOW, Duration::from_millis(millis)));
+        assert_eq!(meter.join_line(&rates, one, normal(1), NOW), None);
+        meter.start_line(normal(1), at(1000));
+        let mut meter = Meter::decode(&meter.encode());
+        assert_eq!(meter.join_line(&rates, one, normal(2), NOW), Some(at(31_500)));
+        assert_eq!(meter.join_line(&rates, one, normal(3), NOW), Some(at(62_000)));
+        assert_eq!(meter.join_line(&rates, one, (Priority::High, DeliveryId(4)), NOW), None);
+        assert_eq!(meter.join_line(&rates, one, normal(1), at(1000)), None);
+        assert_eq!(meter.clone().join_line(&rates, one, normal(5), at(70_000)), None);
+        meter.leave_line(normal(3));
+        assert_eq!(meter.join_line(&rates, one, normal(5), at(62_000)), None);
     }
 
     proptest! {

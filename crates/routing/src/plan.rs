@@ -3,11 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use switchyard_model::{ChatCommand, Endpoint, Envelope, Priority, Reason, TtlPolicy};
+use switchyard_model::{ChatCommand, Endpoint, Envelope, Presentation, Priority, Reason, TtlPolicy};
 
 use crate::{
-    Charge, RouteEntry, RouteTable, Treatment, World,
-    command::{command_in, is_code},
+    Charge, RouteEntry, RouteTable, Spoken, Treatment, World,
     criteria::{Case, Copy},
     policy::{PolicyEntry, refusal},
     table::{Destination, Role},
@@ -35,7 +34,8 @@ impl RouteTable {
     pub fn plan(&self, envelope: &Envelope, world: &dyn World) -> Vec<PlannedDelivery<'_>> {
         let case = Case::new(self, envelope, world);
         let mut planned = Vec::new();
-        if let Some((route, commands)) = command_in(envelope).and_then(|command| self.answerer(envelope, command)) {
+        if let Some((route, commands)) = Spoken::of(&envelope.body).and_then(|spoken| self.answerer(envelope, &spoken))
+        {
             planned.push(self.judge(&case, route, commands).0);
             return planned;
         }
@@ -46,10 +46,11 @@ impl RouteTable {
     }
 
     /// The route that takes a command. The answer to a link's challenge may come from any endpoint, and is never relayed.
-    fn answerer(&self, envelope: &Envelope, command: ChatCommand) -> Option<(&RouteEntry, &Destination)> {
+    fn answerer(&self, envelope: &Envelope, spoken: &Spoken) -> Option<(&RouteEntry, &Destination)> {
+        let command = spoken.command;
         let routes = || self.routes_from(&envelope.source).map(|(route, _)| route);
         let for_link = || {
-            let may_be_unrouted = routes().next().is_none() || is_code(envelope);
+            let may_be_unrouted = routes().next().is_none() || spoken.is_code();
             let anywhere = || self.link_route(envelope.source.adapter()).filter(|_| may_be_unrouted);
             routes().find(|route| route.spec.links_identities()).or_else(anywhere)
         };
@@ -77,10 +78,14 @@ impl RouteTable {
             }
             let has_nowhere_else = !redirect && diverting().any(|policy| !policy.rules.redirect.is_empty());
             if !redirect {
-                planned.push(PlannedDelivery {
-                    refused: copy.refused.or(has_nowhere_else.then_some(Reason::RouteLoop)),
-                    ..copy
-                });
+                let refused = copy.refused.or(has_nowhere_else.then_some(Reason::RouteLoop));
+                let mut copy = PlannedDelivery { refused, ..copy };
+                if matched.iter().any(|policy| !policy.rules.redirect.is_empty()) {
+                    // A retry has it judged afresh, or it would reach the very destination that it is redirected from.
+                    copy.treatment =
+                        Treatment::of(Presentation { is_unjudged: true, ..copy.treatment.presentation.clone() });
+                }
+                planned.push(copy);
             }
         }
         // These meet their own destination's policies, but are not diverted again, so no policies can form a loop.

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use switchyard_model::{
-    DefaultAction, Endpoint, LocationRule, Policy, PolicyAction, PolicyRules, PresenceRule, Presentation, Reason,
+    COMMAND_ADAPTER, DefaultAction, Endpoint, LocationRule, Policy, PolicyAction, PolicyRules, PresenceRule,
+    Presentation, Reason,
 };
 
 use crate::{
-    Limit, RouteEntry, RouteTable, Stamp, StampOf,
+    Limit, RouteEntry, RouteTable, Spoken, Stamp, StampOf,
     criteria::{Copy, Test},
 };
 
@@ -92,6 +93,10 @@ pub(crate) fn refusal(
     may_be_allowed: bool,
 ) -> Option<Reason> {
     let envelope = copy.case.envelope;
+    // Whoever is denied everything else may still have their link erased.
+    if copy.destination.adapter() == COMMAND_ADAPTER && Spoken::of(&envelope.body).is_some_and(|it| it.is_unlink) {
+        return None;
+    }
     let any = |holds: &dyn Fn(&PolicyRules) -> bool| matched.iter().any(|policy| holds(&policy.rules));
     let denies = |rules: &PolicyRules| {
         rules.action == Some(PolicyAction::Deny)

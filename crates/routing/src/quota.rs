@@ -93,7 +93,7 @@ impl QuotaEntry {
             match per {
                 QuotaKey::Adapter | QuotaKey::Endpoint => {}
                 QuotaKey::Route => add(&copy.route.name),
-                QuotaKey::Type => add(&envelope.kind),
+                QuotaKey::Type => add(&envelope.kind.to_ascii_lowercase()),
                 QuotaKey::Sender => [envelope.source.adapter(), &envelope.sender].into_iter().for_each(&mut add),
                 QuotaKey::Pseudonym => [&*copy.route.name, &copy.alias()].into_iter().for_each(&mut add),
             }

@@ -90,7 +90,8 @@ impl Store {
 
     /// Deletes the oldest `excess` of the dead letters that policies and quotas made, of which a stranger can make any number.
     pub async fn delete_oldest_denied(&self, excess: u64, now: Timestamp) -> Result<u64> {
-        let denied = "WHERE due_at IS NULL AND progress IS NULL AND reason IN ('POLICY_DENIED', 'RATE_LIMITED')";
+        let denied =
+            "WHERE due_at IS NULL AND progress IS NULL AND reason IN ('POLICY_DENIED', 'RATE_LIMITED', 'QUEUE_FULL')";
         let oldest = sql!("SELECT max(id) FROM (SELECT id FROM deliveries").then(sql!(denied));
         let last =
             self.reader.column::<Option<i64>>(oldest.then(sql!("ORDER BY id LIMIT ?) AS oldest", excess))).await?;

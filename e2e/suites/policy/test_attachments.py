@@ -4,7 +4,7 @@ import base64
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import quota, sightings, wait_equal, wait_for
+from harness import policy, quota, sightings, wait_equal, wait_for
 from suites.policy.parts import DELIVERED, Site, file, plain
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -167,3 +167,16 @@ def test_attachments_do_not_cross_nats(trio):
         payloads = [payload for _, payload in spy.messages()]
 
     assert payloads and sum(map(len, payloads)) < 30 * KIB
+
+
+def test_a_file_that_no_copy_may_carry_is_not_stored(lone):
+    no_files = policy("no-files", {"sources": ["a:in"]}, attachments="reject")
+    banned = policy("banned", {"sources": ["api:in"]}, action="deny")
+    lone.apply(BRIDGE, no_files, banned, quota("disk", maxStoredBytes=MIB))
+    b = lone.plugin("b", attachments=True)
+
+    lone.send("api:in", "hi", attachments=[inline("f", os.urandom(KIB))])
+    lone.plugin("a").submit("in", "hi", attachments=[file("f", os.urandom(KIB))])
+
+    assert b.next()["body"] == "hi\n[attachment omitted]"
+    assert stored(lone) == 0

@@ -113,3 +113,25 @@ def test_a_reader_of_the_api_is_held_to_a_budget_too(site):
 
     assert [each["body"] for each in site[0].api.receive("out", 3)] == numbered(3)
     assert site[1].api.pull("out") == []
+
+
+def test_a_senders_backlog_waits_in_order_and_each_message_is_put_off_about_once(lone):
+    lone.apply(*ROUTES, quota("air", SLOW, per=["sender"], egress=[{"messages": 10, "period": "1s"}]))
+    b = lone.plugin("b")
+
+    send_all(lone.api, "api:in", numbered(50), sender="flood")
+
+    assert b.wait_bodies(50) == numbered(50)
+    assert 40 <= lone.metric("budget_deferred_total") < 80
+
+
+def test_a_send_to_a_backend_that_is_down_spends_nothing(lone):
+    lone.apply(*ROUTES, quota("air", SLOW, egress=[hourly(2)]))
+    b = lone.plugin("b", settle=False)
+    sent = lone.send("api:in", "hi")
+
+    for _ in range(3):
+        b.settle(b.next(), "unavailable")
+    b.settle(b.next())
+
+    lone.wait_fate(sent, DELIVERED)

@@ -142,7 +142,7 @@ impl Engine {
                 taken.iter().map(|ready| (endpoint, ready)).partition(|(_, ready)| ready.attempts < max_attempts);
             let mut stopped: HashMap<_, _> =
                 exhausted.iter().map(|(_, ready)| (ready.id, Stop::GivenUp(Reason::RetryExhausted))).collect();
-            let way = Way { served: &served, outlet: Outlet::PROGRAM, attachments: form };
+            let way = Way { served: &served, outlet: Outlet::PROGRAM, attachments: form, parts: None };
             let mut deliveries = Vec::new();
             for (dispatched, (_, ready)) in self.dispatch(way, &tried).await?.into_iter().zip(&tried) {
                 match dispatched {

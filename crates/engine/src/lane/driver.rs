@@ -29,6 +29,7 @@ use super::{
 };
 use crate::{
     Engine, Served,
+    budgets::Bill,
     conveyor::Conveyed,
     dispatch::{Dispatched, Stop, Way, after_failure},
     handoff::{Arrival, Sequences},
@@ -61,6 +62,8 @@ pub(super) struct Driver {
     /// Answered, and not yet committed.
     verdicts: Vec<(DeliveryId, Verdict, Flight)>,
     references: Vec<NativeId>,
+    /// The bills of sends that met a backend that was down.
+    refunds: Vec<Arc<Bill>>,
     /// Taken from their queues, and not yet sent.
     claiming: Vec<(Endpoint, Ready)>,
     retry_times: BTreeSet<Instant>,
@@ -95,6 +98,7 @@ impl Driver {
             parts: Parts::default(),
             verdicts: Vec::new(),
             references: Vec::new(),
+            refunds: Vec::new(),
             claiming: Vec::new(),
             retry_times: BTreeSet::new(),
             next_sweep: Instant::now(),
@@ -154,6 +158,10 @@ impl Driver {
         let claim: Vec<_> = self.claiming.iter().map(|(_, ready)| ready.id).collect();
         let claimed = self.write(&claim).await?;
         drop(turn);
+        if !self.refunds.is_empty() {
+            // Taken first: a refund that is lost errs on the side of the limit, and one that is repeated would not.
+            engine.refund(&std::mem::take(&mut self.refunds)).await?;
+        }
         let dispatched = self.dispatch(claimed).await?;
 
         let mut events = Vec::new();
@@ -370,7 +378,12 @@ impl Driver {
                 attempts.get(&ready.id).filter(|&&attempt| attempt <= max_attempts).map(|_| (destination, ready)),
             );
         }
-        let way = Way { served: &served, outlet: self.link.outlet, attachments: AttachmentForm::Inline };
+        let way = Way {
+            served: &served,
+            outlet: self.link.outlet,
+            attachments: AttachmentForm::Inline,
+            parts: Some(&self.parts),
+        };
         let mut dispatched = self.engine.dispatch(way, &tried).await?.into_iter();
         let outcome = |(_, ready): &(Endpoint, Ready)| match *attempts.get(&ready.id)? {
             attempt if attempt <= max_attempts => Some((attempt, dispatched.next()?)),
@@ -388,9 +401,17 @@ impl Driver {
                 self.queues.entry(destination).or_default().landed(bytes);
                 continue;
             };
+            let bill = dispatch.as_ref().ok().and_then(|dispatch| dispatch.bill.clone());
             let received_at = dispatch.as_ref().map_or(Timestamp::UNIX_EPOCH, |dispatch| dispatch.received_at);
-            let flight =
-                Flight { destination, message_id: ready.message_id, route: ready.route, attempt, bytes, received_at };
+            let flight = Flight {
+                destination,
+                message_id: ready.message_id,
+                route: ready.route,
+                attempt,
+                bytes,
+                received_at,
+                bill,
+            };
             match dispatch {
                 Ok(dispatch) => {
                     let texts = &dispatch.content.parts;
@@ -446,6 +467,7 @@ impl Driver {
             }
             Outcome::Unavailable => {
                 queue.unavailable(Instant::now());
+                self.refunds.extend(flight.bill.clone().filter(|_| !self.parts.has_begun(id)));
                 Verdict::Requeue { counted: false }
             }
             Outcome::Retry { reason, after: wait } => {
@@ -464,8 +486,15 @@ impl Driver {
         let unanswered = self.flights.abort().map(|(id, flight)| (id, Verdict::Requeue { counted: true }, flight));
         self.verdicts.extend(unanswered);
         let unsent = self.claiming.drain(..).map(|(destination, Ready { id, message_id, route, .. })| {
-            let flight =
-                Flight { destination, message_id, route, attempt: 0, bytes: 0, received_at: Timestamp::UNIX_EPOCH };
+            let flight = Flight {
+                destination,
+                message_id,
+                route,
+                attempt: 0,
+                bytes: 0,
+                received_at: Timestamp::UNIX_EPOCH,
+                bill: None,
+            };
             (id, Verdict::Requeue { counted: false }, flight)
         });
         self.verdicts.extend(unsent);

@@ -10,6 +10,8 @@ use jiff::Timestamp;
 use switchyard_model::{DeliveryId, Endpoint, MessageId};
 use tokio::time::Instant;
 
+use crate::budgets::Bill;
+
 /// Timed-out sends whose late answer is still recognised.
 const REMEMBERED_OVERDUE: usize = 4096;
 
@@ -21,6 +23,7 @@ pub(super) struct Flight {
     pub(super) attempt: u32,
     pub(super) bytes: usize,
     pub(super) received_at: Timestamp,
+    pub(super) bill: Option<Arc<Bill>>,
 }
 
 struct Waiting {
@@ -115,6 +118,7 @@ mod tests {
             attempt: 1,
             bytes: 0,
             received_at: Timestamp::UNIX_EPOCH,
+            bill: None,
         };
         (1..=3).for_each(|id| flights.launch(DeliveryId(id), flight.clone(), start));
         assert!(flights.land(DeliveryId(2)).is_some());

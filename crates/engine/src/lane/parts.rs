@@ -25,7 +25,7 @@ pub(super) fn split_id(id: DeliveryId) -> (DeliveryId, u8) {
 }
 
 #[derive(Default)]
-pub(super) struct Parts {
+pub(crate) struct Parts {
     hasher: RandomState,
     splits: BTreeMap<DeliveryId, Split>,
 }
@@ -39,6 +39,12 @@ struct Split {
     failure: Option<Outcome>,
 }
 
+impl Split {
+    fn resumes(&self, fingerprint: u64) -> bool {
+        self.fingerprint == fingerprint && self.delivered.contains(&None)
+    }
+}
+
 fn severity(outcome: &Outcome) -> u8 {
     match outcome {
         Outcome::Delivered(_) => 0,
@@ -49,11 +55,22 @@ fn severity(outcome: &Outcome) -> u8 {
 }
 
 impl Parts {
+    /// Those of `texts` that [`Parts::launch`] would send.
+    pub(crate) fn unsent<'a>(&self, id: DeliveryId, texts: &'a [String]) -> Vec<&'a String> {
+        let earlier = self.splits.get(&id).filter(|split| split.resumes(self.hasher.hash_one(texts)));
+        let is_unsent = |index: usize| earlier.is_none_or(|split| split.delivered.get(index) == Some(&None));
+        texts.iter().enumerate().filter(|(index, _)| is_unsent(*index)).map(|(_, text)| text).collect()
+    }
+
+    /// Whether some part of a delivery has gone out.
+    pub(super) fn has_begun(&self, id: DeliveryId) -> bool {
+        self.splits.get(&id).is_some_and(|split| split.delivered.iter().any(Option::is_some))
+    }
+
     /// The numbers of the parts to send: those that no earlier attempt delivered.
     pub(super) fn launch(&mut self, id: DeliveryId, texts: &[String]) -> Vec<u8> {
         let fingerprint = self.hasher.hash_one(texts);
-        let earlier =
-            self.splits.remove(&id).filter(|it| it.fingerprint == fingerprint && it.delivered.contains(&None));
+        let earlier = self.splits.remove(&id).filter(|split| split.resumes(fingerprint));
         let delivered = earlier.map_or_else(|| vec![None; texts.len()], |earlier| earlier.delivered);
         let awaited: Vec<u8> =
             (1..).zip(&delivered).filter(|(_, got)| got.is_none()).map(|(number, _)| number).collect();

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use switchyard_model::{DeliveryId, Priority};
+use switchyard_routing::Place;
 use switchyard_store::{ReadSize, Ready};
 use tokio::time::Instant;
 
@@ -13,9 +14,6 @@ const FIRST_OUTAGE_PAUSE: Duration = Duration::from_millis(100);
 const MAX_OUTAGE_PAUSE: Duration = Duration::from_secs(5);
 /// Unanswered bytes to one endpoint. One message may be larger.
 const WINDOW_BYTES: usize = 4 << 20;
-
-/// A delivery's place in its queue.
-type Place = (Priority, DeliveryId);
 
 /// The buffer is a true head of the store's queue: every delivery before the horizon that the lane has heard of is in
 /// it. Sending from its front therefore keeps both priority and order, however the rest arrives.

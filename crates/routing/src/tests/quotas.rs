@@ -124,3 +124,9 @@ fn a_refused_copy_draws_only_on_its_senders_own_allowance() {
     };
     assert_eq!([json!([]), json!(["route"]), json!(["sender"]), json!(["pseudonym"])].map(charges), [0, 0, 1, 1]);
 }
+
+#[test]
+fn a_type_in_another_case_gets_no_allowance_of_its_own() {
+    let table = table(&[a_to_b(json!({})), quota(json!({"per": ["type"], "ingress": [{"messages": 1}]}))]);
+    assert_eq!(first_copy(&table, &of_kind("TEXT", "")).charges, first_copy(&table, &hello()).charges);
+}

@@ -132,3 +132,12 @@ fn a_policy_that_cannot_be_evaluated_holds_everything() {
     unread.hold_all_for("p");
     assert_eq!(reviewed(&unread, &unread, &hello(), NOW).err(), HELD);
 }
+
+#[test]
+fn a_denied_copy_that_is_retried_does_not_escape_its_redirect() {
+    let redirect = policy("away", json!({}), json!({"redirect": ["c:x"]}));
+    let denying = under(&[redirect.clone(), policy("p", json!({}), json!({"action": "deny"}))]);
+    assert_eq!(copies(&denying, &hello()), ["r b:x POLICY_DENIED"]);
+    assert_eq!(reviewed(&denying, &under(&[redirect]), &hello(), NOW).err(), DENIED);
+    assert_eq!(reviewed(&denying, &under(&[]), &hello(), NOW).err(), None);
+}

@@ -72,10 +72,11 @@ fn a_command_is_answered_and_not_relayed_where_a_route_opts_in() {
         a_to_b(json!({"commands": ["help", "link"]})),
         route("other", json!({"sources": ["a:x"], "destinations": ["c:x"]})),
     ]);
-    for command in ["/help", " /HELP me", "/unlink"] {
+    for command in ["/help", " /HELP me", "/unlink", "\u{200B}/li\u{202E}nk a b", "/link@bot a b", "/link:1", "/link1"]
+    {
         assert_eq!(copies(&table, &envelope("a:x", command)), ["r switchyard:commands"], "{command}");
     }
-    for other in ["/status", "/helpful", "try /help"] {
+    for other in ["/status", "/helpful", "try /help", "/help@bot", "/link/to"] {
         assert_eq!(copies(&table, &envelope("a:x", other)), ["r b:x", "other c:x"], "{other}");
     }
     assert_eq!(copies(&table, &envelope("a:direct", "/link 123456")), ["r switchyard:commands"]);
@@ -98,4 +99,11 @@ fn a_filter_of_dangerous_commands_spares_the_nodes_own() {
     let table = table(&[a_to_b(json!({"commands": ["help"]})), filter]);
     assert_eq!(copies(&table, &envelope("a:x", "/help")), ["r switchyard:commands"]);
     assert_eq!(copies(&table, &envelope("a:x", "/status")), ["r b:x POLICY_DENIED"]);
+}
+
+#[test]
+fn a_sender_who_is_denied_can_still_unlink() {
+    let table = table(&[a_to_b(json!({"commands": ["link"]})), policy("p", json!({}), json!({"action": "deny"}))]);
+    assert_eq!(copies(&table, &envelope("a:x", "/unlink")), ["r switchyard:commands"]);
+    assert_eq!(copies(&table, &envelope("a:x", "/link b ann")), ["r switchyard:commands POLICY_DENIED"]);
 }
