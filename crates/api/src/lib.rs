@@ -2,6 +2,7 @@
 //!
 //! Where the reference implementation has the same route, its fields keep their names and ours are added to them.
 
+mod federation;
 mod links;
 mod messages;
 mod node;
@@ -10,6 +11,7 @@ mod queue;
 mod rehearsal;
 mod resources;
 
+pub use federation::*;
 pub use links::*;
 pub use messages::*;
 pub use node::*;

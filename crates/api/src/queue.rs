@@ -100,7 +100,7 @@ pub struct Trace {
     /// Gateways that it had crossed before this one.
     pub hops: u8,
     pub reply_to: Option<MessageId>,
-    /// `gateway`: the node can read the content.
+    /// How it came from a peer, or else the strongest mode of the routes that carry it.
     pub security_mode: String,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
@@ -109,6 +109,9 @@ pub struct Trace {
     #[schema(value_type = String, format = DateTime)]
     pub expires_at: Timestamp,
     pub deliveries: Vec<DeliveryStatus>,
+    /// Set if it came from a peer.
+#[serde(default, skip_serializing_if = "Option::is_none")]
+pub provenance: Option<crate::Provenance>,
     /// Set if it was not taken in. Nothing more is known of it than its adapter and its time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<RefusalStatus>,

@@ -2,19 +2,17 @@
 
 use serde::de::DeserializeOwned;
 use switchyard_model::{
-    API_VERSION, Adapter, ApiVersion, Kind, Metadata, Policy, PublicService, Quota, Resource, Route,
+    API_VERSION, Adapter, ApiVersion, FederationPeer, Kind, Metadata, Policy, PublicService, Quota, Resource, Route,
 };
 
 use crate::{
     check::Found,
     decode,
     field::{Dialect::Manifest, Field},
-    shape::{ADAPTER_SPEC, METADATA, POLICY_SPEC, PUBLIC_SERVICE_SPEC, Property, QUOTA_SPEC, ROUTE_SPEC},
+    shape::{ADAPTER_SPEC, FEDERATION_PEER_SPEC, METADATA, POLICY_SPEC, PUBLIC_SERVICE_SPEC, Property, QUOTA_SPEC, ROUTE_SPEC},
     yaml::Value,
 };
 
-/// Kinds of this API group that this version cannot enforce.
-const UNSUPPORTED_KINDS: [&str; 1] = ["FederationPeer"];
 
 /// What a Kubernetes API server keeps in `metadata`.
 const KUBERNETES_METADATA: [&str; 11] = [
@@ -62,7 +60,7 @@ fn resource<'a>(field: &Field<'a>) -> Option<Found<'a>> {
     if version.word() != Some(API_VERSION) {
         version.error("the API version is missing or unknown", format!("write `apiVersion: {API_VERSION}`"));
     }
-    // The other keys of a Deployment or a FederationPeer are not ours to judge.
+    // The other keys of a Deployment are not ours to judge.
     if kind.is_none() && field.has_key("kind") {
         return None;
     }
@@ -76,6 +74,7 @@ fn resource<'a>(field: &Field<'a>) -> Option<Found<'a>> {
         Kind::Route => Resource::Route(Route { api_version, metadata, spec: typed(&spec, &ROUTE_SPEC)? }),
         Kind::Policy => Resource::Policy(Policy { api_version, metadata, spec: typed(&spec, &POLICY_SPEC)? }),
         Kind::Quota => Resource::Quota(Quota { api_version, metadata, spec: typed(&spec, &QUOTA_SPEC)? }),
+        Kind::FederationPeer => Resource::FederationPeer(FederationPeer { api_version, metadata, spec: typed(&spec, &FEDERATION_PEER_SPEC)? }),
         Kind::PublicService => {
             Resource::PublicService(PublicService { api_version, metadata, spec: typed(&spec, &PUBLIC_SERVICE_SPEC)? })
         }
@@ -88,11 +87,9 @@ fn typed<T: DeserializeOwned>(spec: &Field, shape: &[Property]) -> Option<T> {
 }
 
 fn kind(field: &Field) -> Option<Kind> {
-    let word = field.text()?;
+    field.text()?;
     let kinds: Vec<_> = Kind::ALL.iter().map(|kind| kind.as_str()).collect();
-    if UNSUPPORTED_KINDS.contains(&word) {
-        field.unsupported(&format!("the kind {word}"), "remove this manifest");
-    } else if field.is_blank() {
+    if field.is_blank() {
         field.error("the kind is empty", format!("use one of: {}", kinds.join(", ")));
     }
     field.choice(&kinds)

@@ -1,6 +1,6 @@
 //! Attachments' bytes, which live apart from their envelopes: in chunks, each under a keyed hash of its content.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use bytes::Bytes;
@@ -13,7 +13,7 @@ use switchyard_store::{Digest, NewChunk};
 use crate::{Engine, Error, Result};
 
 /// Chunks start at fixed offsets, so the same file has the same chunks however it arrives.
-const CHUNK_BYTES: usize = 256 << 10;
+pub const CHUNK_BYTES: usize = 256 << 10;
 /// Chunks in one query.
 const CHUNKS_PER_READ: usize = 16;
 /// How long a message may name an upload.
@@ -89,6 +89,23 @@ impl Engine {
         Ok(true)
     }
 
+    pub async fn read_chunk(&self, key: Digest) -> Result<Option<Vec<u8>>> {
+        let sealed = self.store.chunks(&[key]).await?.remove(&key);
+        Ok(sealed.and_then(|sealed| self.keys.open(&context(&key), &sealed).ok()))
+    }
+
+    /// Keeps a piece for some hours, for a message that is to name it.
+    pub async fn stage_chunk(&self, key: Digest, piece: &[u8]) -> Result<()> {
+        let (chunk, until) = (self.seal_chunk(key, Some(piece)), after(Timestamp::now(), UPLOAD_KEPT));
+        let is_kept = self.has_disk_room() && self.store.keep_chunk(&chunk, until, self.max_stored_bytes()).await?;
+        is_kept.then_some(()).ok_or(Error::AttachmentsFull)
+    }
+
+    /// Those of `keys` that are here, each of which is kept for as long again.
+    pub async fn staged_chunks(&self, keys: &[Digest]) -> Result<HashSet<Digest>> {
+        Ok(self.store.renew_chunks(keys, after(Timestamp::now(), UPLOAD_KEPT)).await?)
+    }
+
     pub(crate) fn attachment_id(&self, Content { size, chunks, usable_until }: &Content) -> String {
         let fields = [&size.to_be_bytes()[..], &usable_until.as_second().to_be_bytes(), chunks.as_flattened()];
         URL_SAFE_NO_PAD.encode(self.keys.seal(ID_CONTEXT, &fields.concat()))
@@ -142,14 +159,10 @@ impl Upload {
     }
 
     async fn keep_pending(&mut self) -> Result<()> {
-        let engine = &self.engine;
-        let chunk = engine.seal_chunk(engine.address(&self.pending), Some(&self.pending));
-        let until = after(Timestamp::now(), UPLOAD_KEPT);
-        if !engine.has_disk_room() || !engine.store.keep_chunk(&chunk, until, engine.max_stored_bytes()).await? {
-            return Err(Error::AttachmentsFull);
-        }
-        self.content.size += chunk.size;
-        self.content.chunks.push(chunk.key);
+        let key = self.engine.address(&self.pending);
+        self.engine.stage_chunk(key, &self.pending).await?;
+        self.content.size += self.pending.len() as u64;
+        self.content.chunks.push(key);
         Ok(())
     }
 }
@@ -157,11 +170,7 @@ impl Upload {
 impl Download {
     pub async fn next(&mut self) -> Option<Result<Bytes>> {
         let key = self.chunks.next()?;
-        let read = async {
-            let sealed = self.engine.store.chunks(&[key]).await?.remove(&key);
-            let piece = sealed.and_then(|sealed| self.engine.keys.open(&context(&key), &sealed).ok());
-            piece.map(Bytes::from).ok_or_else(|| Error::NotFound("the attachment has just gone".to_owned()))
-        };
-        Some(read.await)
+        let gone = || Error::NotFound("the attachment has just gone".to_owned());
+        Some(self.engine.read_chunk(key).await.and_then(|piece| piece.map(Bytes::from).ok_or_else(gone)))
     }
 }

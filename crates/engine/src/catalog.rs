@@ -86,7 +86,7 @@ impl Served {
         &self.local.settings
     }
 
-    pub(crate) fn owned(&self) -> impl Iterator<Item = (Owner, &Resource)> {
+    pub fn owned(&self) -> impl Iterator<Item = (Owner, &Resource)> {
         self.resources.values().map(|(owner, resource)| (*owner, resource))
     }
 

@@ -72,9 +72,9 @@ impl Submission {
         })
     }
 
-    fn messages_mut(&mut self) -> impl Iterator<Item = &mut NewMessage> {
+    fn prepared_mut(&mut self) -> impl Iterator<Item = &mut Prepared> {
         self.items.iter_mut().filter_map(|item| match item {
-            Item::Message(prepared) => Some(&mut prepared.message),
+            Item::Message(prepared) => Some(prepared),
             Item::Checkpoint(_) => None,
         })
     }
@@ -156,8 +156,8 @@ pub(crate) async fn run(engine: Engine, mut submissions: mpsc::Receiver<Submissi
         engine.committer.failing.store(false, Ordering::Relaxed);
 
         // A crash from here on loses only the hand-off, and a sweep makes up for that.
-        for (message, (admission, _)) in batch.iter_mut().flat_map(Submission::messages_mut).zip(&fates) {
-            admission.mark(message);
+        for (prepared, (admission, _)) in batch.iter_mut().flat_map(Submission::prepared_mut).zip(&fates) {
+            admission.mark(&mut prepared.message);
         }
         let stored = || {
             let fated = batch.iter().flat_map(Submission::prepared).zip(&fates);
@@ -185,6 +185,7 @@ async fn commit(
 ) -> Vec<Fate> {
     let mut is_repeat = false;
     while !batch.is_empty() {
+        let begun = engine.begin_commit(&mut batch.iter_mut().flat_map(Submission::prepared_mut).collect::<Vec<_>>()).await;
         let now = Timestamp::now();
         let prepared: Vec<_> = batch.iter().flat_map(Submission::prepared).collect();
         let attempt = Batch {
@@ -193,7 +194,7 @@ async fn commit(
             now,
             dedup_until: after(now, engine.served().settings().dedup_ttl.get()),
         };
-        let error = match engine.commit_metered(&prepared, &attempt, is_repeat).await {
+        let error = match async { engine.commit_metered(begun?, &prepared, &attempt, is_repeat).await }.await {
             Ok(outcomes) => return outcomes,
             Err(error) => error,
         };

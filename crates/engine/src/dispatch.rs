@@ -14,7 +14,7 @@ use switchyard_routing::{
 };
 use switchyard_store::{Ready, Result, Verdict};
 
-use crate::{Engine, NativeSubject, Served, budgets::Bill, catalog::stamp, lane::Parts, saying::addressee};
+use crate::{Engine, NativeSubject, Served, Whole, is_unset, budgets::Bill, catalog::stamp, lane::Parts, saying::addressee};
 
 /// A delivery as its destination may see it. It holds no native identity but the destination's own.
 pub struct Dispatch {
@@ -32,8 +32,8 @@ pub struct Dispatch {
     /// Set if the destination is to answer in its own way.
     pub native_subject: Option<NativeSubject>,
     pub trail: Trail,
-    /// The whole message, in the lane of chat commands only.
-    pub command: Option<Box<Envelope>>,
+    /// In the lanes of chat commands and of peers, where `content` is empty.
+    pub whole: Option<Box<Whole>>,
     pub(crate) bill: Option<Arc<Bill>>,
 }
 
@@ -59,7 +59,7 @@ impl Stop {
         }
     }
 
-    fn deferred(until: Option<Timestamp>, reason: Reason) -> Self {
+    pub(crate) fn deferred(until: Option<Timestamp>, reason: Reason) -> Self {
         Self::Deferred(until.unwrap_or(Timestamp::MAX).min(after(Timestamp::now(), LONGEST_DEFERRAL)), reason)
     }
 }
@@ -111,9 +111,14 @@ impl Engine {
         if ready.expires_at <= now {
             return give_up(Reason::TtlExpired);
         }
-        let Ok(envelope) = self.keys.open_envelope(ready.message_id, &ready.sealed) else {
+        let Ok(mut envelope) = self.keys.open_envelope(ready.message_id, &ready.sealed) else {
             return give_up(Reason::Unreadable);
         };
+        if is_unset(envelope.received_at) && !is_unset(now) {
+            // It came before the clock was set, and this is the first time that is known to be true.
+            envelope.created_at = if is_unset(envelope.created_at) { now } else { envelope.created_at };
+            envelope.received_at = now;
+        }
         let (destination, recipient) = addressee(&ready.route, lane_destination, &envelope);
         if recipient.is_some() && !outlet.direct {
             return give_up(Reason::UnsupportedCapability);
@@ -135,7 +140,7 @@ impl Engine {
         let mut native_subject = None;
         match envelope.reply_to {
             // A program gets the message's own id.
-            Some(_) if destination.is_api() || destination.is_drop() => {
+            Some(_) if destination.is_api() || destination.is_drop() || destination.is_fed() => {
                 names.subject = Some(Subject { has_native_id: true, ..Subject::default() });
             }
             Some(id) => {
@@ -148,22 +153,26 @@ impl Engine {
             served.routes.get(route).map_or_else(|| stamp(&self.keys, StampOf::Route(route)), |it| it.stamp);
         let stamps = [stamp(&self.keys, StampOf::Source(&envelope.source)), route_stamp];
         let trail = envelope.trail.extended(stamps.map(|stamp| stamp.mark(rand::random())));
-        let (received_at, reply_to) = (envelope.received_at, envelope.reply_to);
-        let command = (destination.adapter() == COMMAND_ADAPTER).then(|| Box::new(envelope.clone()));
-        let rendered = match envelope.attachments.is_empty() {
-            true => render(envelope, presentation, outlet, &names),
-            false => Box::pin(self.render_with_attachments(envelope, presentation, way, &names)).await?,
+        let (message_id, received_at, reply_to) = (envelope.public_id(), envelope.received_at, envelope.reply_to);
+        let mut whole = None;
+        let rendered = if destination.is_fed() || destination.adapter() == COMMAND_ADAPTER {
+            whole = Some(Box::new(Whole { envelope, presentation: presentation.clone() }));
+            Ok(Rendered::default())
+        } else if envelope.attachments.is_empty() {
+            render(envelope, presentation, outlet, &names)
+        } else {
+            Box::pin(self.render_with_attachments(envelope, presentation, way, &names)).await?
         };
         let content = match rendered {
             Ok(content) => content,
             Err(reason) => return give_up(reason),
         };
         let draws: Vec<_> = cleared.charges.into_iter().map(|charge| self.draw("egress", charge)).collect();
-        let bill = (!draws.is_empty()).then(|| Arc::new(Bill { draws, cost: cost_of(ready.id, &content, way.parts) }));
+        let bill = (!draws.is_empty()).then(|| Arc::new(Bill { draws, cost: whole.as_ref().map_or_else(|| cost_of(ready.id, &content, way.parts), |whole| Cost { messages: 1, bytes: whole.envelope.size() }) }));
         Ok(Ok(Dispatch {
             bill,
             id: ready.id,
-            message_id: ready.message_id,
+message_id,
             route: ready.route.clone(),
             destination,
             recipient,
@@ -174,7 +183,7 @@ impl Engine {
             expires_at: coarse_deadline(ready.expires_at, presentation),
             reply_to,
             trail,
-            command,
+whole,
         }))
     }
 

@@ -132,7 +132,7 @@ impl Outbox {
             };
             for (index, copy) in message.deliveries.iter().enumerate().filter(|(_, copy)| copy.refused.is_none()) {
                 let lane = copy.destination.lane();
-                if copy.destination.is_api() {
+                if copy.destination.is_pulled() {
                     doorbells.push(lane);
                     continue;
                 }
@@ -174,7 +174,7 @@ impl Outbox {
 
     /// For a commit whose fate is unknown: the lanes' next hand-offs will send them to the store.
     pub(crate) fn leave_gaps<'a>(&mut self, messages: impl Iterator<Item = &'a NewMessage>) {
-        for copy in messages.flat_map(|message| &message.deliveries).filter(|copy| !copy.destination.is_api()) {
+        for copy in messages.flat_map(|message| &message.deliveries).filter(|copy| !copy.destination.is_pulled()) {
             self.advance(copy.destination.lane(), 1);
         }
     }

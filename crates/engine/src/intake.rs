@@ -10,7 +10,7 @@ use switchyard_routing::{
 use switchyard_store::{DedupKey, NewChunk, NewDelivery, NewMessage};
 use uuid::Uuid;
 
-use crate::{Engine, Refused, Result, quotas::Draw};
+use crate::{Engine, Refused, Result, Served, quotas::Draw};
 
 /// A message as its sender gave it.
 pub struct Incoming {
@@ -44,12 +44,19 @@ pub struct Prepared {
     /// Each with the index of the copy that needs it.
     pub(crate) draws: Vec<(usize, Draw)>,
     pub(crate) attachments: Vec<Vec<NewChunk>>,
+/// Another node chose it, so the store may have it already for something else.
+pub(crate) has_foreign_id: bool,
 }
 
 impl Prepared {
     /// That of its most urgent copy.
     pub fn priority(&self) -> Priority {
         self.priority
+    }
+
+    /// Whether any copy of it is to be delivered.
+    pub fn goes_anywhere(&self) -> bool {
+        self.message.deliveries.iter().any(|copy| copy.refused.is_none())
     }
 
     /// Has it stored as dead letters, which need no room in the queue and can be retried.
@@ -89,6 +96,7 @@ impl Incoming {
             native_id: self.native_id.filter(|id| !id.is_empty()),
             location: self.location,
             vouched: self.vouched.unwrap_or(vouched_by_default),
+passage: None,
         }
     }
 }
@@ -104,7 +112,6 @@ impl Engine {
         request: Option<Idempotent<'_>>,
     ) -> std::result::Result<Prepared, Refused> {
         let (served, has_own_time, source) = (self.served(), incoming.created_at.is_some(), incoming.source.clone());
-        let refuse = |(reason, detail): Turned| self.refuse(source.adapter(), reason, detail);
         let mut envelope = incoming.into_envelope(served.routes.vouched_for(source.adapter()));
         // Two photos without a caption differ only in their files, even in those that are shed.
         self.address_attachments(&mut envelope.attachments);
@@ -116,10 +123,16 @@ impl Engine {
             None => Identity::of(&envelope, envelope.native_id.as_deref(), has_own_time).map(|identity| (identity, 0)),
         };
         let dedup =
-            dedup.map(|(identity, fingerprint)| DedupKey { key: self.keys.digest(identity.parts()), fingerprint });
+            dedup.map(|(identity, fingerprint)| DedupKey { key: self.keys.digest(identity.parts()), fingerprint, until: None });
+        self.plan_and_seal(&served, envelope, dedup)
+    }
+
+    pub(crate) fn plan_and_seal(&self, served: &Served, mut envelope: Envelope, dedup: Option<DedupKey>) -> std::result::Result<Prepared, Refused> {
+        let source = envelope.source.clone();
+        let refuse = |(reason, detail): Turned| self.refuse(source.adapter(), reason, detail);
         shed_large_attachments(&mut envelope, served.settings().max_attachment_bytes);
         check_limits(&envelope).map_err(refuse)?;
-        let planned = served.routes.plan(&envelope, &self.world(&served));
+        let planned = served.routes.plan(&envelope, &self.world(served));
         check_plan(&planned).map_err(refuse)?;
 
         // Under a cap, files that may go nowhere must not crowd out those that may.
@@ -127,7 +140,7 @@ impl Engine {
         let may_take_files = |copy: &PlannedDelivery<'_>| {
             !copy.treatment.presentation.rejects_attachments && (copy.refused.is_none() || !is_capped)
         };
-        let kept = if planned.iter().any(may_take_files) { &envelope.attachments[..] } else { &[] };
+        let keeps_files = planned.iter().any(may_take_files);
         let (mut deliveries, mut draws) = (Vec::with_capacity(planned.len()), Vec::new());
         for (index, copy) in planned.into_iter().enumerate() {
             draws.extend(copy.charges.into_iter().map(|charge| (index, self.draw("ingress", charge))));
@@ -142,16 +155,19 @@ impl Engine {
         }
         let (bytes, priority) =
             (envelope.size(), deliveries.iter().map(|copy| copy.priority).min().unwrap_or_default());
+        if let Some(passage) = envelope.passage.as_mut().filter(|_| !deliveries.iter().any(|it| it.destination.is_fed())) {
+            passage.signed = Vec::new();
+        }
         let message = NewMessage {
             id: envelope.id,
             sealed: self.keys.seal_envelope(&envelope).into(),
-            attached_bytes: bytes as usize - envelope.body.len(),
+            attached_bytes: envelope.attachments.iter().map(|file| file.size as usize).sum(),
             received_at: envelope.received_at,
             dedup,
             deliveries,
         };
-        let attachments = kept.iter().map(|file| self.seal_chunks(file)).collect();
-        Ok(Prepared { message, priority, source, bytes, draws, attachments })
+        let attachments = envelope.attachments.iter().filter(|_| keeps_files).map(|file| self.seal_chunks(file)).collect();
+        Ok(Prepared { message, priority, source, bytes, draws, attachments, has_foreign_id: envelope.passage.is_some() })
     }
 
     /// The message that a network knows as `id` at `endpoint`: one that the node sent there, or one from `sender`.

@@ -100,7 +100,7 @@ async fn follow(engine: Engine) -> Result<()> {
 }
 
 async fn tidy(engine: Engine) -> Result<()> {
-    let now = Timestamp::now();
+    let now = engine.steady_now().await?;
     engine.metrics.count_abandoned(Reason::TtlExpired, engine.store.expire(now).await?);
     engine.store.make_retries_due(now).await?;
 
@@ -131,11 +131,14 @@ async fn tidy(engine: Engine) -> Result<()> {
 /// Has what waits for a policy or a quota judged again, whenever the configuration or an adapter's health changes.
 async fn release_deferred(engine: Engine) {
     let (mut served, mut chore) = (engine.watch_served(), Chore::new("release held deliveries"));
-    let (mut were_up, mut due) = (Vec::new(), vec![Instant::now()]);
+    let (mut were_up, mut due) = (0, vec![Instant::now()]);
     loop {
-        let is_new = matches!(timeout(INTERVAL / 4, served.changed()).await, Ok(Ok(())));
-        let current = engine.served();
-        let up: Vec<bool> = current.adapters().map(|(name, ..)| lock(&engine.adapters).is_up(name)).collect();
+        let is_new = tokio::select! {
+            Ok(()) = served.changed() => true,
+            () = engine.release_wanted.notified() => true,
+            () = sleep(INTERVAL / 4) => false,
+        };
+        let up = lock(&engine.adapters).which_are_up();
         if std::mem::replace(&mut were_up, up) != were_up || is_new {
             // The second frees what a lane that had not yet heard deferred meanwhile.
             due = vec![Instant::now() + SECOND_RELEASE, Instant::now()];
@@ -152,7 +155,7 @@ async fn release_deferred(engine: Engine) {
 }
 
 async fn retain(engine: Engine) -> Result<()> {
-    let (served, now) = (engine.served(), Timestamp::now());
+    let (served, now) = (engine.served(), engine.steady_now().await?);
     let ago = |period: Period| now.checked_sub(period.get()).unwrap_or(Timestamp::MIN);
     let retention = Retention {
         delivered_before: ago(served.settings().retention),
@@ -172,7 +175,7 @@ async fn retain(engine: Engine) -> Result<()> {
 
 impl Engine {
     /// Sends each lane that had something deferred to the store.
-    fn wake_lanes(&self) {
+    pub(crate) fn wake_lanes(&self) {
         let tallies = self.room.tallies();
         let waiting = tallies.iter().filter(|tally| tally.state.is_open()).filter_map(|it| it.destination.parse().ok());
         let lanes: HashSet<String> = waiting.map(|destination: Endpoint| destination.lane().to_owned()).collect();

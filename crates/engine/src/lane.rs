@@ -43,6 +43,8 @@ pub struct Link {
     pub sends_parts: bool,
     /// Unanswered sends to each endpoint.
     pub window: usize,
+    /// Further ones that only emergencies may use, whatever the size of the others.
+    pub emergency_window: usize,
     pub send_timeout: Duration,
     /// While false nothing is sent, and no attempt is spent.
     pub backend_up: bool,
@@ -85,6 +87,8 @@ pub enum Outcome {
     },
     /// The backend is down, which is no fault of the message.
     Unavailable,
+    /// It lacks something, and waits by itself for [`Engine::release_held`].
+    Held,
     Rejected(Reason),
 }
 

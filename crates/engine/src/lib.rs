@@ -13,6 +13,7 @@ mod admin;
 mod attachments;
 mod budgets;
 mod catalog;
+mod clock;
 mod committer;
 mod conveyor;
 mod dispatch;
@@ -23,6 +24,7 @@ mod janitor;
 mod lane;
 mod links;
 mod metrics;
+mod peers;
 mod quotas;
 mod refusals;
 mod replies;
@@ -45,8 +47,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use crate::{
     admin::{Principal, Reader},
-    attachments::{Download, Upload},
+    attachments::{CHUNK_BYTES, Download, Upload},
     catalog::{Entry, Served},
+clock::is_unset,
     committer::{Item, Ticket},
     conveyor::{Bus, BusEvent},
     dispatch::Dispatch,
@@ -55,6 +58,7 @@ pub use crate::{
     janitor::Chore,
     lane::{Answer, Lane, LaneEvent, LaneHandle, Link, Outcome, Sending, outlet_of, part_id},
     links::{Pair, Person},
+peers::{Answered, Caller, Exchange, Whole},
     refusals::Refused,
     replies::NativeSubject,
     room::Reservation,
@@ -93,6 +97,8 @@ pub struct Shared {
     refusals: Mutex<refusals::Unrecorded>,
     /// Readers that wait at each API endpoint.
     doorbells: Mutex<HashMap<String, std::sync::Weak<tokio::sync::Notify>>>,
+    release_wanted: tokio::sync::Notify,
+    clock: tokio::sync::Mutex<clock::Reading>,
     draining: CancellationToken,
     stopped: CancellationToken,
     tasks: TaskTracker,
@@ -124,11 +130,13 @@ impl Engine {
             adapters: Mutex::default(),
             refusals: Mutex::default(),
             doorbells: Mutex::default(),
+release_wanted: tokio::sync::Notify::new(), clock: clock::Reading::new().into(),
             draining: CancellationToken::new(),
             stopped: CancellationToken::new(),
             tasks: TaskTracker::new(),
         }));
         engine.announce(&engine.served()).await?;
+        engine.date_the_undated().await?;
         engine.measure_room().await?;
         engine.spawn(committer::run(engine.clone(), submissions));
         janitor::start(&engine);

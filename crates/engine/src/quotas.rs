@@ -6,11 +6,15 @@ use std::{
 };
 
 use jiff::Timestamp;
-use switchyard_model::Reason;
+use switchyard_model::{Envelope, MessageId, Reason};
 use switchyard_routing::{Charge, Cost, Fit, Limit, Meter};
-use switchyard_store::{Batch, Committed, Digest, MeterState, NewMessage, Result};
+use switchyard_store::{Batch, Committed, Digest, MeterState, MeteredTx, NewMessage, Result};
+use uuid::Uuid;
 
 use crate::{Engine, Prepared};
+
+/// Locked like a meter, so that two routers do not both find one id free.
+const FOREIGN_IDS: Digest = *b"foreign ids\0\0\0\0\0";
 
 /// A [`Charge`] under the keyed hash that the store knows its meter by.
 #[derive(Debug, Clone)]
@@ -137,25 +141,46 @@ impl Engine {
         Draw { meter: self.keys.digest([b"meter", direction.as_bytes(), limit.name.as_bytes(), &key]), limit }
     }
 
+    /// The transaction that a batch needs, unless a plain commit will do.
+    pub(crate) async fn begin_commit(&self, prepared: &mut [&mut Prepared]) -> Result<Option<(MeteredTx, Meters)>> {
+        if prepared.iter().all(|it| it.draws.is_empty() && it.attachments.is_empty() && !it.has_foreign_id) {
+            return Ok(None);
+        }
+        let foreign: Vec<_> = prepared.iter().filter(|it| it.has_foreign_id).map(|it| it.message.id).collect();
+        let meters = prepared.iter().flat_map(|message| &message.draws).map(|(_, draw)| draw.meter);
+        let locks = meters.chain((!foreign.is_empty()).then_some(FOREIGN_IDS)).collect();
+        let (mut tx, states) = self.store.begin_metered(locks).await?;
+        if !foreign.is_empty() {
+            let mut taken = tx.stored(foreign).await?;
+            for message in prepared.iter_mut().filter(|it| it.has_foreign_id).map(|it| &mut it.message) {
+                if !taken.insert(message.id) {
+                    self.give_fresh_id(message);
+                }
+            }
+        }
+        Ok(Some((tx, Meters::new(states, Timestamp::now()))))
+    }
+
+    /// For a second copy of one message, such as one for another route. Its passage keeps the id that it travels under.
+    fn give_fresh_id(&self, message: &mut NewMessage) {
+        if let Ok(envelope) = self.keys.open_envelope(message.id, &message.sealed) {
+            message.id = MessageId(Uuid::now_v7());
+            message.sealed = self.keys.seal_envelope(&Envelope { id: message.id, ..envelope }).into();
+        }
+    }
+
     /// Commits `batch`, which holds `prepared`, with their charges and their attachments.
     pub(crate) async fn commit_metered(
         &self,
+        begun: Option<(MeteredTx, Meters)>,
         prepared: &[&Prepared],
         batch: &Batch<'_>,
         is_repeat: bool,
     ) -> Result<Vec<Fate>> {
-        if prepared.iter().all(|message| message.draws.is_empty() && message.attachments.is_empty()) {
-            return Ok(self
-                .store
-                .commit(batch)
-                .await?
-                .into_iter()
-                .map(|it| (Admission::default(), Some(it)))
-                .collect());
-        }
+        let Some((mut tx, mut meters)) = begun else {
+            return Ok(self.store.commit(batch).await?.into_iter().map(|it| (Admission::default(), Some(it))).collect());
+        };
         let wanted = totals(prepared.iter().map(|message| (*message, &[][..])));
-        let (mut tx, states) = self.store.begin_metered(wanted.iter().map(|(draw, _)| draw.meter).collect()).await?;
-        let mut meters = Meters::new(states, Timestamp::now());
         // Usually there is room for all, and then it does not matter yet which are duplicates.
         let admissions = if wanted.iter().all(|(draw, total)| meters.fit(draw, *total) == Fit::Now) {
             vec![Admission::default(); prepared.len()]

@@ -80,6 +80,6 @@ impl Engine {
         let own = deliveries.iter().filter(|delivery| delivery.route == route && original.source == *destination);
         let shown = seen_here.chain(own).find(|delivery| shows_alias(delivery, &original, &served.routes, &world));
         let alias = shown.map(|delivery| world.alias(&original, &delivery.route));
-        Ok((Some(Subject { adapter: original.source.adapter().to_owned(), alias, has_native_id }), native))
+        Ok((Some(Subject { adapter: original.network().to_owned(), alias, has_native_id }), native))
     }
 }

@@ -12,7 +12,7 @@ use crate::{Engine, Error, Incoming, Item, Prepared, Result};
 /// No route's name starts with `@`.
 pub(crate) const NODE_ROUTE: &str = "@node";
 /// The name of the queue, in each adapter's lane. Whom a message is really for is sealed, since it may name a person.
-const QUEUE: &str = "@node";
+pub(crate) const NODE_QUEUE: &str = "@node";
 const MAX_PARTS: u32 = 4;
 
 pub enum Audience {
@@ -43,7 +43,7 @@ pub(crate) fn addressee(route: &str, queued_for: &Endpoint, envelope: &Envelope)
 impl Engine {
     /// Returns once it is durable.
     pub async fn say(&self, Saying { to, text, ttl, once }: Saying) -> Result<()> {
-        let queue = |adapter: &str| Endpoint::new(adapter, QUEUE).map_err(|error| Error::BadRequest(error.to_string()));
+        let queue = |adapter: &str| Endpoint::new(adapter, NODE_QUEUE).map_err(|error| Error::BadRequest(error.to_string()));
         let (source, sender) = match to {
             Audience::Chat(endpoint) => (endpoint, String::new()),
             Audience::Person { adapter, native_ref } => (queue(&adapter)?, native_ref),
@@ -71,13 +71,19 @@ impl Engine {
         };
         let envelope = incoming.into_envelope(Vouched::default());
         let render = Render { tag: SenderTag::None, max_chars: 0 };
-        let treatment = Treatment::of(Presentation { render, max_parts: Some(MAX_PARTS), ..Presentation::default() });
+        let presentation = Presentation { render, max_parts: Some(MAX_PARTS), ..Presentation::default() };
+        let once = once.map(|key| DedupKey { key, fingerprint: 0, until: None });
+        self.queue_own(envelope, destination, presentation, after(Timestamp::now(), ttl), once).await
+    }
+
+    pub(crate) async fn queue_own(&self, envelope: Envelope, destination: Endpoint, presentation: Presentation, expires_at: Timestamp, once: Option<DedupKey>) -> Result<()> {
+        let treatment = Treatment::of(presentation);
         let delivery = NewDelivery {
             route: NODE_ROUTE.into(),
             destination,
             presentation: treatment.recorded.clone(),
             priority: envelope.priority,
-            expires_at: after(Timestamp::now(), ttl),
+            expires_at,
             refused: None,
         };
         let message = NewMessage {
@@ -85,11 +91,11 @@ impl Engine {
             sealed: self.keys.seal_envelope(&envelope).into(),
             attached_bytes: 0,
             received_at: envelope.received_at,
-            dedup: once.map(|key| DedupKey { key, fingerprint: 0 }),
+dedup: once,
             deliveries: vec![delivery],
         };
         let Envelope { priority, source, .. } = envelope;
-        let prepared = Prepared { message, priority, source, bytes: 0, draws: Vec::new(), attachments: Vec::new() };
+        let prepared = Prepared { message, priority, source, bytes: 0, draws: Vec::new(), attachments: Vec::new(), has_foreign_id: false };
         let room = self.admit([&prepared]).ok_or(Error::NodeFull)?;
         self.enqueue(vec![Item::Message(prepared)], vec![room], false).await.committed().await.map(drop)
     }

@@ -7,7 +7,7 @@ use switchyard_model::{
 };
 use uuid::Uuid;
 
-use crate::{Keys, Unreadable};
+use crate::{Keys, Unreadable, passage::StoredPassage};
 
 /// Field numbers are for ever. A new field is optional and takes the next number, and older readers skip it.
 #[derive(Encode, Decode)]
@@ -52,16 +52,18 @@ struct Stored<'a> {
     /// Authenticated, signed and encrypted.
     #[n(17)]
     vouched: Option<(bool, bool, bool)>,
+    #[b(18)]
+    passage: Option<StoredPassage<'a>>,
 }
 
 /// Seconds and nanoseconds.
-type Time = (i64, i32);
+pub(crate) type Time = (i64, i32);
 
-fn store_time(time: Timestamp) -> Time {
+pub(crate) fn store_time(time: Timestamp) -> Time {
     (time.as_second(), time.subsec_nanosecond())
 }
 
-fn load_time((seconds, nanoseconds): Time) -> Option<Timestamp> {
+pub(crate) fn load_time((seconds, nanoseconds): Time) -> Option<Timestamp> {
     Timestamp::new(seconds, nanoseconds).ok()
 }
 
@@ -88,6 +90,7 @@ impl<'a> Stored<'a> {
             native: (!envelope.native.is_empty()).then(|| serde_json::json!(envelope.native).to_string()),
             native_id: envelope.native_id.as_deref(),
             location: envelope.location.map(|at| (at.latitude, at.longitude, at.altitude)),
+passage: envelope.passage.as_deref().map(StoredPassage::of),
             vouched: (envelope.vouched != Vouched::default()).then_some((authenticated, signed, encrypted)),
         }
     }
@@ -122,6 +125,7 @@ impl<'a> Stored<'a> {
             native_id: self.native_id.map(str::to_owned),
             location: self.location.map(|(latitude, longitude, altitude)| Location { latitude, longitude, altitude }),
             vouched: Vouched { authenticated, signed, encrypted },
+passage: self.passage.map_or(Some(None), |passage| passage.load().map(Some))?,
         })
     }
 }

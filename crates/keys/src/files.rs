@@ -21,6 +21,8 @@ pub enum KeyFile {
     Storage,
     /// The node's Ed25519 identity.
     Node,
+    /// Opens what RelayFabric nodes seal to this one. It is never created: without it, one follows from the identity.
+    Sealed,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +43,7 @@ impl KeyFile {
             Self::Index => "index.key",
             Self::Storage => "storage.key",
             Self::Node => "identity/node.key",
+Self::Sealed => "sealed.key",
         }
     }
 

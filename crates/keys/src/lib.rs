@@ -4,6 +4,7 @@
 
 mod envelope;
 mod files;
+mod passage;
 
 use std::{fmt, path::Path};
 
@@ -11,6 +12,7 @@ use chacha20poly1305::{
     XChaCha20Poly1305, XNonce,
     aead::{AeadInOut, KeyInit},
 };
+use ed25519_dalek::SigningKey;
 use hmac::{Hmac, Mac};
 use sha2::Sha256;
 
@@ -34,7 +36,9 @@ pub struct Keys {
     alias: HmacSha256,
     index: HmacSha256,
     storage: XChaCha20Poly1305,
+    identity: SigningKey,
     node_id: String,
+    reference_sealing: KeyBytes,
     fingerprints: Vec<(KeyFile, String)>,
 }
 
@@ -47,7 +51,12 @@ impl fmt::Debug for Keys {
 impl Keys {
     /// Reads the keys in `dir`. A missing one is generated only if `may_create` allows it.
     pub fn load(dir: &Path, may_create: impl Fn(KeyFile) -> bool) -> Result<Self, KeyError> {
-        Self::from_source(|file| file.read_or_create(dir, may_create(file)))
+        let mut keys = Self::from_source(|file| file.read_or_create(dir, may_create(file)))?;
+        match KeyFile::Sealed.read_or_create(dir, false) {
+            Err(KeyError::Missing(_)) => {}
+            imported => keys.reference_sealing = imported?,
+        }
+        Ok(keys)
     }
 
     fn from_source(read: impl Fn(KeyFile) -> Result<KeyBytes, KeyError>) -> Result<Self, KeyError> {
@@ -60,9 +69,20 @@ impl Keys {
         };
         let (alias, index) = (hmac(&*key(KeyFile::Alias)?), hmac(&*key(KeyFile::Index)?));
         let storage = XChaCha20Poly1305::new((&*key(KeyFile::Storage)?).into());
-        let identity = ed25519_dalek::SigningKey::from_bytes(&*key(KeyFile::Node)?);
+        let identity = SigningKey::from_bytes(&*key(KeyFile::Node)?);
         let node_id = format!("rf:{}", hex::encode(identity.verifying_key().as_bytes()));
-        Ok(Self { alias, index, storage, node_id, fingerprints })
+        let reference_sealing = hmac(identity.as_bytes()).chain_update("switchyard sealed.key").finalize().into_bytes();
+        let reference_sealing = KeyBytes::new(reference_sealing.into());
+        Ok(Self { alias, index, storage, identity, node_id, reference_sealing, fingerprints })
+    }
+
+    pub fn identity(&self) -> &SigningKey {
+        &self.identity
+    }
+
+    /// The X25519 secret that RelayFabric nodes seal to.
+    pub fn reference_sealing_key(&self) -> &[u8; 32] {
+        &self.reference_sealing
     }
 
     pub fn node_id(&self) -> &str {
@@ -92,13 +112,18 @@ impl Keys {
 
     /// A keyed hash of a list of fields. Without the key, nobody can test a guess against it.
     pub fn digest(&self, parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> [u8; 16] {
+        let mac = self.derive(parts);
+        std::array::from_fn(|index| mac[index])
+    }
+
+    /// The whole of that hash, to serve as a key.
+    pub fn derive(&self, parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> [u8; 32] {
         let mut mac = self.index.clone();
         for part in parts {
             mac.update(&(part.as_ref().len() as u64).to_be_bytes());
             mac.update(part.as_ref());
         }
-        let mac = mac.finalize().into_bytes();
-        std::array::from_fn(|index| mac[index])
+        mac.finalize().into_bytes().into()
     }
 
     /// The first 64 bits of [`Keys::digest`].

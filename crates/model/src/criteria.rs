@@ -174,7 +174,7 @@ named_enum! {
 }
 
 named_enum! {
-    /// Who can read a message on its way, and who vouches for it.
+    /// Who can read a message on its way, and who vouches for it, from the weakest to the strongest.
     #[derive(Default)]
     SecurityMode as "security mode" {
         #[default]

@@ -76,12 +76,24 @@ named_enum! {
         Unreadable = "UNREADABLE",
         /// Over a Quota or a Policy's rate: refused on its way in, or waiting on its way out.
         RateLimited = "RATE_LIMITED",
-        /// A Policy says to queue it, or its route names a Policy that is not in force.
+        /// A Policy says to queue it, its route names a Policy that is not in force, or the key to seal it with has not come.
         Held = "HELD",
         PolicyDropped = "POLICY_DROPPED",
         /// It is a position and nothing else, and positions do not cross.
         LocationStripped = "LOCATION_STRIPPED",
         PresenceOff = "PRESENCE_OFF",
+        /// A signature is missing or wrong, or is not that of the node that it should be.
+        SignatureInvalid = "SIGNATURE_INVALID",
+        /// The peer is not trusted enough to send.
+        PeerNotTrusted = "PEER_NOT_TRUSTED",
+        /// The peer may not send into that route, or there is no such route.
+        RouteNotAllowed = "ROUTE_NOT_ALLOWED",
+        /// The route does not list the node that it came from first.
+        OriginNotAccepted = "ORIGIN_NOT_ACCEPTED",
+        /// It is sealed to this node, and does not open.
+        SealInvalid = "SEAL_INVALID",
+        /// It would travel, or has travelled, less protected than a route or a peer demands.
+        SecurityDowngradeRefused = "SECURITY_DOWNGRADE_REFUSED",
     }
 }
 
@@ -105,5 +117,19 @@ named_enum! {
         PolicyDropped = "POLICY_DROPPED",
         LocationStripped = "LOCATION_STRIPPED",
         PresenceOff = "PRESENCE_OFF",
+        /// A signature is missing or wrong, or is not that of the node that it should be.
+        SignatureInvalid = "SIGNATURE_INVALID",
+        /// The peer is not trusted enough to send.
+        PeerNotTrusted = "PEER_NOT_TRUSTED",
+        /// The peer may not send into that route, or there is no such route.
+        RouteNotAllowed = "ROUTE_NOT_ALLOWED",
+        /// The route does not list the node that it came from first.
+        OriginNotAccepted = "ORIGIN_NOT_ACCEPTED",
+        /// It is sealed to this node, and does not open.
+        SealInvalid = "SEAL_INVALID",
+        /// It would travel, or has travelled, less protected than a route or a peer demands.
+        SecurityDowngradeRefused = "SECURITY_DOWNGRADE_REFUSED",
+        TtlExpired = "TTL_EXPIRED",
+        HopLimit = "HOP_LIMIT",
     }
 }

@@ -9,6 +9,10 @@ use crate::limits::{MAX_ENDPOINT_BYTES, MAX_NAME_BYTES};
 pub const API_ADAPTER: &str = "api";
 /// The built-in adapter behind `drop:<public key>` destinations.
 pub const DROP_ADAPTER: &str = "drop";
+/// The built-in adapter behind `fed:<peer>/<route>` and `fed:@<service>`.
+pub const FED_ADAPTER: &str = "fed";
+/// Where messages for services wait until a peer is chosen for them.
+pub const SERVICES_LANE: &str = "fed:@";
 /// The lane in which chat commands wait for their answers. No route may name it.
 pub const COMMAND_ADAPTER: &str = "switchyard";
 
@@ -88,6 +92,28 @@ impl Endpoint {
         self.adapter() == DROP_ADAPTER
     }
 
+    pub fn fed(peer: &str, route: &str) -> Result<Self, EndpointError> {
+        Self::new(FED_ADAPTER, &[peer, "/", route].concat())
+    }
+
+    pub fn is_fed(&self) -> bool {
+        self.0.starts_with("fed:")
+    }
+
+    /// The two parts of `fed:<peer>/<route>`. Once a peer is chosen for a service, the route is `@<service>`.
+    pub fn peer_and_route(&self) -> Option<(&str, &str)> {
+        self.0.strip_prefix("fed:").filter(|name| !name.starts_with('@'))?.split_once('/')
+    }
+
+    pub fn peer(&self) -> Option<&str> {
+        Some(self.peer_and_route()?.0)
+    }
+
+    /// The service that it names, whether or not a peer has been chosen.
+    pub fn service(&self) -> Option<&str> {
+        self.peer_and_route().map_or(self.0.strip_prefix("fed:"), |(_, route)| Some(route))?.strip_prefix('@')
+    }
+
     /// The public key that a `drop:` destination seals to.
     pub fn drop_key(&self) -> Result<[u8; 32], DropKeyError> {
         let mut bytes = [0; 32];
@@ -101,9 +127,18 @@ impl Endpoint {
         }
     }
 
-    /// The queue that this endpoint's deliveries wait in: its adapter's, or its own for an API endpoint.
+    /// The queue that this endpoint's deliveries wait in: its adapter's, its peer's, or its own for an API endpoint.
     pub fn lane(&self) -> &str {
-        if self.is_api() { self.as_str() } else { self.adapter() }
+        match self.adapter() {
+            API_ADAPTER => self.as_str(),
+            FED_ADAPTER => self.peer().map_or(SERVICES_LANE, |peer| &self.0[.."fed:".len() + peer.len()]),
+            adapter => adapter,
+        }
+    }
+
+    /// Whether no router holds its lane, so that whoever waits for it is only told to look in the store.
+    pub fn is_pulled(&self) -> bool {
+        self.is_api() || self.lane() == SERVICES_LANE
     }
 
     /// Whether a level of the name is `+` or `#`.

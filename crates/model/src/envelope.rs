@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Endpoint, Trail, names::named_enum};
+use crate::{Endpoint, Passage, Trail, names::named_enum};
 
 pub const ENVELOPE_VERSION: u8 = 1;
 
@@ -125,12 +125,30 @@ pub struct Envelope {
     pub native_id: Option<String>,
     pub location: Option<Location>,
     pub vouched: Vouched,
+    /// Set if it came from a peer.
+    pub passage: Option<Box<Passage>>,
 }
 
 impl Envelope {
-    /// Its text and attachments together.
+    /// The id that every node knows it by.
+    pub fn public_id(&self) -> MessageId {
+        self.passage.as_ref().map_or(self.id, |passage| passage.id)
+    }
+
+    /// The adapter that it first came in by, here or at its origin.
+    pub fn network(&self) -> &str {
+        self.passage.as_ref().map_or(self.source.adapter(), |passage| &passage.network)
+    }
+
+    /// Whether it is ciphertext that this node cannot read.
+    pub fn is_opaque(&self) -> bool {
+        self.passage.as_ref().is_some_and(|passage| passage.is_opaque())
+    }
+
+    /// Its text or its ciphertext, and its attachments.
     pub fn size(&self) -> u64 {
-        self.body.len() as u64 + self.attachments.iter().map(|attachment| attachment.size).sum::<u64>()
+        let sealed = self.passage.as_ref().filter(|passage| passage.is_opaque()).map_or(0, |it| it.signed.len());
+        (self.body.len() + sealed) as u64 + self.attachments.iter().map(|attachment| attachment.size).sum::<u64>()
     }
 }
 

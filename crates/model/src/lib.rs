@@ -8,8 +8,12 @@ mod delivery;
 mod endpoint;
 mod envelope;
 mod exposure;
+mod federation;
 pub mod limits;
 mod names;
+mod node_id;
+mod passage;
+mod peer_address;
 mod period;
 mod pod;
 mod policy;
@@ -30,10 +34,14 @@ pub use dead_drop::{
     parse_network,
 };
 pub use delivery::{DeliveryId, Progress, QueueState, Reason, Refusal};
-pub use endpoint::{API_ADAPTER, COMMAND_ADAPTER, DROP_ADAPTER, DropKeyError, Endpoint, EndpointError, SourcePattern};
+pub use endpoint::{API_ADAPTER, COMMAND_ADAPTER, DROP_ADAPTER, DropKeyError, Endpoint, EndpointError, FED_ADAPTER, SERVICES_LANE, SourcePattern};
 pub use envelope::{Attachment, ENVELOPE_VERSION, Envelope, Location, MessageId, NativeMetadata, Priority, Vouched};
-pub use exposure::{FederationPeerSpec, IdentityExposure, PublicService, PublicServiceSpec, SignalsPeer, TrustLevel};
+pub use exposure::{PublicService, PublicServiceSpec};
+pub use federation::{BandwidthClass, DiscoveryScope, FederationPeer, FederationPeerSpec, FederationSettings, IdentityExposure, LatencyClass, ServiceCost, SignalsPeer, TrustLevel, parse_sealed_key};
 pub use names::{UnknownName, nearest};
+pub use node_id::{NodeId, NodeIdError};
+pub use passage::{Passage, SEALED_KIND, Seal, SenderForm};
+pub use peer_address::{LinkTransport, PeerAddress, PeerAddressError};
 pub use period::{Period, PeriodError};
 pub use pod::{AdapterPod, AdapterVolume, Attach, POD_RUNTIME_DIR, PodResources, Quantity, SecretMount};
 pub use policy::{

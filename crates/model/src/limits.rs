@@ -114,3 +114,13 @@ pub const MAX_QUOTA_RATES: usize = 4;
 pub const RATE_PERIODS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(31 * 86_400);
 /// What a Policy may round times down to.
 pub const TIMESTAMP_PRECISIONS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(86_400);
+/// The longest that a message may live once it has left its origin.
+pub const MAX_FEDERATED_TTL: Duration = Duration::from_secs(31 * 86_400);
+/// The links that one message may cross.
+pub const MAX_LINKS: u8 = 32;
+/// The addresses of one peer.
+pub const MAX_PEER_ADDRESSES: usize = 16;
+/// How long a link may be silent.
+pub const LINK_TIMEOUTS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(90);
+/// How long an advertisement holds.
+pub const ADVERT_TTLS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(86_400);

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    AdapterPod, Criteria, DEAD_DROP_TYPE, Endpoint, Period, Policy, Priority, PublicService, Quota, RetryPolicy,
-    SecurityMode, SourcePattern, Transport, TrustDomains, Vouched, names::named_enum,
+    AdapterPod, Criteria, DEAD_DROP_TYPE, Endpoint, FederationPeer, Period, Policy, Priority, PublicService, Quota, RetryPolicy,
+    SecurityMode, SourcePattern, Transport, TrustDomains, TrustLevel, Vouched, names::named_enum,
 };
 
 pub const API_VERSION: &str = ApiVersion::V1Alpha1.as_str();
@@ -27,6 +27,7 @@ named_enum! {
         Quota = "Quota",
         Route = "Route",
         PublicService = "PublicService",
+        FederationPeer = "FederationPeer",
     }
 }
 
@@ -50,6 +51,7 @@ pub enum Resource {
     PublicService(PublicService),
     Policy(Policy),
     Quota(Quota),
+    FederationPeer(FederationPeer),
 }
 
 impl Resource {
@@ -60,6 +62,7 @@ impl Resource {
             Self::Policy(_) => Kind::Policy,
             Self::Quota(_) => Kind::Quota,
             Self::PublicService(_) => Kind::PublicService,
+Self::FederationPeer(_) => Kind::FederationPeer,
         }
     }
 
@@ -70,6 +73,7 @@ impl Resource {
             Self::Policy(policy) => &policy.metadata.name,
             Self::Quota(quota) => &quota.metadata.name,
             Self::PublicService(service) => &service.metadata.name,
+Self::FederationPeer(peer) => &peer.metadata.name,
         }
     }
 
@@ -87,6 +91,10 @@ impl Resource {
 
     pub fn as_quota(&self) -> Option<&Quota> {
         if let Self::Quota(quota) = self { Some(quota) } else { None }
+    }
+
+    pub fn as_peer(&self) -> Option<&FederationPeer> {
+        if let Self::FederationPeer(peer) = self { Some(peer) } else { None }
     }
 
     /// This, if it is a PublicService of the type `dead-drop`.
@@ -145,7 +153,8 @@ pub struct Route {
 #[serde(rename_all = "camelCase")]
 pub struct RouteSpec {
     /// Endpoints to take messages from, such as `mqtt:chat`. A level `+` stands for any one level, and a last `#` for
-    /// all that remain.
+    /// all that remain. A route that only peers send into needs none.
+#[serde(default)]
     pub sources: Vec<SourcePattern>,
     /// Endpoints that each get a copy, without wildcards.
     pub destinations: Vec<Endpoint>,
@@ -168,16 +177,32 @@ pub struct RouteSpec {
     /// The keys of native metadata that may cross. No others do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub native_metadata: Vec<String>,
-    /// In `gateway`, the default, the backbone sees the text. The other modes are not supported in this version.
+    /// What it sends to peers, and the least that it takes from them. In `gateway`, the default, every node on the way
+    /// sees the text. In `signed`, none may stand in for the origin. In `sealed`, only the last can read it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub security_mode: Option<SecurityMode>,
-    /// The node, as `rf:` and 64 hex digits, that alone can open a `sealed` route's messages. Not supported in this
-    /// version.
+    /// The node, as `rf:` and 64 hex digits, that alone can open what a `sealed` route sends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sealed_to: Option<String>,
-    /// The nodes whose sealed messages may be opened into this route. Not supported in this version.
+    /// The only route of that node that may open it. By default, any that lists this node in `origins`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sealed_route: Option<String>,
+    /// If `sealedTo` is a RelayFabric node, its X25519 public key as 64 hex digits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sealed_key: Option<String>,
+    /// The only nodes whose messages peers may send into it. A `sealed` route opens none but theirs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub open_sealed_from: Vec<String>,
+    pub origins: Vec<String>,
+    /// Whether sealed messages may be opened into it. By default, as the node's settings say, which is yes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allow_gateway_decryption: Option<bool>,
+    /// Asks for a receipt for each message that it seals, and gives one for each that asks and that it opens. A receipt
+    /// shows the nodes on the way when the far one is up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub receipts: bool,
+    /// The least that a peer must be trusted to be chosen for a `fed:@<service>`. By default, `verified`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service_trust: Option<TrustLevel>,
     /// Carries only the messages that meet these criteria.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub r#match: Option<Criteria>,
@@ -254,6 +279,8 @@ named_enum! {
 }
 
 impl RouteSpec {
+pub fn mode(&self) -> SecurityMode { self.security_mode.unwrap_or_default() }
+
     /// Whether it shows linked names or lets people link.
     pub fn links_identities(&self) -> bool {
         self.identity_mode == IdentityMode::Linked || self.commands.contains(&ChatCommand::Link)

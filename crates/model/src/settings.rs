@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{LocationRule, Period, Priority, Resource};
+use crate::{FederationSettings, LocationRule, Period, Priority, Resource};
 
 const DAY: u32 = 86_400;
 
@@ -54,6 +54,7 @@ pub struct Settings {
     pub location: Option<LocationRule>,
     /// Without it, no identities are linked, and a Route that would link or show them is not in force.
     pub identity_linking: bool,
+    pub federation: FederationSettings,
 }
 
 impl Default for Settings {
@@ -73,6 +74,7 @@ impl Default for Settings {
             alias_length: None,
             location: None,
             identity_linking: true,
+federation: FederationSettings::default(),
         }
     }
 }

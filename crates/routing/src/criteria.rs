@@ -52,6 +52,11 @@ impl<'a> Case<'a> {
 }
 
 impl Copy<'_> {
+    /// The mode that it came in, or else that of its route.
+    fn mode(&self) -> SecurityMode {
+        self.case.envelope.passage.as_ref().map_or(self.route.spec.mode(), |passage| passage.mode)
+    }
+
     pub(crate) fn alias(&self) -> String {
         self.case.world.alias(self.case.envelope, &self.route.name)
     }
@@ -120,17 +125,22 @@ impl Test {
     }
 
     pub(crate) fn covers(&self, table: &RouteTable, route: &RouteEntry, destination: &Endpoint) -> bool {
-        let Criteria { routes, security_modes, trust, .. } = &self.criteria;
+        let Criteria { routes, trust, .. } = &self.criteria;
         any_of(routes, |name| **name == *route.name)
             && self.covers_destination(table, destination)
-            && any_of(security_modes, |&mode| mode == route.spec.security_mode.unwrap_or(SecurityMode::Gateway))
             && trust.as_ref().is_none_or(|wanted| trusts_as(wanted, route.spec.trust.as_ref()))
+    }
+
+    /// Whether a queue counts under it. A queue has no mode but its route's.
+    pub(crate) fn covers_queues_of(&self, route: &RouteEntry) -> bool {
+        any_of(&self.criteria.security_modes, |&mode| mode == route.spec.mode())
     }
 
     /// For a copy that this [`covers`](Self::covers). The dearest questions come last.
     pub(crate) fn holds(&self, copy: Copy<'_>) -> bool {
         let (criteria, Case { table, envelope, .. }) = (&self.criteria, copy.case);
         any_of(&criteria.types, |kind| kind.eq_ignore_ascii_case(&envelope.kind))
+            && any_of(&criteria.security_modes, |&mode| mode == copy.mode())
             && any_of(&criteria.priorities, |&priority| priority == copy.priority)
             && criteria.min_bytes.is_none_or(|min| envelope.size() >= min.into())
             && criteria.max_bytes.is_none_or(|max| envelope.size() <= max.into())
@@ -167,7 +177,7 @@ impl Test {
         if let Some((_, found)) = searched.iter().find(|(test, _)| std::ptr::eq(*test, self)) {
             return *found;
         }
-        let found = any_of(&self.criteria.content, |&wanted| has_trait(case.envelope, destination, wanted))
+        let found = !case.envelope.is_opaque() && any_of(&self.criteria.content, |&wanted| has_trait(case.envelope, destination, wanted))
             && self.text.as_ref().is_none_or(|pattern| is_found(pattern, &case.envelope.body));
         searched.push((self, found));
         found

@@ -11,6 +11,7 @@ mod content;
 mod criteria;
 mod echo;
 mod explain;
+mod federation;
 mod identity;
 mod matcher;
 mod meter;

@@ -8,6 +8,7 @@ use switchyard_model::{ChatCommand, Endpoint, Envelope, Presentation, Priority, 
 use crate::{
     Charge, RouteEntry, RouteTable, Spoken, Treatment, World,
     criteria::{Case, Copy},
+    federation::{in_transit, passes_over},
     policy::{PolicyEntry, refusal},
     table::{Destination, Role},
 };
@@ -34,6 +35,10 @@ impl RouteTable {
     pub fn plan(&self, envelope: &Envelope, world: &dyn World) -> Vec<PlannedDelivery<'_>> {
         let case = Case::new(self, envelope, world);
         let mut planned = Vec::new();
+        if let Some(passage) = &envelope.passage {
+            self.get(&passage.route).into_iter().for_each(|route| self.plan_route(&case, route, &mut planned));
+            return planned;
+        }
         if let Some((route, commands)) = Spoken::of(&envelope.body).and_then(|spoken| self.answerer(envelope, &spoken))
         {
             planned.push(self.judge(&case, route, commands).0);
@@ -61,7 +66,7 @@ impl RouteTable {
 
     fn plan_route<'a>(&'a self, case: &Case<'_>, route: &'a RouteEntry, planned: &mut Vec<PlannedDelivery<'a>>) {
         let (destinations, first) = (self.destinations(route), planned.len());
-        let is_echo = |destination: &Endpoint| *destination == case.envelope.source && !route.spec.allow_echo;
+        let is_echo = |destination: &Endpoint| passes_over(case.envelope, &route.spec, destination);
         let mut diversions = Vec::new();
         for destination in destinations.iter().filter(|own| own.role == Role::Own && !is_echo(&own.endpoint)) {
             if let Some(test) = &route.test
@@ -115,6 +120,7 @@ impl RouteTable {
         let mut quotas = destination.quotas.iter().filter_map(|&index| self.quotas.get(index));
         let is_granted = priority != Priority::Emergency
             || route.spec.priority.is_some()
+|| self.comes_from_trusted_peer(case.envelope)
             || quotas.any(|quota| quota.spec.grant_emergency && quota.test.holds(copy));
         if is_granted { copy } else { Copy { priority: Priority::High, ..copy } }
     }
@@ -126,8 +132,9 @@ impl RouteTable {
         destination: &'a Destination,
     ) -> (PlannedDelivery<'a>, Vec<&'a PolicyEntry>) {
         let (envelope, copy) = (case.envelope, self.copy(case, route, destination));
-        let (matched, treatment) = self.treat(route, destination, |policy| policy.applies_to(copy));
-        let mut expires_at = expiry(envelope, copy.priority, &self.ttl);
+        let is_transit = in_transit(envelope, copy.destination).is_some();
+let (matched, treatment) = self.treat(route, destination, is_transit, |policy| policy.applies_to(copy));
+        let mut expires_at = self.within_peers_ttl(expiry(envelope, copy.priority, &self.ttl), envelope, copy.destination);
         let mut is_exposed = false;
         if let Some(exposure) = self.exposure.as_ref().filter(|_| destination.role != Role::Commands) {
             expires_at =

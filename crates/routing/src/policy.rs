@@ -118,6 +118,7 @@ pub(crate) fn refusal(
     } else if envelope.kind.eq_ignore_ascii_case("location") && presentation.location == LocationRule::Strip {
         Some(Reason::LocationStripped)
     } else {
-        (lacks_permission || any(&denies)).then_some(Reason::PolicyDenied)
+        let denial = (lacks_permission || any(&denies)).then_some(Reason::PolicyDenied);
+        denial.or_else(|| copy.case.table.federation_refusal(copy, matched, presentation.location))
     }
 }

@@ -27,6 +27,11 @@ impl Limit {
         let name = format!("{}/{name}", Kind::Policy);
         Arc::new(Self { name, rates: vec![rate], exempts_emergency: false, is_blanket: false, is_personal: false })
     }
+
+    pub(crate) fn of_peer(name: &str, rate: Rate) -> Arc<Self> {
+        let name = format!("{}/{name}", Kind::FederationPeer);
+        Arc::new(Self { name, rates: vec![rate], exempts_emergency: true, is_blanket: true, is_personal: false })
+    }
 }
 
 /// A draw on one allowance.

@@ -11,7 +11,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use switchyard_model::{
-    Attachment, Envelope, IdentityMode, Location, NativeMetadata, Period, Presentation, Reason, SenderTag,
+    Attachment, Envelope, IdentityMode, Location, NativeMetadata, Period, Presentation, Reason, SenderForm, SenderTag,
     limits::MAX_PARTS,
 };
 use unicode_segmentation::UnicodeSegmentation;
@@ -93,7 +93,7 @@ pub struct Subject {
 }
 
 /// All of a message's content that may leave the node.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Rendered {
     pub sender: Option<String>,
     pub kind: String,
@@ -121,10 +121,11 @@ pub fn render(
     let layout = presentation.template.as_deref().map(|text| Layout::of(text).ok_or(Reason::Unreadable)).transpose()?;
     let layout = layout.as_deref();
     let shows_sender = presentation.render.tag == SenderTag::Alias && layout.is_none_or(Layout::shows_sender);
-    let mode = shows_sender.then_some(presentation.identity_mode);
+    let is_nameless = envelope.passage.as_ref().is_some_and(|passage| passage.sender == SenderForm::Anonymous);
+    let mode = shows_sender.then_some(if is_nameless { IdentityMode::Anonymous } else { presentation.identity_mode });
     let guard = Guard::new(layout, presentation.identity_mode == IdentityMode::Linked);
     let sender = mode.map(|mode| match mode {
-        IdentityMode::Anonymous => anonymous(envelope.source.adapter()),
+        IdentityMode::Anonymous => anonymous(envelope.network()),
         IdentityMode::Pseudonymous => names.alias.clone(),
         IdentityMode::Linked => {
             names.linked.as_deref().and_then(|name| guard.honest_name(name)).unwrap_or_else(|| names.alias.clone())
@@ -142,7 +143,7 @@ pub fn render(
     let position = location::restrict(&mut envelope, presentation.location, outlet.location)?;
     let demoted = files::admit(&mut envelope, presentation, outlet);
 
-    let Envelope { source, mut kind, mut body, attachments, notes, native, location, reply_to, .. } = envelope;
+    let Envelope { source, passage, mut kind, mut body, attachments, notes, native, location, reply_to, .. } = envelope;
     let created_at = round_down(envelope.created_at, presentation.timestamp_precision);
     let max_bytes = [outlet.max_bytes, presentation.max_bytes.map(|bytes| bytes as usize)];
     let max_bytes = max_bytes.into_iter().flatten().min().unwrap_or(usize::MAX);
@@ -179,7 +180,8 @@ pub fn render(
         let frame = layout.map_or_else(
             || Frame::tagged(sender),
             |layout| {
-                let (network, route) = (source.adapter(), names.route);
+                let network = passage.as_ref().map_or(source.adapter(), |passage| &passage.network);
+let route = names.route;
                 layout.frame(&Fields { sender, network, route, kind: &kind, time: created_at })
             },
         );

@@ -8,6 +8,7 @@ use switchyard_model::{Endpoint, Envelope, PolicyAction, Priority, Reason};
 use crate::{
     Charge, RouteTable, Treatment, World,
     criteria::{Case, Copy},
+    federation::in_transit,
     policy::{PolicyEntry, refusal},
     table::Role,
 };
@@ -56,6 +57,9 @@ impl RouteTable {
         if !route.missing_policies.is_empty() {
             return Err(Withheld::Held { until: None });
         }
+        let assigned = (destination.endpoint != *waiting.destination).then(|| self.assigned(route, destination, waiting.destination));
+        let destination = assigned.as_ref().unwrap_or(destination);
+        let is_transit = in_transit(waiting.envelope, waiting.destination).is_some();
         let (envelope, case) = (waiting.envelope, Case::new(self, waiting.envelope, world));
         let copy = Copy {
             case: &case,
@@ -73,13 +77,13 @@ impl RouteTable {
                 policy.applies_to(copy)
             }
         };
-        let (mut matched, mut treatment) = self.treat(route, destination, applied);
+        let (mut matched, mut treatment) = self.treat(route, destination, is_transit, applied);
         let mut is_unjudged = false;
         if treatment.recorded.as_deref() != waiting.recorded {
             let recorded = recorded()?;
             is_unjudged = recorded.is_unjudged;
             if is_unjudged {
-                (matched, treatment) = self.treat(route, destination, |policy| policy.applies_to(copy));
+                (matched, treatment) = self.treat(route, destination, is_transit, |policy| policy.applies_to(copy));
             }
             treatment = Treatment::of(treatment.presentation.no_looser_than(recorded));
         }
@@ -109,6 +113,8 @@ impl RouteTable {
             let limit = quota.egress.as_ref().filter(|_| quota.test.holds(Copy { at: now, ..copy }))?;
             Some(quota.charge(limit, copy, waiting.destination))
         });
+        let of_peer = self.peer_of(waiting.destination).and_then(|peer| peer.rate.clone());
+        let charges = charges.chain(of_peer.map(|limit| Charge { limit, key: Vec::new() }));
         Ok(Cleared { treatment, charges: charges.collect() })
     }
 }

@@ -6,12 +6,12 @@ use std::{
 };
 
 use switchyard_model::{
-    Endpoint, Exposure, LocationRule, Presentation, Resource, Route, RouteSpec, Settings, SourcePattern, TtlPolicy,
+    Endpoint, Exposure, FederationSettings, LocationRule, Presentation, Resource, Route, RouteSpec, Settings, SourcePattern, TtlPolicy,
     Vouched,
 };
 
 use crate::{
-    QueueCap, Stamp, StampOf, Treatment, World, criteria::Test, matcher::Matcher, policy::PolicyEntry,
+    QueueCap, Stamp, StampOf, Treatment, World, criteria::Test, federation::PeerEntry, matcher::Matcher, policy::PolicyEntry,
     quota::QuotaEntry,
 };
 
@@ -32,6 +32,8 @@ pub struct RouteTable {
     pub(crate) quotas: Vec<QuotaEntry>,
     /// Policies and Quotas that this version cannot evaluate. They might cover anything, so everything is held.
     unusable: Vec<String>,
+    pub(crate) peers: HashMap<String, PeerEntry>,
+    pub(crate) federation: FederationSettings,
     pub(crate) exposure: Option<Exposure>,
     pub(crate) hop_limit: u8,
     pub(crate) ttl: TtlPolicy,
@@ -77,6 +79,9 @@ pub(crate) enum Role {
     Commands,
 }
 
+/// The policies that match a copy, and whether it is in transit.
+type Circumstances = (Vec<usize>, bool);
+
 #[derive(Debug)]
 pub(crate) struct Destination {
     pub(crate) endpoint: Endpoint,
@@ -88,7 +93,7 @@ pub(crate) struct Destination {
     pub(crate) quotas: Vec<usize>,
     caps: Vec<QueueCap>,
     default_location: LocationRule,
-    treatments: Mutex<Vec<(Vec<usize>, Arc<Treatment>)>>,
+    treatments: Mutex<Vec<(Circumstances, Arc<Treatment>)>>,
 }
 
 impl RouteEntry {
@@ -113,7 +118,7 @@ impl RouteTable {
             adapters: HashMap::new(),
             policies: Vec::new(),
             quotas: Vec::new(),
-            unusable: Vec::new(),
+            unusable: Vec::new(), peers: HashMap::new(), federation: settings.federation.clone(),
             hop_limit: settings.hop_limit.max(1),
             ttl: settings.ttl.clone(),
             location: settings.location.or(exposure.is_some().then_some(LocationRule::Strip)),
@@ -125,6 +130,7 @@ impl RouteTable {
         let routes = resources.into_iter().filter_map(Resource::as_route);
         routes
             .filter(|route| settings.identity_linking || !route.spec.links_identities())
+.filter(|route| route.spec.mode() >= settings.federation.minimum_security)
             .for_each(|route| table.add_route(route, &stamp));
         table
     }
@@ -144,6 +150,7 @@ impl RouteTable {
                 self.adapters.insert(name.clone(), facts);
                 Some(())
             }
+Resource::FederationPeer(peer) => { self.peers.insert(peer.metadata.name.clone(), PeerEntry::new(peer)); Some(()) }
             Resource::Route(_) | Resource::PublicService(_) => Some(()),
         };
         self.unusable.extend(added.is_none().then(|| resource.name().to_owned()));
@@ -252,14 +259,30 @@ impl RouteTable {
     }
 
     pub(crate) fn route_is_up(&self, name: &str, world: &dyn World) -> bool {
-        let is_up = |to: &Endpoint| to.is_api() || to.is_drop() || world.is_up(to.adapter());
+        let is_up = |to: &Endpoint| to.is_pulled() || to.is_drop() || world.is_up(to.lane());
         self.get(name)
             .is_some_and(|route| route.missing_policies.is_empty() && route.spec.destinations.iter().all(is_up))
     }
 
     pub(crate) fn find(&self, route: &str, destination: &str) -> Option<(&RouteEntry, &Destination)> {
         let route = self.get(route)?;
-        Some((route, self.destinations(route).iter().find(|known| known.endpoint.as_str() == destination)?))
+        let known = || self.destinations(route).iter();
+        let service = || {
+            let assigned: Endpoint = destination.parse().ok()?;
+            known().find(|known| assigned.service().is_some_and(|service| known.endpoint.service() == Some(service)))
+        };
+        Some((route, known().find(|known| known.endpoint.as_str() == destination).or_else(service)?))
+    }
+
+    /// A service once a peer has been chosen for it, which is subject to the policies and quotas of both.
+    pub(crate) fn assigned(&self, route: &RouteEntry, service: &Destination, endpoint: &Endpoint) -> Destination {
+        let mut both = self.destination(route, endpoint, service.stamp, service.role);
+        for (own, more) in [(&mut both.policies, &service.policies), (&mut both.quotas, &service.quotas)] {
+            own.extend(more);
+            own.sort_unstable();
+            own.dedup();
+        }
+        both
     }
 
     /// Everywhere that a route's copies can go, each once.
@@ -292,10 +315,10 @@ impl RouteTable {
             endpoint: endpoint.clone(),
             stamp,
             role,
-            adapter_exists: adapter.is_some() || endpoint.is_api() || endpoint.is_drop() || role == Role::Commands,
+            adapter_exists: adapter.is_some() || endpoint.is_api() || endpoint.is_drop() || role == Role::Commands || endpoint.service().is_some() || self.peer_of(endpoint).is_some(),
             policies: policies.map(|(index, _)| index).collect(),
             quotas: quotas().map(|(index, _)| index).collect(),
-            caps: quotas().filter_map(|(_, quota)| quota.cap(&route.name, endpoint)).collect(),
+            caps: quotas().filter(|(_, quota)| quota.test.covers_queues_of(route)).filter_map(|(_, quota)| quota.cap(&route.name, endpoint)).collect(),
             default_location: self.location.unwrap_or(if is_internet {
                 LocationRule::Strip
             } else {
@@ -310,21 +333,28 @@ impl RouteTable {
         &self,
         route: &RouteEntry,
         destination: &Destination,
+        is_transit: bool,
         applies: impl Fn(&PolicyEntry) -> bool,
     ) -> (Vec<&PolicyEntry>, Arc<Treatment>) {
         let covering = destination.policies.iter().filter_map(|&index| Some((index, self.policies.get(index)?)));
         let (indexes, matched): (Vec<_>, Vec<_>) = covering.filter(|(_, policy)| applies(policy)).unzip();
+        let circumstances = (indexes, is_transit);
         let mut known = destination.treatments.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, treatment)) = known.iter().find(|(of, _)| *of == indexes) {
+        if let Some((_, treatment)) = known.iter().find(|(of, _)| *of == circumstances) {
             return (matched, treatment.clone());
         }
         let rules = matched.iter().map(|policy| (policy.name.as_str(), &policy.rules));
         let is_unjudged = !route.missing_policies.is_empty();
         // The missing Policy may let positions cross, so the default waits until the copy is judged.
-        let location = if is_unjudged { LocationRule::Exact } else { destination.default_location };
+        let location = match (is_unjudged, is_transit) {
+            (true, _) => LocationRule::Exact,
+            // Its origin has applied the default already, and only a setting here overrules that.
+            (false, true) => self.location.unwrap_or(LocationRule::Exact),
+            (false, false) => destination.default_location,
+        };
         let treatment = Treatment::of(Presentation { is_unjudged, ..Presentation::of(&route.spec, location, rules) });
         if known.len() < REMEMBERED_TREATMENTS {
-            known.push((indexes, treatment.clone()));
+            known.push((circumstances, treatment.clone()));
         }
         (matched, treatment)
     }

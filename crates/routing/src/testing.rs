@@ -22,7 +22,7 @@ pub(crate) fn envelope(source: &str, body: &str) -> Envelope {
         native: NativeMetadata::new(),
         native_id: None,
         location: None,
-        vouched: Vouched::default(),
+        vouched: Vouched::default(), passage: None,
     }
 }
 

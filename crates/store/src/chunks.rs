@@ -101,6 +101,15 @@ impl Store {
         tx.commit().await.map(|()| true)
     }
 
+    /// Keeps those of `keys` that are here until `until`, and returns them.
+    pub async fn renew_chunks(&self, keys: &[Digest], until: Timestamp) -> Result<HashSet<Digest>> {
+        let mut tx = self.writer.begin().await?;
+        lock(&mut tx).await?;
+        let renew = sql!("UPDATE chunks SET keep_until = ? WHERE key IN ? RETURNING key", until, as_uuids(keys.to_vec()));
+        let kept = tx.column::<Uuid>(renew).await?.into_iter().map(Uuid::into_bytes).collect();
+        tx.commit().await.map(|()| kept)
+    }
+
     /// The sealed content of each of `keys` that is here.
     pub async fn chunks(&self, keys: &[Digest]) -> Result<HashMap<Digest, Vec<u8>>> {
         let query = sql!("SELECT key, sealed FROM chunks WHERE key IN ?", as_uuids(keys.to_vec()));

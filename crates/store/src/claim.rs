@@ -193,13 +193,14 @@ impl Store {
 
     /// Each of an adapter's destinations that has a delivery ready, with the first of them.
     pub async fn heads(&self, lane: &str, fence: Fence, now: Timestamp) -> Result<Vec<(Endpoint, DeliveryId)>> {
-        // ';' follows ':', so the range is every endpoint of this adapter.
+        // Each is a separator and the character after it, so the range is every endpoint of this adapter or this peer.
+        let (separator, next) = if lane.contains(':') { ('/', '0') } else { (':', ';') };
         let busy = sql!(
             ") FROM (SELECT destination FROM tallies
                      WHERE destination > ? AND destination < ? AND state IN ('pending', 'attempting')
                      GROUP BY destination HAVING sum(total) > 0) AS busy",
-            format!("{lane}:"),
-            format!("{lane};"),
+            format!("{lane}{separator}"),
+            format!("{lane}{next}"),
         );
         let query =
             sql!("SELECT destination, (SELECT id").then(queue_of(sql!("busy.destination"), fence.0, now, 1)).then(busy);

@@ -23,6 +23,8 @@ pub struct DedupKey {
     pub key: Digest,
     /// Tells a true repeat from another message under the same key.
     pub fingerprint: i64,
+    /// When it is forgotten, if not with the rest of its batch.
+    pub until: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone)]

@@ -109,6 +109,7 @@ impl Store {
         self.forget("dedup", "expires_at", retention.dedup_before).await?;
         self.forget("native_ids", "expires_at", retention.dedup_before).await?;
         self.forget("meters", "forget_at", now).await?;
+        self.forget("peer_records", "forget_at", now).await?;
         self.collect_uploads(now).await?;
         self.forget_refusals(retention.abandoned_before).await
     }

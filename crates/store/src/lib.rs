@@ -11,6 +11,7 @@
 //!                        └───── failed ◀────┘
 //! ```
 
+mod amend;
 mod catalog;
 mod checkout;
 mod chunks;
@@ -25,6 +26,7 @@ mod links;
 mod metered;
 mod native_ids;
 mod open;
+mod records;
 mod refusals;
 mod sql;
 mod tokens;
@@ -44,6 +46,7 @@ pub use inspect::{DeliveryRecord, Filter, Tally};
 pub use links::{LinkChange, LinkTx, PairRow};
 pub use metered::{MeterState, MeteredTx};
 pub use native_ids::NativeId;
+pub use records::Record;
 pub use refusals::RefusalRecord;
 pub use tokens::TokenRecord;
 

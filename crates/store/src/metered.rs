@@ -55,16 +55,21 @@ impl MeteredTx {
         let keys = as_uuids(messages.iter().filter_map(|message| Some(message.dedup?.key)).collect());
         let taken = sql!("SELECT key FROM dedup WHERE key IN ? AND expires_at + 0 > ?", keys, now);
         let taken: HashSet<Uuid> = self.tx.column(taken).await?.into_iter().collect();
-        let ids: Vec<Uuid> = messages.iter().map(|message| message.id.0).collect();
-        let stored = self.tx.column::<Uuid>(sql!("SELECT id FROM messages WHERE id IN ?", ids)).await?;
+        let stored = self.stored(messages.iter().map(|message| message.id).collect()).await?;
         let is_duplicate =
             |message: &&&NewMessage| message.dedup.is_some_and(|it| taken.contains(&Uuid::from_bytes(it.key)));
         Ok(messages
             .iter()
             .filter(is_duplicate)
             .map(|message| message.id)
-            .chain(stored.into_iter().map(MessageId))
+            .chain(stored)
             .collect())
+    }
+
+    /// Those of `ids` that the store has a message under.
+    pub async fn stored(&mut self, ids: Vec<MessageId>) -> Result<HashSet<MessageId>> {
+        let query = sql!("SELECT id FROM messages WHERE id IN ?", ids.into_iter().map(|id| id.0).collect::<Vec<_>>());
+        Ok(self.tx.column(query).await?.into_iter().map(MessageId).collect())
     }
 
     /// As [`Store::commit`]. `is_repeat` says that an earlier attempt may have stored some of the batch.

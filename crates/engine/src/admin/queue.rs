@@ -1,8 +1,8 @@
 //! Looking into the queue, and an operator's retry and purge.
 
 use jiff::Timestamp;
-use switchyard_api::{Affected, DeliveryList, DeliveryStatus, MAX_BATCH, QueueCounts, QueueQuery, Selector, Trace};
-use switchyard_model::{Endpoint, MessageId, Progress, QueueState, Reason, SecurityMode};
+use switchyard_api::{Affected, Attested, Provenance, DeliveryList, DeliveryStatus, MAX_BATCH, QueueCounts, QueueQuery, Selector, Trace};
+use switchyard_model::{Endpoint, MessageId, Passage, Progress, QueueState, Reason, SecurityMode};
 use switchyard_routing::{Treatment, after};
 use switchyard_store::{DeliveryRecord, Filter, Tally};
 
@@ -62,6 +62,11 @@ fn filter(selector: &Selector) -> Result<Filter<'_>> {
     })
 }
 
+fn provenance(passage: &Passage) -> Option<Provenance> {
+    let attestations = passage.gateways.iter().map(|&(node_id, at)| Attested { node_id, at }).collect();
+    Some(Provenance { id: passage.id, origin: passage.gateways.first()?.0, attestations, opened: passage.is_opened() })
+}
+
 /// A trace that says only when the message came.
 fn blank(id: MessageId, at: Timestamp) -> Trace {
     Trace {
@@ -77,6 +82,7 @@ fn blank(id: MessageId, at: Timestamp) -> Trace {
         attachments: 0,
         hops: 0,
         reply_to: None,
+provenance: None,
         refusal: None,
     }
 }
@@ -117,13 +123,19 @@ impl Engine {
             self.store.deliveries(&Filter { message_id: Some(id), ..Filter::default() }, MAX_TRACED_DELIVERIES).await?;
         let last_to_expire = records.iter().max_by_key(|record| record.expires_at).ok_or_else(unknown)?;
         let (came_at, expires_at) = (last_to_expire.created_at, last_to_expire.expires_at);
+        let served = self.served();
+        let modes = records.iter().filter_map(|record| Some(served.routes.get(&record.route)?.spec.mode()));
+        let mode = modes.max().unwrap_or_default();
         let ledger =
             Trace { expires_at, deliveries: records.into_iter().rev().map(status).collect(), ..blank(id, came_at) };
         // A damaged envelope is just when an operator asks, and its deliveries say what is wrong.
         let Ok(envelope) = self.keys.open_envelope(id, &sealed) else { return Ok(ledger) };
-        let pattern = self.served().routes.routes_from(&envelope.source).next().map(|(_, pattern)| pattern.to_string());
+        let of_peer = envelope.source.is_fed().then(|| envelope.source.to_string());
+        let pattern = served.routes.routes_from(&envelope.source).next().map(|(_, pattern)| pattern.to_string());
         Ok(Trace {
-            source: pattern.unwrap_or_else(|| format!("{}:#", envelope.source.adapter())),
+            source: of_peer.or(pattern).unwrap_or_else(|| format!("{}:#", envelope.source.adapter())),
+            security_mode: envelope.passage.as_ref().map_or(mode, |passage| passage.mode).to_string(),
+            provenance: envelope.passage.as_deref().and_then(provenance),
             kind: envelope.kind,
             body_bytes: envelope.body.len() as u64,
             attachments: envelope.attachments.len() as u32,

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::atomic::Ordering,
 };
 
@@ -25,6 +26,18 @@ pub(crate) struct AdapterBook {
 }
 
 impl AdapterBook {
+    pub(crate) fn all(&self) -> HashMap<String, PluginStatus> {
+        let here = self.attached.iter().map(|(lane, report)| (lane.clone(), report.borrow().clone()));
+        self.elsewhere.clone().into_iter().chain(here).collect()
+    }
+
+    /// A number that changes when any lane comes up or goes down.
+    pub(crate) fn which_are_up(&self) -> u64 {
+        let lanes = self.attached.keys().chain(self.elsewhere.keys().filter(|lane| !self.attached.contains_key(*lane)));
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        lanes.filter(|lane| self.is_up(lane)).fold(0, |all, lane| all ^ hasher.hash_one(lane))
+    }
+
     pub(crate) fn is_up(&self, adapter: &str) -> bool {
         let here = self.attached.get(adapter).map(|report| report.borrow().health);
         here.or_else(|| Some(self.elsewhere.get(adapter)?.health)).is_some_and(|health| health != PluginHealth::Down)

@@ -25,7 +25,7 @@ use super::{
     flights::{Flight, Flights},
     lease::Lease,
     parts::{Parts, split_id},
-    queue::EndpointQueue,
+    queue::{EndpointQueue, Window},
 };
 use crate::{
     Engine, Served,
@@ -193,10 +193,12 @@ impl Driver {
     }
 
     fn has_work(&self) -> bool {
-        let (window, now) = (self.link.window, Instant::now());
+        let (window, now) = (self.window(), Instant::now());
         let is_ready = |queue: &EndpointQueue| queue.needs_refill(window) || queue.next(window, now).is_some();
         !self.verdicts.is_empty() || (self.may_send() && self.queues.values().any(is_ready))
     }
+
+fn window(&self) -> Window { Window { size: self.link.window, for_emergencies: self.link.emergency_window } }
 
     fn capacity(&self) -> ReadSize {
         let bytes = (LANE_BYTES / self.queues.len().max(1)).max(MIN_ENDPOINT_BYTES);
@@ -297,7 +299,7 @@ impl Driver {
     }
 
     async fn refill(&mut self) -> StoreResult {
-        let (window, capacity) = (self.link.window, self.capacity());
+        let (window, capacity) = (self.window(), self.capacity());
         let mut read_bytes = 0;
         for (destination, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.needs_refill(window)) {
             let head = self.engine.store.ready(destination, self.fence, capacity, Timestamp::now()).await?;
@@ -316,7 +318,7 @@ impl Driver {
         if !self.may_pick() {
             return;
         }
-        let (window, now, today) = (self.link.window, Instant::now(), Timestamp::now());
+        let (window, now, today) = (self.window(), Instant::now(), Timestamp::now());
         let mut queues: Vec<_> =
             self.queues.iter_mut().filter_map(|entry| Some((entry.1.next(window, now)?, entry))).collect();
         queues.sort_unstable_by_key(|(place, _)| *place);
@@ -469,6 +471,10 @@ impl Driver {
                 queue.unavailable(Instant::now());
                 self.refunds.extend(flight.bill.clone().filter(|_| !self.parts.has_begun(id)));
                 Verdict::Requeue { counted: false }
+            }
+            Outcome::Held => {
+                self.refunds.extend(flight.bill.clone());
+                Stop::deferred(None, Reason::Held).verdict()
             }
             Outcome::Retry { reason, after: wait } => {
                 let served = self.engine.served();

@@ -15,6 +15,13 @@ const MAX_OUTAGE_PAUSE: Duration = Duration::from_secs(5);
 /// Unanswered bytes to one endpoint. One message may be larger.
 const WINDOW_BYTES: usize = 4 << 20;
 
+/// Unanswered sends to one endpoint.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Window {
+    pub(super) size: usize,
+    pub(super) for_emergencies: usize,
+}
+
 /// The buffer is a true head of the store's queue: every delivery before the horizon that the lane has heard of is in
 /// it. Sending from its front therefore keeps both priority and order, however the rest arrives.
 #[derive(Debug, Default)]
@@ -65,8 +72,8 @@ impl EndpointQueue {
         Priority::ALL.iter().any(|&priority| self.buffer.contains_key(&(priority, id)))
     }
 
-    pub(super) fn needs_refill(&self, window: usize) -> bool {
-        self.buffer.is_empty() && self.horizon.is_some() && self.in_flight < window
+    pub(super) fn needs_refill(&self, window: Window) -> bool {
+        self.buffer.is_empty() && self.horizon.is_some() && self.in_flight < window.size + window.for_emergencies
     }
 
     /// Takes what a read of `asked` found in the store.
@@ -85,20 +92,23 @@ impl EndpointQueue {
     }
 
     /// The place of the delivery that may be sent now.
-    pub(super) fn next(&self, window: usize, now: Instant) -> Option<Place> {
+    pub(super) fn next(&self, window: Window, now: Instant) -> Option<Place> {
         let (place, ready) = self.buffer.first_key_value()?;
         // Other messages' failures do not hold back a new emergency. A backend that says it is down does.
         let exempt = ready.priority == Priority::Emergency && ready.attempts == 0 && self.outages == 0;
-        let window = if self.probing && !exempt { 1 } else { window };
+        let size = if self.probing && !exempt { 1 } else { window.size };
+        let may_overtake = exempt && window.for_emergencies > 0 && ready.attached_bytes == 0;
+        let has_room = (self.in_flight < size && self.bytes_in_flight < WINDOW_BYTES)
+            || (may_overtake && self.in_flight < size + window.for_emergencies);
         let paused = self.paused_until.is_some_and(|until| now < until) && !exempt;
         let saves =
             |(until, from_all): (Instant, bool)| now < until && (from_all || ready.priority != Priority::Emergency);
-        (!paused && !self.saving.is_some_and(saves) && self.in_flight < window && self.bytes_in_flight < WINDOW_BYTES)
+        (!paused && !self.saving.is_some_and(saves) && has_room)
             .then_some(*place)
     }
 
     /// Takes the next delivery. It fills a place in the window until [`EndpointQueue::landed`].
-    pub(super) fn take(&mut self, window: usize, now: Instant) -> Option<Ready> {
+    pub(super) fn take(&mut self, window: Window, now: Instant) -> Option<Ready> {
         let ready = self.buffer.remove(&self.next(window, now)?)?;
         self.buffered_bytes -= ready.size();
         self.in_flight += 1;
@@ -165,12 +175,14 @@ mod tests {
     use Priority::{Emergency, Normal};
 
     use super::*;
+
+fn of(size: usize) -> Window { Window { size, for_emergencies: 0 } }
     use crate::lane::tests::ready;
 
     const THREE: ReadSize = ReadSize { deliveries: 3, bytes: 1 << 20 };
 
     fn send(queue: &mut EndpointQueue, window: usize, now: Instant) -> Vec<i64> {
-        std::iter::from_fn(|| queue.take(window, now)).map(|ready| ready.id.0).collect()
+        std::iter::from_fn(|| queue.take(of(window), now)).map(|ready| ready.id.0).collect()
     }
 
     fn queue_of(deliveries: &[(i64, Priority)]) -> EndpointQueue {
@@ -185,7 +197,7 @@ mod tests {
         assert_eq!(send(&mut queue, 2, now), [3, 1]);
         queue.landed(100);
         assert_eq!(send(&mut queue, 2, now), [2]);
-        assert!(!queue.needs_refill(9));
+        assert!(!queue.needs_refill(of(9)));
     }
 
     #[test]
@@ -195,11 +207,11 @@ mod tests {
         queue.offer(ready(5, Normal), THREE);
         queue.offer(ready(6, Emergency), THREE);
         assert_eq!(send(&mut queue, 9, now), [6, 3]);
-        assert!(queue.needs_refill(9));
+        assert!(queue.needs_refill(of(9)));
         queue.refill(vec![ready(4, Normal), ready(5, Normal)], THREE);
         queue.offer(ready(7, Normal), THREE);
         assert_eq!(send(&mut queue, 9, now), [4, 5, 7]);
-        assert!(!queue.needs_refill(9));
+        assert!(!queue.needs_refill(of(9)));
     }
 
     #[test]

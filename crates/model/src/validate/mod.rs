@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// Endpoint prefixes of built-in services, which no adapter may take.
-pub const RESERVED_ADAPTERS: [&str; 4] = [API_ADAPTER, crate::COMMAND_ADAPTER, "fed", DROP_ADAPTER];
+pub const RESERVED_ADAPTERS: [&str; 4] = [API_ADAPTER, crate::COMMAND_ADAPTER, crate::FED_ADAPTER, DROP_ADAPTER];
 
 named_enum! {
     Severity as "severity" {
@@ -107,6 +107,7 @@ pub fn validate(resources: &[Resource], owner: Owner) -> Vec<Problem> {
         match resource {
             Resource::Adapter(adapter) => report.adapter(&adapter.metadata.name, &adapter.spec),
             Resource::Policy(policy) => report.policy(&policy.spec),
+Resource::FederationPeer(_) => {}
             Resource::Quota(quota) => report.quota(&quota.spec),
             Resource::Route(route) => report.route(&route.metadata.name, &route.spec),
             Resource::PublicService(service) => report.public_service(&service.metadata.name, &service.spec),

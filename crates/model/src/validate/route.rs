@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::Report;
 use crate::{
-    COMMAND_ADAPTER, DropKeyError, Endpoint, Kind, RouteSpec, SecurityMode,
+    COMMAND_ADAPTER, DropKeyError, Endpoint, Kind, RouteSpec,
     limits::{
         MAX_CROSSING_KEY_BYTES, MAX_CROSSING_KEYS, MAX_OBJECT_NAME_BYTES, MAX_ROUTE_ENDPOINTS, MAX_ROUTE_POLICIES,
         MIN_MAX_CHARS,
@@ -42,12 +42,11 @@ impl Report<'_> {
         self.texts("spec.policies", &spec.policies, MAX_ROUTE_POLICIES, MAX_OBJECT_NAME_BYTES);
         self.template("spec.template", spec.template.as_deref());
         self.choices("spec.commands", &spec.commands);
-        self.refuse_unsupported(spec);
     }
 
     fn ends(&mut self, spec: &RouteSpec) {
         for (field, count) in [("spec.sources", spec.sources.len()), ("spec.destinations", spec.destinations.len())] {
-            if count == 0 {
+            if count == 0 && field != "spec.sources" {
                 self.error(field, "the list is empty", "add an endpoint, such as mqtt:chat");
             } else if count > MAX_ROUTE_ENDPOINTS {
                 let message = format!("{count} endpoints are over the limit of {MAX_ROUTE_ENDPOINTS}");
@@ -81,7 +80,6 @@ impl Report<'_> {
     /// An endpoint or a pattern of them.
     pub(super) fn routed_endpoint(&mut self, field: &str, endpoint: &Endpoint) {
         match endpoint.adapter() {
-            "fed" => self.unsupported(field, "this version has no fed: endpoints", "remove it"),
             COMMAND_ADAPTER => {
                 let message = format!("{COMMAND_ADAPTER}: endpoints are the node's own");
                 self.error(field, message, "remove it; a route's commands say what the node answers");
@@ -107,22 +105,6 @@ impl Report<'_> {
             self.error(field, "a destination cannot hold a wildcard", "name one endpoint");
         } else if !seen.insert(endpoint) {
             self.warn(field, format!("{endpoint} is listed twice and gets one copy"), "remove one");
-        }
-    }
-
-    /// A route that ignored one of these would be less private than its manifest says.
-    fn refuse_unsupported(&mut self, spec: &RouteSpec) {
-        if let Some(mode) = spec.security_mode.filter(|mode| *mode != SecurityMode::Gateway) {
-            let message = format!("this version does not support the security mode {mode}");
-            self.unsupported("spec.securityMode", message, "use gateway, in which the node sees the text");
-        }
-        for (field, is_set) in
-            [("spec.sealedTo", spec.sealed_to.is_some()), ("spec.openSealedFrom", !spec.open_sealed_from.is_empty())]
-        {
-            if is_set {
-                let message = "this version does not support sealed routing";
-                self.unsupported(field, message, "remove it, if the route may run without it");
-            }
         }
     }
 }

@@ -79,6 +79,7 @@ impl<'a> Whole<'a> {
                     whole.adapters.insert(name);
                     whole.protocols.extend([name, adapter.spec.protocol(name)]);
                 }
+Resource::FederationPeer(_) => {}
                 Resource::Route(_) => _ = whole.routes.insert(name),
                 Resource::Policy(_) => _ = whole.policies.insert(name),
                 Resource::Quota(quota) => {
@@ -113,7 +114,7 @@ impl<'a> Whole<'a> {
     pub fn hindrances(&self, resource: &Resource) -> Vec<(Hindrance, Problem)> {
         let mut search = Search { whole: self, resource, found: Vec::new() };
         match resource {
-            Resource::Adapter(_) => {}
+            Resource::Adapter(_) | Resource::FederationPeer(_) => {}
             Resource::Route(route) => search.route(route),
             Resource::Policy(policy) => search.policy(policy),
             Resource::Quota(quota) => search.criteria("spec.match", quota.spec.r#match.as_ref()),

@@ -16,10 +16,11 @@ macro_rules! insert_statement {
         concat!(
             "
     WITH incoming AS (
-        SELECT * FROM unnest($1::uuid[], $2::bytea[], $3::uuid[], $4::bigint[]) AS t (id, sealed, key, fingerprint)
+        SELECT * FROM unnest($1::uuid[], $2::bytea[], $3::uuid[], $4::bigint[], $6::bigint[])
+                    AS t (id, sealed, key, fingerprint, until)
     ), fresh AS (
         INSERT INTO dedup (key, message_id, fingerprint, expires_at)
-        SELECT key, id, fingerprint, $6 FROM incoming WHERE key IS NOT NULL ORDER BY key
+        SELECT key, id, fingerprint, until FROM incoming WHERE key IS NOT NULL ORDER BY key
         ON CONFLICT (key) DO UPDATE
             SET message_id = excluded.message_id, fingerprint = excluded.fingerprint, expires_at = excluded.expires_at
             WHERE dedup.expires_at <= $5
@@ -87,7 +88,7 @@ pub(super) async fn insert(
         .bind(each(messages, |message| message.dedup.map(|dedup| Uuid::from_bytes(dedup.key))))
         .bind(each(messages, |message| message.dedup.map(|dedup| dedup.fingerprint)))
         .bind(batch.now.as_millisecond())
-        .bind(batch.dedup_until.as_millisecond())
+        .bind(each(messages, |it| it.dedup.and_then(|it| it.until).unwrap_or(batch.dedup_until).as_millisecond()))
         .bind(each(&copies, |(message, _)| message.id.0))
         .bind(each(&copies, |(_, copy)| &*copy.route))
         .bind(each(&copies, |(_, copy)| copy.destination.as_str()))

@@ -61,7 +61,7 @@ pub(crate) fn messages(count: usize, destination: &str) -> Vec<NewMessage> {
 }
 
 pub(crate) fn keyed(key: u128, fingerprint: i64) -> NewMessage {
-    NewMessage { dedup: Some(DedupKey { key: key.to_be_bytes(), fingerprint }), ..message(&["radio:a"]) }
+    NewMessage { dedup: Some(DedupKey { key: key.to_be_bytes(), fingerprint, until: None }), ..message(&["radio:a"]) }
 }
 
 pub(crate) fn batch(messages: &[NewMessage], second: i64) -> Batch<'_> {

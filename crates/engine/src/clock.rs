@@ -1,0 +1,76 @@
+//! A lone node's clock may be wrong until the network sets it. What was accepted meanwhile keeps the life that it had left.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use switchyard_model::limits::MAX_FEDERATED_TTL;
+use switchyard_routing::after;
+use tokio::time::Instant;
+
+use crate::{Engine, Result};
+
+/// 2020. A clock that reads less has not been set.
+const EARLIEST: Timestamp = Timestamp::constant(1_577_836_800, 0);
+/// A smaller step costs no message that it would be worth a pass over the ledger to save.
+const LEAST_STEP: Duration = Duration::from_secs(60);
+
+pub fn is_unset(time: Timestamp) -> bool {
+    time < EARLIEST
+}
+
+/// The clock as it was last compared with the time that has really passed.
+pub(crate) struct Reading {
+    /// The least that it has read in this run, by its present setting.
+    since: Timestamp,
+    read: Timestamp,
+    at: Instant,
+}
+
+impl Reading {
+    pub(crate) fn new() -> Self {
+        let read = Timestamp::now();
+        Self { since: read, read, at: Instant::now() }
+    }
+}
+
+impl Engine {
+    /// The time, once the ledger has been corrected for any step of the clock. Whatever expires or deletes asks this.
+    pub(crate) async fn steady_now(&self) -> Result<Timestamp> {
+        if self.store.is_shared() {
+            return Ok(Timestamp::now());
+        }
+        let mut last = self.clock.lock().await;
+        let (read, at) = (Timestamp::now(), Instant::now());
+        let expected = after(last.read, at - last.at);
+        let step = Duration::try_from(read.duration_since(expected)).unwrap_or_default();
+        if step >= LEAST_STEP {
+            // Runs that came before this one with the clock unset were as far behind, or further.
+            let since = if is_unset(last.since) { Timestamp::UNIX_EPOCH } else { last.since };
+            self.shift_times(since, expected, step).await?;
+            last.since = after(last.since, step);
+        }
+        *last = Reading { since: last.since.min(read), read, at };
+        Ok(read)
+    }
+
+    /// For what an earlier run accepted and never learned the time of. Its life starts again now.
+    pub(crate) async fn date_the_undated(&self) -> Result<()> {
+        let now = Timestamp::now();
+        if !self.store.is_shared()
+            && !is_unset(now)
+            && let Some(last) = self.store.last_accepted_before(EARLIEST).await?
+        {
+            let step = Duration::try_from(now.duration_since(last)).unwrap_or_default();
+            self.shift_times(Timestamp::UNIX_EPOCH, last, step).await?;
+        }
+        Ok(())
+    }
+
+    async fn shift_times(&self, since: Timestamp, until: Timestamp, step: Duration) -> Result<()> {
+        let keys_until = after(until, self.served().settings().dedup_ttl.get().max(2 * MAX_FEDERATED_TTL));
+        let deliveries = self.store.shift_times(since..=until, keys_until, step).await?;
+        tracing::info!(step_secs = step.as_secs(), deliveries, "the clock has been set; queued messages keep their life");
+        self.wake_lanes();
+        Ok(())
+    }
+}
