@@ -110,8 +110,8 @@ pub struct Trace {
     pub expires_at: Timestamp,
     pub deliveries: Vec<DeliveryStatus>,
     /// Set if it came from a peer.
-#[serde(default, skip_serializing_if = "Option::is_none")]
-pub provenance: Option<crate::Provenance>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provenance: Option<crate::Provenance>,
     /// Set if it was not taken in. Nothing more is known of it than its adapter and its time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<RefusalStatus>,

@@ -9,10 +9,12 @@ use crate::{
     check::Found,
     decode,
     field::{Dialect::Manifest, Field},
-    shape::{ADAPTER_SPEC, FEDERATION_PEER_SPEC, METADATA, POLICY_SPEC, PUBLIC_SERVICE_SPEC, Property, QUOTA_SPEC, ROUTE_SPEC},
+    shape::{
+        ADAPTER_SPEC, FEDERATION_PEER_SPEC, METADATA, POLICY_SPEC, PUBLIC_SERVICE_SPEC, Property, QUOTA_SPEC,
+        ROUTE_SPEC,
+    },
     yaml::Value,
 };
-
 
 /// What a Kubernetes API server keeps in `metadata`.
 const KUBERNETES_METADATA: [&str; 11] = [
@@ -74,7 +76,11 @@ fn resource<'a>(field: &Field<'a>) -> Option<Found<'a>> {
         Kind::Route => Resource::Route(Route { api_version, metadata, spec: typed(&spec, &ROUTE_SPEC)? }),
         Kind::Policy => Resource::Policy(Policy { api_version, metadata, spec: typed(&spec, &POLICY_SPEC)? }),
         Kind::Quota => Resource::Quota(Quota { api_version, metadata, spec: typed(&spec, &QUOTA_SPEC)? }),
-        Kind::FederationPeer => Resource::FederationPeer(FederationPeer { api_version, metadata, spec: typed(&spec, &FEDERATION_PEER_SPEC)? }),
+        Kind::FederationPeer => Resource::FederationPeer(FederationPeer {
+            api_version,
+            metadata,
+            spec: typed(&spec, &FEDERATION_PEER_SPEC)?,
+        }),
         Kind::PublicService => {
             Resource::PublicService(PublicService { api_version, metadata, spec: typed(&spec, &PUBLIC_SERVICE_SPEC)? })
         }

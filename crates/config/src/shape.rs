@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
 use switchyard_model::{
-    AdapterSpec, Metadata, PolicyRules, PolicySpec, PublicServiceSpec, QuotaSpec, Rate, RetryPolicy, RouteSpec,
-    Transport, TrustDomains,
+    AdapterSpec, FederationPeerSpec, Metadata, PolicyRules, PolicySpec, PublicServiceSpec, QuotaSpec, Rate,
+    RetryPolicy, RouteSpec, Transport, TrustDomains,
 };
 use utoipa::ToSchema;
 
@@ -17,6 +17,7 @@ pub(crate) static RETRY_POLICY: LazyLock<Vec<Property>> = LazyLock::new(properti
 pub(crate) static POLICY_SPEC: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<PolicySpec>);
 pub(crate) static POLICY_RULES: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<PolicyRules>);
 pub(crate) static QUOTA_SPEC: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<QuotaSpec>);
+pub(crate) static FEDERATION_PEER_SPEC: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<FederationPeerSpec>);
 pub(crate) static RATE: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<Rate>);
 pub(crate) static TRANSPORT: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<Transport>);
 pub(crate) static TRUST_DOMAINS: LazyLock<Vec<Property>> = LazyLock::new(properties_of::<TrustDomains>);
@@ -134,7 +135,15 @@ mod tests {
 
     #[test]
     fn every_field_of_the_model_is_understood_but_an_adapters_own_config() {
-        let all = [&METADATA, &ROUTE_SPEC, &ADAPTER_SPEC, &PUBLIC_SERVICE_SPEC, &POLICY_SPEC, &QUOTA_SPEC];
+        let all = [
+            &METADATA,
+            &ROUTE_SPEC,
+            &ADAPTER_SPEC,
+            &PUBLIC_SERVICE_SPEC,
+            &POLICY_SPEC,
+            &QUOTA_SPEC,
+            &FEDERATION_PEER_SPEC,
+        ];
         let all = all.into_iter().flat_map(|shape| shape.iter());
         assert_eq!(all.flat_map(|p| unchecked(&p.name, &p.shape)).collect::<Vec<_>>(), ["config"]);
     }

@@ -69,7 +69,11 @@ impl Engine {
     async fn shift_times(&self, since: Timestamp, until: Timestamp, step: Duration) -> Result<()> {
         let keys_until = after(until, self.served().settings().dedup_ttl.get().max(2 * MAX_FEDERATED_TTL));
         let deliveries = self.store.shift_times(since..=until, keys_until, step).await?;
-        tracing::info!(step_secs = step.as_secs(), deliveries, "the clock has been set; queued messages keep their life");
+        tracing::info!(
+            step_secs = step.as_secs(),
+            deliveries,
+            "the clock has been set; queued messages keep their life"
+        );
         self.wake_lanes();
         Ok(())
     }

@@ -185,7 +185,8 @@ async fn commit(
 ) -> Vec<Fate> {
     let mut is_repeat = false;
     while !batch.is_empty() {
-        let begun = engine.begin_commit(&mut batch.iter_mut().flat_map(Submission::prepared_mut).collect::<Vec<_>>()).await;
+        let begun =
+            engine.begin_commit(&mut batch.iter_mut().flat_map(Submission::prepared_mut).collect::<Vec<_>>()).await;
         let now = Timestamp::now();
         let prepared: Vec<_> = batch.iter().flat_map(Submission::prepared).collect();
         let attempt = Batch {

@@ -14,7 +14,9 @@ use switchyard_routing::{
 };
 use switchyard_store::{Ready, Result, Verdict};
 
-use crate::{Engine, NativeSubject, Served, Whole, is_unset, budgets::Bill, catalog::stamp, lane::Parts, saying::addressee};
+use crate::{
+    Engine, NativeSubject, Served, Whole, budgets::Bill, catalog::stamp, is_unset, lane::Parts, saying::addressee,
+};
 
 /// A delivery as its destination may see it. It holds no native identity but the destination's own.
 pub struct Dispatch {
@@ -168,11 +170,19 @@ impl Engine {
             Err(reason) => return give_up(reason),
         };
         let draws: Vec<_> = cleared.charges.into_iter().map(|charge| self.draw("egress", charge)).collect();
-        let bill = (!draws.is_empty()).then(|| Arc::new(Bill { draws, cost: whole.as_ref().map_or_else(|| cost_of(ready.id, &content, way.parts), |whole| Cost { messages: 1, bytes: whole.envelope.size() }) }));
+        let bill = (!draws.is_empty()).then(|| {
+            Arc::new(Bill {
+                draws,
+                cost: whole.as_ref().map_or_else(
+                    || cost_of(ready.id, &content, way.parts),
+                    |whole| Cost { messages: 1, bytes: whole.envelope.size() },
+                ),
+            })
+        });
         Ok(Ok(Dispatch {
             bill,
             id: ready.id,
-message_id,
+            message_id,
             route: ready.route.clone(),
             destination,
             recipient,
@@ -183,7 +193,7 @@ message_id,
             expires_at: coarse_deadline(ready.expires_at, presentation),
             reply_to,
             trail,
-whole,
+            whole,
         }))
     }
 

@@ -44,8 +44,8 @@ pub struct Prepared {
     /// Each with the index of the copy that needs it.
     pub(crate) draws: Vec<(usize, Draw)>,
     pub(crate) attachments: Vec<Vec<NewChunk>>,
-/// Another node chose it, so the store may have it already for something else.
-pub(crate) has_foreign_id: bool,
+    /// Another node chose it, so the store may have it already for something else.
+    pub(crate) has_foreign_id: bool,
 }
 
 impl Prepared {
@@ -61,8 +61,12 @@ impl Prepared {
 
     /// Has it stored as dead letters, which need no room in the queue and can be retried.
     pub fn overflow(&mut self) {
+        self.give_up(Reason::QueueFull);
+    }
+
+    pub fn give_up(&mut self, reason: Reason) {
         for copy in &mut self.message.deliveries {
-            copy.refused.get_or_insert(Reason::QueueFull);
+            copy.refused.get_or_insert(reason);
         }
     }
 }
@@ -96,7 +100,7 @@ impl Incoming {
             native_id: self.native_id.filter(|id| !id.is_empty()),
             location: self.location,
             vouched: self.vouched.unwrap_or(vouched_by_default),
-passage: None,
+            passage: None,
         }
     }
 }
@@ -122,12 +126,20 @@ impl Engine {
             }
             None => Identity::of(&envelope, envelope.native_id.as_deref(), has_own_time).map(|identity| (identity, 0)),
         };
-        let dedup =
-            dedup.map(|(identity, fingerprint)| DedupKey { key: self.keys.digest(identity.parts()), fingerprint, until: None });
+        let dedup = dedup.map(|(identity, fingerprint)| DedupKey {
+            key: self.keys.digest(identity.parts()),
+            fingerprint,
+            until: None,
+        });
         self.plan_and_seal(&served, envelope, dedup)
     }
 
-    pub(crate) fn plan_and_seal(&self, served: &Served, mut envelope: Envelope, dedup: Option<DedupKey>) -> std::result::Result<Prepared, Refused> {
+    pub(crate) fn plan_and_seal(
+        &self,
+        served: &Served,
+        mut envelope: Envelope,
+        dedup: Option<DedupKey>,
+    ) -> std::result::Result<Prepared, Refused> {
         let source = envelope.source.clone();
         let refuse = |(reason, detail): Turned| self.refuse(source.adapter(), reason, detail);
         shed_large_attachments(&mut envelope, served.settings().max_attachment_bytes);
@@ -155,7 +167,9 @@ impl Engine {
         }
         let (bytes, priority) =
             (envelope.size(), deliveries.iter().map(|copy| copy.priority).min().unwrap_or_default());
-        if let Some(passage) = envelope.passage.as_mut().filter(|_| !deliveries.iter().any(|it| it.destination.is_fed())) {
+        if let Some(passage) =
+            envelope.passage.as_mut().filter(|_| !deliveries.iter().any(|it| it.destination.is_fed()))
+        {
             passage.signed = Vec::new();
         }
         let message = NewMessage {
@@ -166,8 +180,17 @@ impl Engine {
             dedup,
             deliveries,
         };
-        let attachments = envelope.attachments.iter().filter(|_| keeps_files).map(|file| self.seal_chunks(file)).collect();
-        Ok(Prepared { message, priority, source, bytes, draws, attachments, has_foreign_id: envelope.passage.is_some() })
+        let attachments =
+            envelope.attachments.iter().filter(|_| keeps_files).map(|file| self.seal_chunks(file)).collect();
+        Ok(Prepared {
+            message,
+            priority,
+            source,
+            bytes,
+            draws,
+            attachments,
+            has_foreign_id: envelope.passage.is_some(),
+        })
     }
 
     /// The message that a network knows as `id` at `endpoint`: one that the node sent there, or one from `sender`.

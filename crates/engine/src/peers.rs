@@ -42,7 +42,11 @@ impl Engine {
         until: Timestamp,
     ) -> std::result::Result<Prepared, Refused> {
         self.address_attachments(&mut envelope.attachments);
-        self.plan_and_seal(&self.served(), envelope, Some(DedupKey { key: identity, fingerprint: 0, until: Some(until) }))
+        self.plan_and_seal(
+            &self.served(),
+            envelope,
+            Some(DedupKey { key: identity, fingerprint: 0, until: Some(until) }),
+        )
     }
 
     /// Queues the node's own word to a peer. Its source names the peer, and its passage holds what is to be sent.
@@ -89,8 +93,7 @@ impl Engine {
     /// The most that any of a route's destinations could be sent of one message, with its text in as many parts as it takes.
     pub fn reach_of(&self, served: &Served, route: &RouteEntry) -> Outlet {
         let plugins = self.known_plugins();
-        let rules = served.routes.policies_on(route).into_iter().filter_map(|name| served.routes.rules_of(name));
-        let parts = rules.filter_map(|rules| rules.max_parts).max().unwrap_or(1).min(MAX_PARTS) as usize;
+        let parts = served.routes.most_parts_on(route).min(MAX_PARTS) as usize;
         let outlet = |to: &Endpoint| {
             let Some(adapter) = served.adapter(to.adapter()) else { return Outlet::PROGRAM };
             let transport = adapter.transport_limits(to.adapter());

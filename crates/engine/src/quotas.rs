@@ -178,7 +178,13 @@ impl Engine {
         is_repeat: bool,
     ) -> Result<Vec<Fate>> {
         let Some((mut tx, mut meters)) = begun else {
-            return Ok(self.store.commit(batch).await?.into_iter().map(|it| (Admission::default(), Some(it))).collect());
+            return Ok(self
+                .store
+                .commit(batch)
+                .await?
+                .into_iter()
+                .map(|it| (Admission::default(), Some(it)))
+                .collect());
         };
         let wanted = totals(prepared.iter().map(|message| (*message, &[][..])));
         // Usually there is room for all, and then it does not matter yet which are duplicates.

@@ -43,7 +43,8 @@ pub(crate) fn addressee(route: &str, queued_for: &Endpoint, envelope: &Envelope)
 impl Engine {
     /// Returns once it is durable.
     pub async fn say(&self, Saying { to, text, ttl, once }: Saying) -> Result<()> {
-        let queue = |adapter: &str| Endpoint::new(adapter, NODE_QUEUE).map_err(|error| Error::BadRequest(error.to_string()));
+        let queue =
+            |adapter: &str| Endpoint::new(adapter, NODE_QUEUE).map_err(|error| Error::BadRequest(error.to_string()));
         let (source, sender) = match to {
             Audience::Chat(endpoint) => (endpoint, String::new()),
             Audience::Person { adapter, native_ref } => (queue(&adapter)?, native_ref),
@@ -76,7 +77,14 @@ impl Engine {
         self.queue_own(envelope, destination, presentation, after(Timestamp::now(), ttl), once).await
     }
 
-    pub(crate) async fn queue_own(&self, envelope: Envelope, destination: Endpoint, presentation: Presentation, expires_at: Timestamp, once: Option<DedupKey>) -> Result<()> {
+    pub(crate) async fn queue_own(
+        &self,
+        envelope: Envelope,
+        destination: Endpoint,
+        presentation: Presentation,
+        expires_at: Timestamp,
+        once: Option<DedupKey>,
+    ) -> Result<()> {
         let treatment = Treatment::of(presentation);
         let delivery = NewDelivery {
             route: NODE_ROUTE.into(),
@@ -91,11 +99,19 @@ impl Engine {
             sealed: self.keys.seal_envelope(&envelope).into(),
             attached_bytes: 0,
             received_at: envelope.received_at,
-dedup: once,
+            dedup: once,
             deliveries: vec![delivery],
         };
         let Envelope { priority, source, .. } = envelope;
-        let prepared = Prepared { message, priority, source, bytes: 0, draws: Vec::new(), attachments: Vec::new(), has_foreign_id: false };
+        let prepared = Prepared {
+            message,
+            priority,
+            source,
+            bytes: 0,
+            draws: Vec::new(),
+            attachments: Vec::new(),
+            has_foreign_id: false,
+        };
         let room = self.admit([&prepared]).ok_or(Error::NodeFull)?;
         self.enqueue(vec![Item::Message(prepared)], vec![room], false).await.committed().await.map(drop)
     }

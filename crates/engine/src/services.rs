@@ -20,7 +20,7 @@ const BUILT_IN: Link = Link {
     outlet: Outlet::PROGRAM,
     sends_parts: false,
     window: 64,
-emergency_window: 0,
+    emergency_window: 0,
     send_timeout: Duration::from_secs(60),
     backend_up: true,
     draining: false,
@@ -63,7 +63,8 @@ impl World for Surroundings<'_> {
     fn alias(&self, envelope: &Envelope, route: &str) -> String {
         let adapter = envelope.source.adapter();
         // A peer's sender is hashed apart from every local one, and still shows the network that it is on.
-        let of_network = envelope.passage.as_ref().map(|it| it.network.chars().take(4).collect::<String>().to_ascii_uppercase());
+        let of_network =
+            envelope.passage.as_ref().map(|it| it.network.chars().take(4).collect::<String>().to_ascii_uppercase());
         let AliasStyle { prefix, length } = self.served.routes.alias_style(adapter);
         self.engine.keys.alias(adapter, &envelope.sender, route, of_network.as_deref().or(prefix), length)
     }

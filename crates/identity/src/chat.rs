@@ -74,7 +74,8 @@ impl Identities {
 
     async fn outcome_of(&self, dispatch: &Dispatch) -> Outcome {
         let served = self.engine.served();
-        let parsed = dispatch.whole.as_ref().and_then(|whole| Some((&whole.envelope, Spoken::of(&whole.envelope.body)?)));
+        let parsed =
+            dispatch.whole.as_ref().and_then(|whole| Some((&whole.envelope, Spoken::of(&whole.envelope.body)?)));
         let Some((envelope, spoken)) = parsed else { return Outcome::Rejected(Reason::Unreadable) };
         let command = Command::of(&spoken);
         let sender = Person { adapter: envelope.source.adapter().to_owned(), native_ref: envelope.sender.clone() };

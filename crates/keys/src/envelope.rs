@@ -90,7 +90,7 @@ impl<'a> Stored<'a> {
             native: (!envelope.native.is_empty()).then(|| serde_json::json!(envelope.native).to_string()),
             native_id: envelope.native_id.as_deref(),
             location: envelope.location.map(|at| (at.latitude, at.longitude, at.altitude)),
-passage: envelope.passage.as_deref().map(StoredPassage::of),
+            passage: envelope.passage.as_deref().map(StoredPassage::of),
             vouched: (envelope.vouched != Vouched::default()).then_some((authenticated, signed, encrypted)),
         }
     }
@@ -125,7 +125,7 @@ passage: envelope.passage.as_deref().map(StoredPassage::of),
             native_id: self.native_id.map(str::to_owned),
             location: self.location.map(|(latitude, longitude, altitude)| Location { latitude, longitude, altitude }),
             vouched: Vouched { authenticated, signed, encrypted },
-passage: self.passage.map_or(Some(None), |passage| passage.load().map(Some))?,
+            passage: self.passage.map_or(Some(None), |passage| passage.load().map(Some))?,
         })
     }
 }

@@ -43,7 +43,7 @@ impl KeyFile {
             Self::Index => "index.key",
             Self::Storage => "storage.key",
             Self::Node => "identity/node.key",
-Self::Sealed => "sealed.key",
+            Self::Sealed => "sealed.key",
         }
     }
 

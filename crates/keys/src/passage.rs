@@ -1,6 +1,9 @@
 //! The stored form of what is known of a message that came from a peer.
 
-use minicbor::{Decode, Encode, bytes::{ByteArray, ByteSlice}};
+use minicbor::{
+    Decode, Encode,
+    bytes::{ByteArray, ByteSlice},
+};
 use switchyard_model::{MessageId, NodeId, Passage, Seal, SenderForm};
 use uuid::Uuid;
 
@@ -9,16 +12,26 @@ use crate::envelope::{Time, load_time, store_time};
 /// Field numbers are for ever, and so are the codes of `seal` and `sender`.
 #[derive(Encode, Decode)]
 pub(crate) struct StoredPassage<'a> {
-    #[n(0)] id: (u64, u64),
-    #[b(1)] route: &'a str,
-    #[b(2)] mode: &'a str,
-    #[b(3)] seal: Option<(u8, Option<&'a str>)>,
-    #[n(4)] gateways: Vec<(ByteArray<32>, Time)>,
-    #[b(5)] visited: Vec<&'a str>,
-    #[n(6)] links_left: u8,
-    #[b(7)] network: &'a str,
-    #[n(8)] sender: u8,
-    #[b(9)] signed: &'a ByteSlice,
+    #[n(0)]
+    id: (u64, u64),
+    #[b(1)]
+    route: &'a str,
+    #[b(2)]
+    mode: &'a str,
+    #[b(3)]
+    seal: Option<(u8, Option<&'a str>)>,
+    #[n(4)]
+    gateways: Vec<(ByteArray<32>, Time)>,
+    #[b(5)]
+    visited: Vec<&'a str>,
+    #[n(6)]
+    links_left: u8,
+    #[b(7)]
+    network: &'a str,
+    #[n(8)]
+    sender: u8,
+    #[b(9)]
+    signed: &'a ByteSlice,
 }
 
 const SENDER_FORMS: [SenderForm; 3] = [SenderForm::Anonymous, SenderForm::Alias, SenderForm::Native];

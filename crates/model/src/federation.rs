@@ -52,6 +52,9 @@ pub struct FederationPeerSpec {
     /// What may be sent to it. The rest waits. An emergency does not, and counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate_limit: Option<Rate>,
+    /// What it may send here. It keeps the rest until there is room. A `trusted` peer's emergencies are not counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accept_rate: Option<Rate>,
     /// The X25519 public key of a RelayFabric node, as 64 hex digits. A sealed Route without `sealedTo` seals to it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sealed_key: Option<String>,

@@ -34,10 +34,16 @@ pub use dead_drop::{
     parse_network,
 };
 pub use delivery::{DeliveryId, Progress, QueueState, Reason, Refusal};
-pub use endpoint::{API_ADAPTER, COMMAND_ADAPTER, DROP_ADAPTER, DropKeyError, Endpoint, EndpointError, FED_ADAPTER, SERVICES_LANE, SourcePattern};
+pub use endpoint::{
+    API_ADAPTER, COMMAND_ADAPTER, DROP_ADAPTER, DropKeyError, Endpoint, EndpointError, FED_ADAPTER, SERVICES_LANE,
+    SourcePattern,
+};
 pub use envelope::{Attachment, ENVELOPE_VERSION, Envelope, Location, MessageId, NativeMetadata, Priority, Vouched};
 pub use exposure::{PublicService, PublicServiceSpec};
-pub use federation::{BandwidthClass, DiscoveryScope, FederationPeer, FederationPeerSpec, FederationSettings, IdentityExposure, LatencyClass, ServiceCost, SignalsPeer, TrustLevel, parse_sealed_key};
+pub use federation::{
+    BandwidthClass, DiscoveryScope, FederationPeer, FederationPeerSpec, FederationSettings, IdentityExposure,
+    LatencyClass, ServiceCost, SignalsPeer, TrustLevel, parse_sealed_key,
+};
 pub use names::{UnknownName, nearest};
 pub use node_id::{NodeId, NodeIdError};
 pub use passage::{Passage, SEALED_KIND, Seal, SenderForm};

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    AdapterPod, Criteria, DEAD_DROP_TYPE, Endpoint, FederationPeer, Period, Policy, Priority, PublicService, Quota, RetryPolicy,
-    SecurityMode, SourcePattern, Transport, TrustDomains, TrustLevel, Vouched, names::named_enum,
+    AdapterPod, Criteria, DEAD_DROP_TYPE, Endpoint, FederationPeer, Period, Policy, Priority, PublicService, Quota,
+    RetryPolicy, SecurityMode, SourcePattern, Transport, TrustDomains, TrustLevel, Vouched, names::named_enum,
 };
 
 pub const API_VERSION: &str = ApiVersion::V1Alpha1.as_str();
@@ -62,7 +62,7 @@ impl Resource {
             Self::Policy(_) => Kind::Policy,
             Self::Quota(_) => Kind::Quota,
             Self::PublicService(_) => Kind::PublicService,
-Self::FederationPeer(_) => Kind::FederationPeer,
+            Self::FederationPeer(_) => Kind::FederationPeer,
         }
     }
 
@@ -73,7 +73,7 @@ Self::FederationPeer(_) => Kind::FederationPeer,
             Self::Policy(policy) => &policy.metadata.name,
             Self::Quota(quota) => &quota.metadata.name,
             Self::PublicService(service) => &service.metadata.name,
-Self::FederationPeer(peer) => &peer.metadata.name,
+            Self::FederationPeer(peer) => &peer.metadata.name,
         }
     }
 
@@ -154,7 +154,7 @@ pub struct Route {
 pub struct RouteSpec {
     /// Endpoints to take messages from, such as `mqtt:chat`. A level `+` stands for any one level, and a last `#` for
     /// all that remain. A route that only peers send into needs none.
-#[serde(default)]
+    #[serde(default)]
     pub sources: Vec<SourcePattern>,
     /// Endpoints that each get a copy, without wildcards.
     pub destinations: Vec<Endpoint>,
@@ -279,7 +279,9 @@ named_enum! {
 }
 
 impl RouteSpec {
-pub fn mode(&self) -> SecurityMode { self.security_mode.unwrap_or_default() }
+    pub fn mode(&self) -> SecurityMode {
+        self.security_mode.unwrap_or_default()
+    }
 
     /// Whether it shows linked names or lets people link.
     pub fn links_identities(&self) -> bool {

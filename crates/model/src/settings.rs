@@ -74,7 +74,7 @@ impl Default for Settings {
             alias_length: None,
             location: None,
             identity_linking: true,
-federation: FederationSettings::default(),
+            federation: FederationSettings::default(),
         }
     }
 }

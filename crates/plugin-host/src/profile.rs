@@ -57,7 +57,7 @@ impl Profile {
 
     pub(crate) fn link(&self, name: &str, spec: &AdapterSpec) -> Link {
         Link {
-emergency_window: 0,
+            emergency_window: 0,
             outlet: outlet_of(&self.status(), spec.transport_limits(name)),
             sends_parts: true,
             window: spec.window.or(self.window).unwrap_or(DEFAULT_WINDOW).clamp(1, MAX_WINDOW) as usize,

@@ -65,6 +65,7 @@ pub(crate) fn plain(table: &RouteTable, source: &Endpoint, sender: Option<&str>,
         native_id: None,
         location: None,
         vouched: table.vouched_for(source.adapter()),
+        passage: None,
     }
 }
 

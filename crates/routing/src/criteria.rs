@@ -177,7 +177,8 @@ impl Test {
         if let Some((_, found)) = searched.iter().find(|(test, _)| std::ptr::eq(*test, self)) {
             return *found;
         }
-        let found = !case.envelope.is_opaque() && any_of(&self.criteria.content, |&wanted| has_trait(case.envelope, destination, wanted))
+        let found = !case.envelope.is_opaque()
+            && any_of(&self.criteria.content, |&wanted| has_trait(case.envelope, destination, wanted))
             && self.text.as_ref().is_none_or(|pattern| is_found(pattern, &case.envelope.body));
         searched.push((self, found));
         found

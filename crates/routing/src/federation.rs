@@ -36,7 +36,8 @@ pub(crate) fn passes_over(envelope: &Envelope, route: &RouteSpec, destination: &
         Some(Seal::Opened) | None => None,
     };
     let is_beside = |recipient: &str| route.destinations.iter().any(|to| to.peer() == Some(recipient));
-    let is_for_another = recipient.is_some_and(|recipient| is_beside(recipient) && destination.peer() != Some(recipient));
+    let is_for_another =
+        recipient.is_some_and(|recipient| is_beside(recipient) && destination.peer() != Some(recipient));
     is_for_another || destination.peer().is_some_and(|peer| passage.visited.iter().any(|visited| visited == peer))
 }
 
@@ -105,7 +106,8 @@ impl RouteTable {
     ) -> Option<Reason> {
         let (envelope, route, destination) = (copy.case.envelope, &copy.route.spec, copy.destination);
         let passage = envelope.passage.as_deref();
-        if passage.is_some_and(|passage| passage.mode < route.mode() || (passage.is_opaque() && !destination.is_fed())) {
+        if passage.is_some_and(|passage| passage.mode < route.mode() || (passage.is_opaque() && !destination.is_fed()))
+        {
             return Some(Reason::SecurityDowngradeRefused);
         }
         if !destination.is_fed() {

@@ -120,7 +120,7 @@ impl RouteTable {
         let mut quotas = destination.quotas.iter().filter_map(|&index| self.quotas.get(index));
         let is_granted = priority != Priority::Emergency
             || route.spec.priority.is_some()
-|| self.comes_from_trusted_peer(case.envelope)
+            || self.comes_from_trusted_peer(case.envelope)
             || quotas.any(|quota| quota.spec.grant_emergency && quota.test.holds(copy));
         if is_granted { copy } else { Copy { priority: Priority::High, ..copy } }
     }
@@ -133,8 +133,9 @@ impl RouteTable {
     ) -> (PlannedDelivery<'a>, Vec<&'a PolicyEntry>) {
         let (envelope, copy) = (case.envelope, self.copy(case, route, destination));
         let is_transit = in_transit(envelope, copy.destination).is_some();
-let (matched, treatment) = self.treat(route, destination, is_transit, |policy| policy.applies_to(copy));
-        let mut expires_at = self.within_peers_ttl(expiry(envelope, copy.priority, &self.ttl), envelope, copy.destination);
+        let (matched, treatment) = self.treat(route, destination, is_transit, |policy| policy.applies_to(copy));
+        let mut expires_at =
+            self.within_peers_ttl(expiry(envelope, copy.priority, &self.ttl), envelope, copy.destination);
         let mut is_exposed = false;
         if let Some(exposure) = self.exposure.as_ref().filter(|_| destination.role != Role::Commands) {
             expires_at =

@@ -181,7 +181,7 @@ pub fn render(
             || Frame::tagged(sender),
             |layout| {
                 let network = passage.as_ref().map_or(source.adapter(), |passage| &passage.network);
-let route = names.route;
+                let route = names.route;
                 layout.frame(&Fields { sender, network, route, kind: &kind, time: created_at })
             },
         );
@@ -190,6 +190,26 @@ let route = names.route;
         text.fit(max_bytes, max_parts).ok_or(Reason::PayloadTooLarge)?
     };
     Ok(Rendered { sender, kind, parts, attachments, native, location, created_at, answers_natively, demoted })
+}
+
+/// Leaves of a message what may cross to a peer that can take `outlet`. The far node gives it its tag and its layout.
+pub fn fit_for_peer(envelope: &mut Envelope, presentation: &Presentation, outlet: Outlet) -> Result<(), Reason> {
+    envelope.native.retain(|key, _| presentation.native_metadata.contains(key));
+    let position = location::restrict(envelope, presentation.location, outlet.location)?;
+    files::admit(envelope, presentation, outlet);
+    envelope.created_at = round_down(envelope.created_at, presentation.timestamp_precision);
+    let Envelope { body, location, .. } = envelope;
+    cut_to_chars(body, presentation.render.max_chars as usize);
+    if let Some(line) = position.filter(|_| location.is_none()) {
+        body.extend([if body.is_empty() { "" } else { "\n" }, &line]);
+    }
+    let parts = presentation.max_parts.unwrap_or(1).min(MAX_PARTS) as usize;
+    let room = presentation.max_bytes.map_or(usize::MAX, |bytes| (bytes as usize).saturating_mul(parts));
+    if body.len() > room {
+        body.truncate(whole_graphemes(body, room.saturating_sub(ELLIPSIS.len())).len());
+        body.push_str(ELLIPSIS);
+    }
+    Ok(())
 }
 
 fn anonymous(adapter: &str) -> String {

@@ -57,7 +57,8 @@ impl RouteTable {
         if !route.missing_policies.is_empty() {
             return Err(Withheld::Held { until: None });
         }
-        let assigned = (destination.endpoint != *waiting.destination).then(|| self.assigned(route, destination, waiting.destination));
+        let assigned = (destination.endpoint != *waiting.destination)
+            .then(|| self.assigned(route, destination, waiting.destination));
         let destination = assigned.as_ref().unwrap_or(destination);
         let is_transit = in_transit(waiting.envelope, waiting.destination).is_some();
         let (envelope, case) = (waiting.envelope, Case::new(self, waiting.envelope, world));

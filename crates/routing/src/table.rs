@@ -6,13 +6,13 @@ use std::{
 };
 
 use switchyard_model::{
-    Endpoint, Exposure, FederationSettings, LocationRule, Presentation, Resource, Route, RouteSpec, Settings, SourcePattern, TtlPolicy,
-    Vouched,
+    Endpoint, Exposure, FederationSettings, LocationRule, Presentation, Resource, Route, RouteSpec, Settings,
+    SourcePattern, TtlPolicy, Vouched,
 };
 
 use crate::{
-    QueueCap, Stamp, StampOf, Treatment, World, criteria::Test, federation::PeerEntry, matcher::Matcher, policy::PolicyEntry,
-    quota::QuotaEntry,
+    QueueCap, Stamp, StampOf, Treatment, World, criteria::Test, federation::PeerEntry, matcher::Matcher,
+    policy::PolicyEntry, quota::QuotaEntry,
 };
 
 /// Combinations of policies whose treatment each destination remembers.
@@ -118,7 +118,9 @@ impl RouteTable {
             adapters: HashMap::new(),
             policies: Vec::new(),
             quotas: Vec::new(),
-            unusable: Vec::new(), peers: HashMap::new(), federation: settings.federation.clone(),
+            unusable: Vec::new(),
+            peers: HashMap::new(),
+            federation: settings.federation.clone(),
             hop_limit: settings.hop_limit.max(1),
             ttl: settings.ttl.clone(),
             location: settings.location.or(exposure.is_some().then_some(LocationRule::Strip)),
@@ -130,7 +132,7 @@ impl RouteTable {
         let routes = resources.into_iter().filter_map(Resource::as_route);
         routes
             .filter(|route| settings.identity_linking || !route.spec.links_identities())
-.filter(|route| route.spec.mode() >= settings.federation.minimum_security)
+            .filter(|route| route.spec.mode() >= settings.federation.minimum_security)
             .for_each(|route| table.add_route(route, &stamp));
         table
     }
@@ -150,7 +152,10 @@ impl RouteTable {
                 self.adapters.insert(name.clone(), facts);
                 Some(())
             }
-Resource::FederationPeer(peer) => { self.peers.insert(peer.metadata.name.clone(), PeerEntry::new(peer)); Some(()) }
+            Resource::FederationPeer(peer) => {
+                self.peers.insert(peer.metadata.name.clone(), PeerEntry::new(peer));
+                Some(())
+            }
             Resource::Route(_) | Resource::PublicService(_) => Some(()),
         };
         self.unusable.extend(added.is_none().then(|| resource.name().to_owned()));
@@ -224,6 +229,12 @@ Resource::FederationPeer(peer) => { self.peers.insert(peer.metadata.name.clone()
     pub fn policies_on(&self, route: &RouteEntry) -> Vec<&str> {
         let covers = |policy: &&PolicyEntry| route.spec.destinations.iter().any(|to| policy.covers(self, route, to));
         self.policies.iter().filter(covers).map(|policy| policy.name.as_str()).collect()
+    }
+
+    /// The most parts that a text may be split into anywhere on a route.
+    pub fn most_parts_on(&self, route: &RouteEntry) -> u32 {
+        let covers = |policy: &&PolicyEntry| route.spec.destinations.iter().any(|to| policy.covers(self, route, to));
+        self.policies.iter().filter(covers).filter_map(|policy| policy.rules.max_parts).max().unwrap_or(1)
     }
 
     pub fn caps(&self, route: &str, destination: &str) -> &[QueueCap] {
@@ -315,10 +326,18 @@ Resource::FederationPeer(peer) => { self.peers.insert(peer.metadata.name.clone()
             endpoint: endpoint.clone(),
             stamp,
             role,
-            adapter_exists: adapter.is_some() || endpoint.is_api() || endpoint.is_drop() || role == Role::Commands || endpoint.service().is_some() || self.peer_of(endpoint).is_some(),
+            adapter_exists: adapter.is_some()
+                || endpoint.is_api()
+                || endpoint.is_drop()
+                || role == Role::Commands
+                || endpoint.service().is_some()
+                || self.peer_of(endpoint).is_some(),
             policies: policies.map(|(index, _)| index).collect(),
             quotas: quotas().map(|(index, _)| index).collect(),
-            caps: quotas().filter(|(_, quota)| quota.test.covers_queues_of(route)).filter_map(|(_, quota)| quota.cap(&route.name, endpoint)).collect(),
+            caps: quotas()
+                .filter(|(_, quota)| quota.test.covers_queues_of(route))
+                .filter_map(|(_, quota)| quota.cap(&route.name, endpoint))
+                .collect(),
             default_location: self.location.unwrap_or(if is_internet {
                 LocationRule::Strip
             } else {

@@ -22,7 +22,8 @@ pub(crate) fn envelope(source: &str, body: &str) -> Envelope {
         native: NativeMetadata::new(),
         native_id: None,
         location: None,
-        vouched: Vouched::default(), passage: None,
+        vouched: Vouched::default(),
+        passage: None,
     }
 }
 

@@ -23,7 +23,8 @@ impl Store {
                 let mut tx = self.begin_housekeeping().await?;
                 let ids: Vec<i64> = tx.column(pick).await?;
                 // The new lane has its own fences.
-                let update = "UPDATE deliveries SET destination = ?, state = 'pending', due_at = 0, claim = 0 WHERE id IN ?";
+                let update =
+                    "UPDATE deliveries SET destination = ?, state = 'pending', due_at = 0, claim = 0 WHERE id IN ?";
                 let count = tx.execute(sql!(update, to, ids)).await?;
                 tx.commit().await?;
                 moved += count;

@@ -105,7 +105,8 @@ impl Store {
     pub async fn renew_chunks(&self, keys: &[Digest], until: Timestamp) -> Result<HashSet<Digest>> {
         let mut tx = self.writer.begin().await?;
         lock(&mut tx).await?;
-        let renew = sql!("UPDATE chunks SET keep_until = ? WHERE key IN ? RETURNING key", until, as_uuids(keys.to_vec()));
+        let renew =
+            sql!("UPDATE chunks SET keep_until = ? WHERE key IN ? RETURNING key", until, as_uuids(keys.to_vec()));
         let kept = tx.column::<Uuid>(renew).await?.into_iter().map(Uuid::into_bytes).collect();
         tx.commit().await.map(|()| kept)
     }

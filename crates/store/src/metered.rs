@@ -58,12 +58,7 @@ impl MeteredTx {
         let stored = self.stored(messages.iter().map(|message| message.id).collect()).await?;
         let is_duplicate =
             |message: &&&NewMessage| message.dedup.is_some_and(|it| taken.contains(&Uuid::from_bytes(it.key)));
-        Ok(messages
-            .iter()
-            .filter(is_duplicate)
-            .map(|message| message.id)
-            .chain(stored)
-            .collect())
+        Ok(messages.iter().filter(is_duplicate).map(|message| message.id).chain(stored).collect())
     }
 
     /// Those of `ids` that the store has a message under.

@@ -28,7 +28,11 @@ const OR_REPLACE: &str =
 
 impl Store {
     pub async fn record(&self, key: Digest) -> Result<Option<Vec<u8>>> {
-        Ok(self.reader.column(sql!("SELECT sealed FROM peer_records WHERE key = ?", Uuid::from_bytes(key))).await?.pop())
+        Ok(self
+            .reader
+            .column(sql!("SELECT sealed FROM peer_records WHERE key = ?", Uuid::from_bytes(key)))
+            .await?
+            .pop())
     }
 
     pub async fn records(&self, kind: &str) -> Result<Vec<(Digest, Vec<u8>)>> {

@@ -1,7 +1,9 @@
 //! Looking into the queue, and an operator's retry and purge.
 
 use jiff::Timestamp;
-use switchyard_api::{Affected, Attested, Provenance, DeliveryList, DeliveryStatus, MAX_BATCH, QueueCounts, QueueQuery, Selector, Trace};
+use switchyard_api::{
+    Affected, Attested, DeliveryList, DeliveryStatus, MAX_BATCH, Provenance, QueueCounts, QueueQuery, Selector, Trace,
+};
 use switchyard_model::{Endpoint, MessageId, Passage, Progress, QueueState, Reason, SecurityMode};
 use switchyard_routing::{Treatment, after};
 use switchyard_store::{DeliveryRecord, Filter, Tally};
@@ -82,7 +84,7 @@ fn blank(id: MessageId, at: Timestamp) -> Trace {
         attachments: 0,
         hops: 0,
         reply_to: None,
-provenance: None,
+        provenance: None,
         refusal: None,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::atomic::Ordering,
 };
 

@@ -198,7 +198,9 @@ impl Driver {
         !self.verdicts.is_empty() || (self.may_send() && self.queues.values().any(is_ready))
     }
 
-fn window(&self) -> Window { Window { size: self.link.window, for_emergencies: self.link.emergency_window } }
+    fn window(&self) -> Window {
+        Window { size: self.link.window, for_emergencies: self.link.emergency_window }
+    }
 
     fn capacity(&self) -> ReadSize {
         let bytes = (LANE_BYTES / self.queues.len().max(1)).max(MIN_ENDPOINT_BYTES);

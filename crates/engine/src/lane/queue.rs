@@ -103,8 +103,7 @@ impl EndpointQueue {
         let paused = self.paused_until.is_some_and(|until| now < until) && !exempt;
         let saves =
             |(until, from_all): (Instant, bool)| now < until && (from_all || ready.priority != Priority::Emergency);
-        (!paused && !self.saving.is_some_and(saves) && has_room)
-            .then_some(*place)
+        (!paused && !self.saving.is_some_and(saves) && has_room).then_some(*place)
     }
 
     /// Takes the next delivery. It fills a place in the window until [`EndpointQueue::landed`].
@@ -176,7 +175,9 @@ mod tests {
 
     use super::*;
 
-fn of(size: usize) -> Window { Window { size, for_emergencies: 0 } }
+    fn of(size: usize) -> Window {
+        Window { size, for_emergencies: 0 }
+    }
     use crate::lane::tests::ready;
 
     const THREE: ReadSize = ReadSize { deliveries: 3, bytes: 1 << 20 };

@@ -107,7 +107,7 @@ pub fn validate(resources: &[Resource], owner: Owner) -> Vec<Problem> {
         match resource {
             Resource::Adapter(adapter) => report.adapter(&adapter.metadata.name, &adapter.spec),
             Resource::Policy(policy) => report.policy(&policy.spec),
-Resource::FederationPeer(_) => {}
+            Resource::FederationPeer(_) => {}
             Resource::Quota(quota) => report.quota(&quota.spec),
             Resource::Route(route) => report.route(&route.metadata.name, &route.spec),
             Resource::PublicService(service) => report.public_service(&service.metadata.name, &service.spec),

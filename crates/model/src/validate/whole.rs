@@ -79,7 +79,7 @@ impl<'a> Whole<'a> {
                     whole.adapters.insert(name);
                     whole.protocols.extend([name, adapter.spec.protocol(name)]);
                 }
-Resource::FederationPeer(_) => {}
+                Resource::FederationPeer(_) => {}
                 Resource::Route(_) => _ = whole.routes.insert(name),
                 Resource::Policy(_) => _ = whole.policies.insert(name),
                 Resource::Quota(quota) => {

@@ -67,7 +67,12 @@ fn take_keys(messages: &[&NewMessage], batch: &Batch<'_>) -> Result<Insert> {
         SET message_id = excluded.message_id, fingerprint = excluded.fingerprint, expires_at = excluded.expires_at
         WHERE dedup.expires_at <= ?";
     let inserts = statements(head, "(?, ?, ?, ?)", &keyed, |(id, dedup)| {
-        [dedup.key.as_slice().into(), (*id).into(), dedup.fingerprint.into(), dedup.until.unwrap_or(batch.dedup_until).into()]
+        [
+            dedup.key.as_slice().into(),
+            (*id).into(),
+            dedup.fingerprint.into(),
+            dedup.until.unwrap_or(batch.dedup_until).into(),
+        ]
     });
     Insert::of(keyed.len(), inserts.into_iter().map(|insert| insert.push(if_expired, [batch.now.into()])))
 }
