@@ -59,11 +59,7 @@ impl Problem {
             Refusal::Malformed => StatusCode::BAD_REQUEST,
             Refusal::PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Refusal::RateLimited => StatusCode::TOO_MANY_REQUESTS,
-            Refusal::NoRoute
-            | Refusal::IdempotencyConflict
-            | Refusal::PolicyDropped
-            | Refusal::LocationStripped
-            | Refusal::PresenceOff => StatusCode::UNPROCESSABLE_ENTITY,
+            _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
         Self { message_id, ..Self::new(status, reason.as_str(), detail) }
     }

@@ -174,6 +174,7 @@ mod tests {
             native_id: Some("i".to_owned()),
             location: Some(Location { latitude: 1.0, longitude: 2.0, altitude: None }),
             vouched: Vouched { authenticated: true, signed: false, encrypted: true },
+            passage: None,
         }
     }
 

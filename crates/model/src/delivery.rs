@@ -131,5 +131,7 @@ named_enum! {
         SecurityDowngradeRefused = "SECURITY_DOWNGRADE_REFUSED",
         TtlExpired = "TTL_EXPIRED",
         HopLimit = "HOP_LIMIT",
+        /// It has been through this node before.
+        RouteLoop = "ROUTE_LOOP",
     }
 }
