@@ -79,6 +79,11 @@ impl Engine {
         lock(&self.adapters).is_up(lane)
     }
 
+    /// Whether another router has the lane, whatever its health.
+    pub fn is_held_elsewhere(&self, lane: &str) -> bool {
+        self.store.is_shared() && lock(&self.adapters).elsewhere.contains_key(lane)
+    }
+
     /// The ledger in numbers, as of now, with [`Engine::held_lanes`] brought up to date.
     pub async fn survey(&self) -> Result<Arc<Vec<Tally>>> {
         self.read_adapters_elsewhere().await?;

@@ -21,7 +21,7 @@ const GAUGE_LIFETIME_SECS: u64 = 600;
 #[derive(Default)]
 pub(crate) struct AdapterBook {
     pub(crate) attached: HashMap<String, watch::Receiver<PluginStatus>>,
-    elsewhere: HashMap<String, PluginStatus>,
+    pub(crate) elsewhere: HashMap<String, PluginStatus>,
     supervised: HashMap<String, Supervision>,
 }
 
