@@ -24,6 +24,8 @@ pub(crate) struct Found<'a> {
     dialect: Dialect,
     /// It stands for a block such as `limits.per_sender`, whose keys are not those of its kind.
     is_derived: bool,
+    /// Fields that were written outside `spec` or under another key, each by its path in a manifest.
+    pub(crate) written_at: Vec<(&'static str, Field<'a>)>,
     /// A field that is kept as written although the validator refuses it, with a warning.
     pub(crate) tolerated: Option<&'static str>,
     /// Whether each value was read. One that was left out says nothing of what the author meant.
@@ -33,7 +35,7 @@ pub(crate) struct Found<'a> {
 impl<'a> Found<'a> {
     pub(crate) fn new(resource: Resource, name: Field<'a>, spec: Field<'a>, dialect: Dialect) -> Self {
         let is_complete = !spec.is_faulty();
-        Self { resource, name, spec, dialect, is_derived: false, tolerated: None, is_complete }
+        Self { resource, name, spec, dialect, is_derived: false, written_at: Vec::new(), tolerated: None, is_complete }
     }
 
     pub(crate) fn derived(resource: Resource, block: Field<'a>) -> Self {
@@ -42,6 +44,10 @@ impl<'a> Found<'a> {
 
     /// The field that a manifest would call `path`.
     pub(crate) fn locate(&self, path: &str) -> Field<'a> {
+        if let Some(field) = self.written_at.iter().find_map(|(at, field)| Some(field.descend(path.strip_prefix(at)?)))
+        {
+            return field;
+        }
         let Some(in_spec) = path.strip_prefix("spec").filter(|_| !self.is_derived) else { return self.name.clone() };
         let Some(in_config) = in_spec.strip_prefix(".config") else {
             let at = |path: &str| self.spec.descend(&self.dialect.spell(path));

@@ -127,7 +127,8 @@ impl Report {
             return;
         }
         let mut list = if diagnostic.is_error() { self.errors.borrow_mut() } else { self.warnings.borrow_mut() };
-        if list.len() <= MAX_DIAGNOSTICS {
+        // One setting can stand for a field of many resources.
+        if list.len() <= MAX_DIAGNOSTICS && !list.contains(&diagnostic) {
             diagnostic.message = clipped(&diagnostic.message, 400);
             list.push(diagnostic);
         }

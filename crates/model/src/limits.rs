@@ -124,3 +124,11 @@ pub const MAX_PEER_ADDRESSES: usize = 16;
 pub const LINK_TIMEOUTS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(90);
 /// How long an advertisement holds.
 pub const ADVERT_TTLS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(86_400);
+/// What a peer's `maxTtl` may be.
+pub const PEER_TTLS: RangeInclusive<Duration> = Duration::from_secs(1)..=MAX_FEDERATED_TTL;
+/// What a peer's `maxHops` may be. With 1, nothing would cross.
+pub const PEER_HOPS: RangeInclusive<u32> = 2..=MAX_LINKS as u32;
+/// A peer's `ingressRoutes`, and likewise its `egressRoutes`.
+pub const MAX_PEER_ROUTES: usize = 256;
+/// The nodes in a Route's `origins`.
+pub const MAX_ORIGINS: usize = 1024;

@@ -112,12 +112,12 @@ fn all_of(plugin: &str, field: &Field) -> Option<SourcePattern> {
     }
 }
 
-fn each_minute(messages: u64) -> Rate {
+pub(super) fn each_minute(messages: u64) -> Rate {
     Rate { messages: Some(messages.try_into().unwrap_or(u32::MAX)), bytes: None, period: Some(MINUTE) }
 }
 
 /// 0 is no limit.
-fn allowance(field: &Field) -> Option<u64> {
+pub(super) fn allowance(field: &Field) -> Option<u64> {
     field.whole(u64::MAX).filter(|limit| *limit > 0).map(|limit| limit.min(MAX_ALLOWANCE_BYTES))
 }
 

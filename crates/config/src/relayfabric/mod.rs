@@ -1,6 +1,7 @@
 //! `relayfabric.yaml`, as the specification or the reference implementation spells it.
 
 mod features;
+mod federation;
 mod limits;
 mod policies;
 mod privacy;
@@ -37,9 +38,11 @@ fn read_sections<'a>(top: &mut Section<'a>, found: &mut Vec<Found<'a>>) -> Setti
     let identity_mode = privacy::read(&top.get("privacy"), &mut settings);
     let trust = Some(top.get("trust")).filter(|trust| !trust.is_blank());
     let trust = trust.and_then(|trust| decode::read(&trust, &TRUST_DOMAINS, Relayfabric));
+    let defaults =
+        resources::RouteDefaults { identity_mode, security_mode: privacy::default_mode(&top.get("security")), trust };
     features::refuse_unsupported(top);
     found.extend(resources::adapters(&top.get("plugins"), &top.get("transports")));
-    found.extend(top.get("routes").items().filter_map(|route| resources::route(&route, identity_mode, trust.as_ref())));
+    found.extend(top.get("routes").items().filter_map(|route| resources::route(&route, &defaults)));
     found.extend(policies::read(&top.get("policies")));
     settings.queue = limits::read(top, found);
 
@@ -49,5 +52,7 @@ fn read_sections<'a>(top: &mut Section<'a>, found: &mut Vec<Found<'a>>) -> Setti
         settings.public.get_or_insert(false);
     }
     found.extend(services);
+    found.extend(federation::read(&top.get("federation"), &mut settings.federation));
+    federation::discovery(&top.get("discovery"), &mut settings);
     settings
 }

@@ -1,10 +1,10 @@
-//! `privacy`, which the specification spells in one way in §58 and in another in §112.11.
+//! `privacy`, which the specification spells in one way in §58 and in another in §112.11, and `security`.
 
 use std::{fmt::Display, str::FromStr};
 
-use switchyard_model::{IdentityMode, LocationRule, Settings, limits::ALIAS_LENGTHS};
+use switchyard_model::{IdentityMode, LocationRule, SecurityMode, Settings, limits::ALIAS_LENGTHS};
 
-use super::features::{only, security_mode};
+use super::features::only;
 use crate::field::{Dialect::Relayfabric, Field};
 
 /// Returns the identity mode for routes that name none.
@@ -29,12 +29,38 @@ pub(super) fn read(field: &Field, settings: &mut Settings) -> Option<IdentityMod
     }
     only(&privacy.get("expose_native_identifiers"), false, "showing native identifiers");
     only(&privacy.get("route_scoped_aliases"), true, "aliases that are the same on every route");
-    security_mode(&privacy.get("minimum_security"));
-    // These concern sealed messages, which never reach this node, so either value holds.
-    privacy.get("allow_gateway_decryption").flag();
-    privacy.get("allow_protocol_downgrade").flag();
+    let floors = &mut settings.federation;
+    floors.minimum_security = security_mode(&privacy.get("minimum_security")).unwrap_or(floors.minimum_security);
+    for (key, allowed) in [
+        ("allow_gateway_decryption", &mut floors.allow_gateway_decryption),
+        ("allow_protocol_downgrade", &mut floors.allow_protocol_downgrade),
+    ] {
+        *allowed = privacy.get(key).flag().unwrap_or(*allowed);
+    }
     privacy.finish();
     identity_mode
+}
+
+/// Reads `security`, which has the mode for routes that name none.
+pub(super) fn default_mode(field: &Field) -> Option<SecurityMode> {
+    let mut security = field.section(Relayfabric);
+    let mode = security_mode(&security.get("default_mode"));
+    security.finish();
+    mode.filter(|mode| *mode != SecurityMode::default())
+}
+
+/// `translate` and `opaque` are the specification's older names.
+pub(super) fn security_mode(field: &Field) -> Option<SecurityMode> {
+    match field.word()?.to_ascii_lowercase().as_str() {
+        "gateway" | "translate" => Some(SecurityMode::Gateway),
+        "signed" => Some(SecurityMode::Signed),
+        "sealed" | "opaque" => Some(SecurityMode::Sealed),
+        "native" => {
+            field.unsupported("the security mode native", "use gateway, signed or sealed");
+            None
+        }
+        _ => field.choice(&["gateway", "signed", "sealed"]),
+    }
 }
 
 /// A setting that may be `given` by `key`, by `other`, or by both if they agree.

@@ -3,10 +3,10 @@
 use serde_json::{Map, Value};
 use switchyard_model::{
     Adapter, AdapterSpec, ApiVersion, DEAD_DROP_TYPE, IdentityMode, Metadata, Period, PublicService, PublicServiceSpec,
-    Quota, Resource, Route, RouteSpec, TrustDomains, nearest,
+    Quota, Resource, Route, RouteSpec, SecurityMode, TrustDomains, nearest,
 };
 
-use super::{features, transports};
+use super::{features, privacy, transports};
 use crate::{
     check::Found,
     decode,
@@ -30,23 +30,25 @@ pub(super) fn metadata(name: &Field) -> Metadata {
     Metadata::named(name.text().unwrap_or_default())
 }
 
-/// The identity mode and the trust domains are for a route that has none.
-pub(super) fn route<'a>(
-    field: &Field<'a>,
-    mode: Option<IdentityMode>,
-    trust: Option<&TrustDomains>,
-) -> Option<Found<'a>> {
-    let (name, record) = entry(field, |section| {
+/// What the file says of each of its routes that does not say otherwise.
+pub(super) struct RouteDefaults {
+    pub(super) identity_mode: Option<IdentityMode>,
+    pub(super) security_mode: Option<SecurityMode>,
+    pub(super) trust: Option<TrustDomains>,
+}
+
+pub(super) fn route<'a>(field: &Field<'a>, defaults: &RouteDefaults) -> Option<Found<'a>> {
+    let (name, (security_mode, record)) = entry(field, |section| {
         // It has further spellings here.
-        features::security_mode(&section.get("security_mode"));
-        section.get("allow_gateway_decryption").flag();
-        decode::properties(section, ROUTE_SPEC.iter().filter(|property| property.name != "securityMode"))
+        let mode = privacy::security_mode(&section.get("security_mode"));
+        (mode, decode::properties(section, ROUTE_SPEC.iter().filter(|property| property.name != "securityMode")))
     })?;
     let mut spec: RouteSpec = decode::typed(field, record)?;
-    if let Some(mode) = mode.filter(|_| field.key("identity_mode").is_blank()) {
+    if let Some(mode) = defaults.identity_mode.filter(|_| field.key("identity_mode").is_blank()) {
         spec.identity_mode = mode;
     }
-    spec.trust = spec.trust.or_else(|| trust.cloned());
+    spec.security_mode = security_mode.or(defaults.security_mode);
+    spec.trust = spec.trust.or_else(|| defaults.trust.clone());
     let resource = Resource::Route(Route { api_version: ApiVersion::default(), metadata: metadata(&name), spec });
     Some(Found::new(resource, name, field.clone(), Relayfabric))
 }

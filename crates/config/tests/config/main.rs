@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod dead_drop;
+mod federation;
 mod files;
 mod manifests;
 mod objects;

@@ -88,18 +88,14 @@ fn each_fault_of_a_pod_names_its_field() {
 
 #[test]
 fn what_this_version_lacks_is_refused_by_name_for_every_owner() {
-    let kinds = ["FederationPeer"].map(|kind| (object(kind, json!({})), "kind"));
-    let fields = [
-        (route_with("securityMode", json!("sealed")), "spec.securityMode"),
-        (route_with("sealedTo", json!("rf:00")), "spec.sealedTo"),
-        (route_with("openSealedFrom", json!(["rf:00"])), "spec.openSealedFrom"),
-        (route_with("destinations", json!(["fed:a/b"])), "spec.destinations[0]"),
+    let signals = json!({"serviceId": "a", "publicKey": "b", "url": "https://relay.example"});
+    for (object, field) in [
+        (route_with("securityMode", json!("native")), "spec.securityMode"),
         (object("PublicService", json!({"type": "mail"})), "spec.type"),
         (object("PublicService", json!({"type": "signals"})), "spec.type"),
-        (object("PublicService", json!({"type": "chat", "egress": ["fed"]})), "spec.egress[0]"),
-        (object("Policy", json!({"rules": {"mirror": ["fed:a/b"]}})), "spec.rules.mirror[0]"),
-    ];
-    for (object, field) in kinds.into_iter().chain(fields) {
+        (object("FederationPeer", json!({"mailDomains": ["example.org"]})), "spec.mailDomains"),
+        (object("FederationPeer", json!({"signals": signals})), "spec.signals"),
+    ] {
         let text = object.to_string();
         let applied = parse_manifests("request", text.as_bytes()).unwrap_err();
         for fault in [refusal(&object), only(applied.0), only(load(&text).unwrap_err().0)] {

@@ -109,8 +109,8 @@ privacy:
   identity_linking: true
   expose_native_identifiers: false
   minimum_security: gateway
-  allow_gateway_decryption: false
-  allow_protocol_downgrade: true
+  allow_gateway_decryption: true
+  allow_protocol_downgrade: false
 security: {default_mode: translate}
 logging: {content: false, native_identifiers: hash, identifiers: hmac}
 discovery: {mode: disabled, advert_ttl_secs: 3600}
@@ -156,15 +156,14 @@ transports:
 fn a_feature_that_is_not_built_is_refused_by_name() {
     let route = |extra| format!("routes: [{{name: r, sources: [api:a], destinations: [api:b], {extra}}}]");
     for (text, field, feature) in [
-        ("federation: {listen: '127.0.0.1:47000'}", "federation", "federation"),
+        ("federation: {trust: community}", "federation.trust", "trusting a whole class"),
         ("public_services: [{name: p, type: mail}]", "public_services[0].type", "public services"),
         ("alerts: {endpoint: 'api:a'}", "alerts", "alerts"),
-        ("discovery: {mode: federation}", "discovery.mode", "discovery"),
-        ("privacy: {minimum_security: sealed}", "privacy.minimum_security", "the security mode sealed"),
+        ("privacy: {minimum_security: native}", "privacy.minimum_security", "the security mode native"),
         ("privacy: {aliases: global}", "privacy.aliases", "aliases that are the same"),
-        ("security: {default_mode: SIGNED}", "security.default_mode", "the security mode signed"),
+        ("security: {default_mode: NATIVE}", "security.default_mode", "the security mode native"),
         ("logging: {content: true}", "logging.content", "logging the content"),
-        (&route("security_mode: sealed"), "routes[0].security_mode", "the security mode sealed"),
+        (&route("security_mode: native"), "routes[0].security_mode", "the security mode native"),
         ("store_forward: {enabled: false}", "store_forward.enabled", "forwarding without storing"),
     ] {
         let fault = brief(&load(text).unwrap_err().0[0]);
@@ -229,7 +228,7 @@ fn an_unknown_key_is_a_warning_that_suggests_the_nearest() {
 fn a_misspelt_key_is_shown_beside_the_error_that_it_causes() {
     let printed = load("routes:\n- name: a\n  source: [api:a]\n  destinations: [api:b]").unwrap_err().to_string();
     let lines: Vec<_> = printed.lines().collect();
-    assert!(lines[0].contains(":2:3: routes[0].sources: the key is missing"), "{printed}");
+    assert!(lines[0].contains(":2:3: routes[0].sources: the route has no sources"), "{printed}");
     assert!(lines[1].starts_with("warning: ") && lines[1].ends_with("did you mean \"sources\"?"), "{printed}");
 }
 

@@ -63,6 +63,9 @@ impl Report<'_> {
     fn patterns(&mut self, at: &str, patterns: &[SourcePattern]) {
         for (field, pattern) in self.listed(at, patterns, MAX_CRITERIA_ENTRIES) {
             self.routed_endpoint(&field, pattern.as_endpoint());
+            if pattern.as_endpoint().is_fed() {
+                self.fed_pattern(&field, pattern.as_endpoint());
+            }
         }
     }
 

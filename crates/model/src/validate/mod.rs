@@ -1,6 +1,7 @@
 //! The one validator behind `--check-config`, reloads, the API and the operator.
 
 mod criteria;
+mod federation;
 mod pod;
 mod policy;
 mod public_service;
@@ -107,7 +108,7 @@ pub fn validate(resources: &[Resource], owner: Owner) -> Vec<Problem> {
         match resource {
             Resource::Adapter(adapter) => report.adapter(&adapter.metadata.name, &adapter.spec),
             Resource::Policy(policy) => report.policy(&policy.spec),
-            Resource::FederationPeer(_) => {}
+            Resource::FederationPeer(peer) => report.peer(&peer.metadata.name, &peer.spec),
             Resource::Quota(quota) => report.quota(&quota.spec),
             Resource::Route(route) => report.route(&route.metadata.name, &route.spec),
             Resource::PublicService(service) => report.public_service(&service.metadata.name, &service.spec),
@@ -346,10 +347,10 @@ mod tests {
 
     #[test]
     fn a_route_is_refused_field_by_field() {
-        let spec = json!({"sources": [], "destinations": ["fed:a/b", "mqtt:a/#"], "render": {"maxChars": 3}});
+        let spec = json!({"sources": ["fed:a/b"], "destinations": ["fed:a", "mqtt:a/#"], "render": {"maxChars": 3}});
         assert_eq!(
             fields(&[resource("Route", "r", spec)], Owner::Api),
-            ["spec.sources", "spec.destinations[0]", "spec.destinations[1]", "spec.render.maxChars"]
+            ["spec.sources[0]", "spec.destinations[0]", "spec.destinations[1]", "spec.render.maxChars"]
         );
     }
 

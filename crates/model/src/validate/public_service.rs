@@ -55,6 +55,15 @@ impl Report<'_> {
                 );
             }
         }
+        for (field, is_set) in [("spec.route", spec.route.is_some()), ("spec.cost", spec.cost.is_some())] {
+            if is_set {
+                self.error(
+                    field,
+                    "peers send nothing into a dead drop",
+                    "remove it; a peer's mirrorDeadDrop shares one",
+                );
+            }
+        }
         if let Some(given) = &spec.dead_drop {
             self.dead_drop(given, &DropTerms::of(spec));
         }
@@ -69,7 +78,7 @@ impl Report<'_> {
         if UNSUPPORTED_TYPES.contains(&spec.r#type.as_str()) {
             let message = format!("this version does not support public services of the type {:?}", spec.r#type);
             self.unsupported("spec.type", message, "remove this service");
-        } else if spec.ingress.is_empty() && spec.egress.is_empty() {
+        } else if spec.ingress.is_empty() && spec.egress.is_empty() && spec.route.is_none() {
             let remedy = match nearest(&spec.r#type, [DEAD_DROP_TYPE]) {
                 Some(near) => format!("did you mean {near:?}?"),
                 None => "list adapters under ingress and egress".to_owned(),
@@ -79,12 +88,17 @@ impl Report<'_> {
         for (at, adapters) in [("spec.ingress", &spec.ingress), ("spec.egress", &spec.egress)] {
             self.adapter_names(at, adapters);
             let place = |name: &str| Some(format!("{at}[{}]", adapters.iter().position(|listed| listed == name)?));
-            if let Some(field) = place("fed") {
-                self.unsupported(&field, "this version has no fed: endpoints", "remove it");
-            }
             if let Some(field) = place(DROP_ADAPTER) {
                 self.error(&field, format!("only a service of the type {DEAD_DROP_TYPE} opens drop:"), "remove it");
             }
+        }
+        self.route_name("spec.route", spec.route.as_deref());
+        if spec.cost.is_some() && spec.route.is_none() {
+            self.warn(
+                "spec.cost",
+                "the service offers peers no route, so this has no effect",
+                "set route, or remove this",
+            );
         }
         if spec.dead_drop.is_some() {
             let message = format!("these settings are only for the type {DEAD_DROP_TYPE}");

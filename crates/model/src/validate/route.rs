@@ -11,18 +11,19 @@ use crate::{
     },
 };
 
+/// Looser than other names: a route's name scopes its aliases, so a site that moves here must keep it.
+pub(super) fn is_route_name(name: &str) -> bool {
+    (1..=MAX_OBJECT_NAME_BYTES).contains(&name.len()) && !name.starts_with('@') && !name.chars().any(char::is_control)
+}
+
 impl Report<'_> {
     pub(super) fn route(&mut self, name: &str, spec: &RouteSpec) {
-        // Looser than other names: a route's name scopes its aliases, so a site that moves here must keep it.
-        if name.is_empty()
-            || name.len() > MAX_OBJECT_NAME_BYTES
-            || name.starts_with('@')
-            || name.chars().any(char::is_control)
-        {
+        if !is_route_name(name) {
             let remedy = "use 1 to 253 bytes, with no control characters and no '@' in front";
             self.error("metadata.name", format!("{name:?} cannot name a {}", Kind::Route), remedy);
         }
         self.ends(spec);
+        self.crossing(spec);
         if (1..MIN_MAX_CHARS).contains(&spec.render.max_chars) {
             let remedy = format!("use at least {MIN_MAX_CHARS}, or 0 for no limit");
             self.error("spec.render.maxChars", "the limit leaves no room for a message", remedy);
@@ -45,10 +46,11 @@ impl Report<'_> {
     }
 
     fn ends(&mut self, spec: &RouteSpec) {
+        if spec.destinations.is_empty() {
+            self.error("spec.destinations", "the list is empty", "add an endpoint, such as mqtt:chat");
+        }
         for (field, count) in [("spec.sources", spec.sources.len()), ("spec.destinations", spec.destinations.len())] {
-            if count == 0 && field != "spec.sources" {
-                self.error(field, "the list is empty", "add an endpoint, such as mqtt:chat");
-            } else if count > MAX_ROUTE_ENDPOINTS {
+            if count > MAX_ROUTE_ENDPOINTS {
                 let message = format!("{count} endpoints are over the limit of {MAX_ROUTE_ENDPOINTS}");
                 self.error(field, message, "split the route");
             }
@@ -58,6 +60,9 @@ impl Report<'_> {
             if source.is_drop() {
                 let message = "drop: cannot be a source, since only the holder of a key collects its deposits";
                 self.error(&field, message, "remove it, or make it a destination");
+            } else if source.is_fed() {
+                let remedy = "remove it, and list this route in the peer's ingress routes";
+                self.error(&field, "fed: cannot be a source, since a peer sends into a route by its name", remedy);
             } else {
                 self.routed_endpoint(&field, source);
             }
@@ -103,7 +108,7 @@ impl Report<'_> {
             self.error(field, error.to_string(), remedy);
         } else if endpoint.has_wildcard() {
             self.error(field, "a destination cannot hold a wildcard", "name one endpoint");
-        } else if !seen.insert(endpoint) {
+        } else if (!endpoint.is_fed() || self.fed_destination(field, endpoint)) && !seen.insert(endpoint) {
             self.warn(field, format!("{endpoint} is listed twice and gets one copy"), "remove one");
         }
     }

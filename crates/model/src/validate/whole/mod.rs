@@ -1,14 +1,17 @@
 //! What holds of a resource only beside the others: that all it names exists, and that the node allows it.
 
+mod peers;
+
 use std::{
     collections::BTreeSet,
     sync::atomic::{AtomicUsize, Ordering},
 };
 
+use self::peers::Peers;
 use super::{Problem, RESERVED_ADAPTERS, Severity};
 use crate::{
-    API_ADAPTER, ChatCommand, Criteria, DEAD_DROP_TYPE, DROP_ADAPTER, Endpoint, Exposure, IdentityMode, Policy,
-    PublicServiceSpec, QueueLimits, Resource, Route, Settings, names::named_enum, nearest,
+    API_ADAPTER, ChatCommand, Criteria, DEAD_DROP_TYPE, DROP_ADAPTER, Endpoint, Exposure, FED_ADAPTER, IdentityMode,
+    Policy, PublicServiceSpec, QueueLimits, Resource, Route, Settings, names::named_enum, nearest,
 };
 
 /// A policy for "all radios" may list these although the backbone has an adapter for only some.
@@ -24,13 +27,30 @@ named_enum! {
         NotExposed = "NotExposed",
         /// A Route links identities on a node that forbids it. It is not in force.
         LinkingOff = "LinkingOff",
+        /// A Route's mode is weaker than the node's `privacy.minimum_security`. It is not in force.
+        BelowFloor = "BelowFloor",
+        /// Two FederationPeers have one node id. A newcomer is refused.
+        SameNode = "SameNode",
         /// A Route names a Policy that is not in force, and holds its messages.
         PolicyNotFound = "PolicyNotFound",
         AdapterNotFound = "AdapterNotFound",
+        PeerNotFound = "PeerNotFound",
         RouteNotFound = "RouteNotFound",
         DeadDropNotFound = "DeadDropNotFound",
         /// A Policy diverts to an adapter that a public node does not list. Those copies are denied.
         TargetNotExposed = "TargetNotExposed",
+        /// A Route sends to a peer whose `sealedOnly` or `egressRoutes` rules that out. Those copies are dead-lettered.
+        PeerRefuses = "PeerRefuses",
+        /// A sealed Route has neither `sealedTo` nor a peer with a `sealedKey`.
+        NoRecipient = "NoRecipient",
+        /// A Route waits for what peers send, and none may send into it.
+        NoIngress = "NoIngress",
+        /// A sealed Route has local destinations, and may open no message for them.
+        OpensNothing = "OpensNothing",
+        /// A Route names a FederationPeer that is less than `verified`. Its messages wait.
+        PeerNotTrusted = "PeerNotTrusted",
+        /// Peers are not told of a PublicService's route.
+        NotOffered = "NotOffered",
         /// A PublicService lists adapters on a node that is set to be private.
         NodeIsPrivate = "NodeIsPrivate",
     }
@@ -39,7 +59,12 @@ named_enum! {
 impl Hindrance {
     /// Whether the resource has no effect at all.
     pub fn shuts_out(self) -> bool {
-        matches!(self, Self::NotExposed | Self::LinkingOff)
+        matches!(self, Self::NotExposed | Self::LinkingOff | Self::BelowFloor | Self::SameNode)
+    }
+
+    /// Whether the resource lacks nothing, and is only worth a word.
+    pub fn is_advice(self) -> bool {
+        matches!(self, Self::PeerNotTrusted | Self::NotOffered | Self::NodeIsPrivate)
     }
 }
 
@@ -50,6 +75,7 @@ pub struct Whole<'a> {
     protocols: BTreeSet<&'a str>,
     routes: BTreeSet<&'a str>,
     policies: BTreeSet<&'a str>,
+    peers: Peers<'a>,
     has_dead_drop: bool,
     has_limit: bool,
     identity_linking: bool,
@@ -62,9 +88,10 @@ impl<'a> Whole<'a> {
     pub fn of(settings: &Settings, resources: impl IntoIterator<Item = &'a Resource> + Clone) -> Self {
         let mut whole = Self {
             adapters: BTreeSet::new(),
-            protocols: [API_ADAPTER, DROP_ADAPTER].into(),
+            protocols: [API_ADAPTER, DROP_ADAPTER, FED_ADAPTER].into(),
             routes: BTreeSet::new(),
             policies: BTreeSet::new(),
+            peers: Peers::of(&settings.federation, resources.clone()),
             has_dead_drop: false,
             compared: AtomicUsize::new(0),
             has_limit: settings.queue.total != QueueLimits::default().total
@@ -114,7 +141,8 @@ impl<'a> Whole<'a> {
     pub fn hindrances(&self, resource: &Resource) -> Vec<(Hindrance, Problem)> {
         let mut search = Search { whole: self, resource, found: Vec::new() };
         match resource {
-            Resource::Adapter(_) | Resource::FederationPeer(_) => {}
+            Resource::Adapter(_) => {}
+            Resource::FederationPeer(peer) => search.peer(peer),
             Resource::Route(route) => search.route(route),
             Resource::Policy(policy) => search.policy(policy),
             Resource::Quota(quota) => search.criteria("spec.match", quota.spec.r#match.as_ref()),
@@ -132,7 +160,15 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn add(&mut self, severity: Severity, hindrance: Hindrance, field: String, message: String, remedy: String) {
+    fn add(
+        &mut self,
+        severity: Severity,
+        hindrance: Hindrance,
+        field: impl Into<String>,
+        message: impl Into<String>,
+        remedy: impl Into<String>,
+    ) {
+        let (field, message, remedy) = (field.into(), message.into(), remedy.into());
         let problem = Problem { severity, resource: self.resource.key(), field, message, remedy, unsupported: false };
         self.found.push((hindrance, problem));
     }
@@ -148,6 +184,7 @@ impl Search<'_> {
         self.endpoints("spec.sources", spec.sources.iter().map(|source| source.as_endpoint()));
         self.destinations("spec.destinations", &spec.destinations);
         self.criteria("spec.match", spec.r#match.as_ref());
+        self.crossing(route);
         let policies = &self.whole.policies;
         for (index, name) in spec.policies.iter().enumerate().filter(|(_, name)| !policies.contains(name.as_str())) {
             let message = format!("no Policy named {name:?} is in force, so the route holds its messages");
@@ -189,7 +226,9 @@ impl Search<'_> {
         for (at, adapters) in [("spec.ingress", &spec.ingress), ("spec.egress", &spec.egress)] {
             self.adapters(at, adapters.iter().map(String::as_str), &RESERVED_ADAPTERS);
         }
-        if spec.r#type != DEAD_DROP_TYPE && !self.whole.is_public() {
+        self.offer(spec);
+        let is_for_peers = spec.route.is_some() || self.whole.peers.advertises();
+        if spec.r#type != DEAD_DROP_TYPE && !self.whole.is_public() && !is_for_peers {
             let message = "node.public is not true, so this service restricts no route".to_owned();
             let remedy = "set node.public to true, or remove the service".to_owned();
             self.add(Severity::Warning, Hindrance::NodeIsPrivate, "spec.type".to_owned(), message, remedy);
@@ -200,22 +239,33 @@ impl Search<'_> {
         let Some(criteria) = criteria else { return };
         for (key, patterns) in [("sources", &criteria.sources), ("destinations", &criteria.destinations)] {
             self.endpoints(&format!("{at}.{key}"), patterns.iter().map(|pattern| pattern.as_endpoint()));
+            for (index, pattern) in patterns.iter().enumerate() {
+                self.named_peer(format!("{at}.{key}[{index}]"), pattern.as_endpoint(), "");
+            }
         }
         self.protocols(&format!("{at}.sourceProtocols"), &criteria.source_protocols);
         self.protocols(&format!("{at}.destinationProtocols"), &criteria.destination_protocols);
         for (key, names) in [("adaptersUp", &criteria.adapters_up), ("adaptersDown", &criteria.adapters_down)] {
             self.adapters(&format!("{at}.{key}"), names.iter().map(String::as_str), &[]);
         }
-        let routes = &self.whole.routes;
         for (key, names) in
             [("routes", &criteria.routes), ("routesUp", &criteria.routes_up), ("routesDown", &criteria.routes_down)]
         {
-            for (index, name) in names.iter().enumerate().filter(|(_, name)| !routes.contains(name.as_str())) {
-                let message = format!("there is no route named {name:?}");
-                let remedy =
-                    self.suggestion(name, routes).unwrap_or_else(|| "define it, or remove this entry".to_owned());
-                self.add(Severity::Error, Hindrance::RouteNotFound, format!("{at}.{key}[{index}]"), message, remedy);
-            }
+            self.route_names(Severity::Error, &format!("{at}.{key}"), names);
+        }
+    }
+
+    fn route_names(&mut self, severity: Severity, at: &str, names: &[String]) {
+        for (index, name) in names.iter().enumerate() {
+            self.route_name(severity, format!("{at}[{index}]"), name);
+        }
+    }
+
+    fn route_name(&mut self, severity: Severity, field: String, name: &str) {
+        let routes = &self.whole.routes;
+        if !routes.contains(name) {
+            let remedy = self.suggestion(name, routes).unwrap_or_else(|| "define it, or remove this entry".to_owned());
+            self.add(severity, Hindrance::RouteNotFound, field, format!("there is no route named {name:?}"), remedy);
         }
     }
 
@@ -232,11 +282,16 @@ impl Search<'_> {
 
     fn destinations(&mut self, at: &str, destinations: &[Endpoint]) {
         self.endpoints(at, destinations.iter());
+        for (index, destination) in destinations.iter().enumerate() {
+            let consequence =
+                ", so new messages for it are dead-lettered, and those in its queue wait until they expire";
+            self.named_peer(format!("{at}[{index}]"), destination, consequence);
+        }
         let waits = |(_, destination): &(_, &Endpoint)| destination.is_drop() && !self.whole.has_dead_drop;
         for (index, _) in destinations.iter().enumerate().filter(waits).collect::<Vec<_>>() {
             let message = "no PublicService opens a dead drop, and messages for drop: wait while there is none";
             let remedy = format!("add a PublicService of the type {DEAD_DROP_TYPE}, unless the node runs with --dev");
-            self.add(Severity::Warning, Hindrance::DeadDropNotFound, format!("{at}[{index}]"), message.into(), remedy);
+            self.add(Severity::Warning, Hindrance::DeadDropNotFound, format!("{at}[{index}]"), message, remedy);
         }
     }
 
