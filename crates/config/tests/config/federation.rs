@@ -200,7 +200,7 @@ fn what_is_missing_or_at_odds_hinders_and_does_not_refuse() {
     let far = ("Route", "{destinations: [api:b], securityMode: sealed}");
     let shut = ("Route", "{destinations: [api:b], securityMode: sealed, origins: [$1], allowGatewayDecryption: false}");
     let peer = |text| ("FederationPeer", text);
-    let cases: [(&[(&str, &str)], &[Hindrance]); 17] = [
+    let cases: [(&[_], &[_]); 17] = [
         (&[plain, peer("{}")], &[]),
         (&[plain], &[PeerNotFound]),
         (&[plain, peer("{sealedOnly: true}")], &[PeerRefuses]),
@@ -239,9 +239,9 @@ fn a_file_is_held_to_its_floor_and_to_one_peer_for_each_node() {
 }
 
 #[test]
-fn a_route_may_wait_for_a_peer_only_on_a_node_that_federates() {
-    let waiting = "routes: [{name: r, destinations: [api:b]}]";
-    assert_starts(&error(waiting), "1: routes[0].sources: the route has no sources");
-    let listening = format!("{waiting}\nfederation: {{listen: '127.0.0.1:0'}}");
-    assert_starts(&warning(listening), "1: routes[0].sources: the route has no sources");
+fn a_route_may_wait_for_a_peer_that_joins_later() {
+    assert_starts(
+        &warning("routes: [{name: r, destinations: [api:b]}]"),
+        "1: routes[0].sources: the route has no sources",
+    );
 }

@@ -21,8 +21,6 @@ fn each_fault_of_a_route_is_reported_once_where_it_stands() {
         ("v1alpha1", "v1", "1: apiVersion: the API version is missing or unknown; write `apiVersion: switchyard"),
         ("  name: chat\n", "", "3: metadata.name: the key is missing"),
         ("name: chat", "name: '@identity'", "4: metadata.name: \"@identity\" cannot name a Route"),
-        ("  sources: [api:in]\n", "", "5: spec.sources: the route has no sources, and no peer"),
-        ("[api:in]", "[]", "6: spec.sources: the route has no sources, and no peer"),
         ("[api:in]", "api:in", "6: spec.sources: expected a list, found a single value; put the entries in"),
         ("[api:in]", "[api:in, in]", "6: spec.sources[1]: an endpoint needs both an adapter and a name"),
         ("[api:in]", "[api:#/x]", "6: spec.sources[0]: the wildcard '#' must be the last level"),

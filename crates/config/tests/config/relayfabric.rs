@@ -85,6 +85,7 @@ limits:
         alias_length: Some(6),
         location: Some(LocationRule::Region),
         identity_linking: false,
+        federation: Default::default(),
     };
     assert_eq!(config.settings, expected);
     assert_eq!(clean("ttl_default_secs: 5").settings.ttl.default, secs(5));
@@ -226,10 +227,10 @@ fn an_unknown_key_is_a_warning_that_suggests_the_nearest() {
 
 #[test]
 fn a_misspelt_key_is_shown_beside_the_error_that_it_causes() {
-    let printed = load("routes:\n- name: a\n  source: [api:a]\n  destinations: [api:b]").unwrap_err().to_string();
+    let printed = load("routes:\n- name: a\n  sources: [api:a]\n  destination: [api:b]").unwrap_err().to_string();
     let lines: Vec<_> = printed.lines().collect();
-    assert!(lines[0].contains(":2:3: routes[0].sources: the route has no sources"), "{printed}");
-    assert!(lines[1].starts_with("warning: ") && lines[1].ends_with("did you mean \"sources\"?"), "{printed}");
+    assert!(lines[0].contains(":2:3: routes[0].destinations: the key is missing"), "{printed}");
+    assert!(lines[1].starts_with("warning: ") && lines[1].ends_with("did you mean \"destinations\"?"), "{printed}");
 }
 
 #[test]

@@ -53,10 +53,6 @@ impl<'a> Peers<'a> {
     pub(super) fn advertises(&self) -> bool {
         self.settings.discovery != DiscoveryScope::Disabled
     }
-
-    fn is_unused(&self) -> bool {
-        self.by_name.is_empty() && self.settings == FederationSettings::default()
-    }
 }
 
 impl Search<'_> {
@@ -137,11 +133,10 @@ impl Search<'_> {
         let peers = &self.whole.peers;
         if !peers.entrances.contains(metadata.name.as_str()) {
             if spec.sources.is_empty() {
-                // On a node that federates, the peer may come later through the API.
-                let severity = if peers.is_unused() { Severity::Error } else { Severity::Warning };
+                // Only a warning, since the peer may come later, through the API or by joining.
                 let message = "the route has no sources, and no peer may send into it";
                 let remedy = "add a source such as mqtt:chat, or list the route in a peer's ingress routes";
-                self.add(severity, Hindrance::NoIngress, "spec.sources", message, remedy);
+                self.add(Severity::Warning, Hindrance::NoIngress, "spec.sources", message, remedy);
             } else if !spec.origins.is_empty() {
                 let message = "no peer may send into the route, so this has no effect";
                 let remedy = "list the route in a peer's ingress routes, or remove this";
