@@ -15,6 +15,10 @@ const MAX_SHOWN_NAME_BYTES: usize = 255;
 /// What is wrong with a message, whatever the configuration.
 pub fn faults(message: &TestMessage) -> Vec<Fault> {
     let mut faults = Vec::new();
+    if message.source.is_fed() {
+        let remedy = "give a local source; what a peer sends depends on its signatures";
+        faults.push(Fault::new("message.source", "a test cannot stand in for a peer", remedy));
+    }
     if message.time.as_deref().is_some_and(|time| parse_time(time).is_none()) {
         let remedy = "write it like 2026-01-05T23:00Z, 2026-01-05T23:00-08:00 or 2026-01-05T23:00[America/Los_Angeles]";
         faults.push(Fault::new("message.time", "this is not a date and time with an offset or a time zone", remedy));

@@ -8,12 +8,11 @@ use switchyard_api::{
     TestAttachment, Verdict,
 };
 use switchyard_model::{
-    Endpoint, Envelope, IdentityMode, PolicyRules, Presentation, Priority, Reason, Refusal, RouteSpec, SecurityMode,
-    SourcePattern,
+    Endpoint, Envelope, IdentityMode, PolicyRules, Presentation, Priority, Reason, Refusal, RouteSpec, SourcePattern,
 };
 use switchyard_routing::{
-    Bypass, Charge, Cost, Fit, Limit, Meter, Names, PlannedDelivery, Rendered, RouteEntry, Subject, Turned, Waiting,
-    Withheld, World, check_limits, check_plan, render, shed_large_attachments,
+    Bypass, Charge, Cost, Fit, Limit, Meter, Names, Outlet, PlannedDelivery, Rendered, RouteEntry, Subject, Turned,
+    Waiting, Withheld, World, check_limits, check_plan, fit_for_peer, render, shed_large_attachments,
 };
 
 use crate::{Backbone, Fault, MAX_COPIES, MAX_SHOWN_BYTES, faults, message, stage::Stage};
@@ -54,6 +53,10 @@ pub fn rehearse(backbone: &impl Backbone, test: &PolicyTest, now: Timestamp) -> 
         let Some((source, problems)) = table.left_out(route, &envelope.source) else { continue };
         let mut described = run.heading(&route.metadata.name, &route.spec, Some(source));
         described.problems.extend(problems.iter().map(|problem| format!("not in force: {}", problem.message)));
+        let floor = backbone.settings().federation.minimum_security;
+        if route.spec.mode() < floor {
+            described.problems.push(format!("not in force: the node's privacy.minimum_security is {floor}"));
+        }
         for destination in &route.spec.destinations {
             described.copies.push(run.counted(skipped(destination, Omission::NotInForce))?);
         }
@@ -132,7 +135,7 @@ impl<B: Backbone> Run<'_, B> {
             name: name.to_owned(),
             source: source.cloned(),
             matched: None,
-            security_mode: spec.security_mode.unwrap_or(SecurityMode::Gateway),
+            security_mode: spec.mode(),
             alias: self.stage.alias(self.envelope, name),
             problems: Vec::new(),
             copies: Vec::new(),
@@ -257,7 +260,10 @@ impl<B: Backbone> Run<'_, B> {
 
         let presentation = &cleared.treatment.presentation;
         let names = self.names(planned, presentation);
-        let rendered = render(envelope.clone(), presentation, self.stage.outlet(destination), &names);
+        let rendered = match destination.is_fed() {
+            true => self.for_peer(destination, presentation),
+            false => render(envelope.clone(), presentation, self.stage.outlet(destination), &names),
+        };
         let Rendered { sender, kind, parts, attachments, native, location, created_at, answers_natively, .. } =
             rendered.map_err(Withheld::Refused)?;
         let bytes = parts.iter().map(|part| part.len() as u64).chain(attachments.iter().map(|file| file.size)).sum();
@@ -286,6 +292,25 @@ impl<B: Backbone> Run<'_, B> {
         }))
     }
 
+    /// It has no tag, which the far node adds.
+    fn for_peer(&self, destination: &Endpoint, presentation: &Presentation) -> Result<Rendered, Reason> {
+        self.stage.assume(format!("{destination} is taken to be reachable, and to take all that it is sent"));
+        let mut envelope = self.envelope.clone();
+        fit_for_peer(&mut envelope, presentation, Outlet::PROGRAM)?;
+        let Envelope { kind, body, attachments, native, location, created_at, reply_to, .. } = envelope;
+        let answers_natively = reply_to.is_some();
+        Ok(Rendered {
+            kind,
+            parts: vec![body],
+            attachments,
+            native,
+            location,
+            created_at,
+            answers_natively,
+            ..Rendered::default()
+        })
+    }
+
     fn names<'a>(&self, planned: &'a PlannedDelivery<'_>, presentation: &Presentation) -> Names<'a> {
         let (route, mut linked) = (&*planned.route.name, None);
         if presentation.identity_mode == IdentityMode::Linked {
@@ -303,7 +328,7 @@ impl<B: Backbone> Run<'_, B> {
     /// What a node would find in its store about the message that is answered.
     fn subject(&self, &PlannedDelivery { route, destination, .. }: &PlannedDelivery<'_>) -> Option<Subject> {
         let (copies, earlier) = self.earlier.as_ref()?;
-        if destination.is_api() || destination.is_drop() {
+        if destination.is_api() || destination.is_drop() || destination.is_fed() {
             return Some(Subject { has_native_id: true, ..Subject::default() });
         }
         self.stage.assume("the message that is answered is taken to be plain text that went out on its routes");
