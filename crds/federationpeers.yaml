@@ -23,12 +23,18 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
-    - jsonPath: .spec.address
-      name: Address
-      type: string
-    - jsonPath: .spec.trust
+    - jsonPath: .status.trust
       name: Trust
       type: string
+    - jsonPath: .status.connected
+      name: Connected
+      type: boolean
+    - jsonPath: .status.lastSeen
+      name: Last seen
+      type: string
+    - jsonPath: .status.backlog
+      name: Backlog
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -39,7 +45,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "Another backbone or an edge site, and what may cross to and from it. Its endpoints are `fed:<name>/<route>`. Not supported in this version: it is stored, has no effect and is never Ready."
+        description: >-
+          Another backbone or an edge site, and what may cross to and from it. Its
+          endpoints are `fed:<name>/<route>`.
         properties:
           apiVersion:
             type: string
@@ -56,19 +64,58 @@ spec:
               Another backbone or an edge site, and what may cross to and from it. Its
               endpoints are `fed:<name>/<route>`.
             properties:
-              address:
-                description: The `host:port` to dial. Without it, the peer dials.
-                maxLength: 259
-                type: string
+              acceptRate:
+                description: >-
+                  What it may send here. It keeps the rest until there is room. A `trusted`
+                  peer's emergencies are not counted.
+                properties:
+                  bytes:
+                    description: Bytes in each period.
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the rate allows nothing; use 1 or more, or remove it
+                      rule: self > 0
+                  messages:
+                    description: Messages in each period.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the rate allows nothing; use 1 or more, or remove it
+                      rule: self > 0
+                  period:
+                    description: The period, such as `1h`. By default, a minute.
+                    maxLength: 64
+                    maximum: 315619200
+                    minimum: 1
+                    pattern: ^ *([0-9]+ *|([0-9][0-9. ]*[nuµmshdwy][a-z]* *)+)$
+                    x-kubernetes-int-or-string: true
+                type: object
                 x-kubernetes-validations:
-                - message: this is not a host and a port; write it like relay.example:47000
-                  rule: self.matches(r'^([A-Za-z0-9.-]+|\[[0-9A-Fa-f:.]+\]):[1-9][0-9]{0,4}$')
+                - message: the rate limits nothing; set messages or bytes
+                  rule: has(self.messages) || has(self.bytes)
+              addresses:
+                description: "Where to dial it: `host:port` for QUIC and else Noise, or `quic://host:port` or `noise://host:port` for one of them. Without any, the peer dials."
+                items:
+                  maxLength: 268
+                  type: string
+                  x-kubernetes-validations:
+                  - message: >-
+                      this is not a host and a port; write it like relay.example.org:4433, with
+                      quic:// or noise:// for one of them
+                    rule: >-
+                      self.matches(r'^(?i)((quic|udp|noise|tcp)://)?([a-z0-9][a-z0-9_.-]*|\[[0-9a-f:.]+\]):[1-9][0-9]{0,4}/?$')
+                maxItems: 16
+                type: array
               egressRoutes:
-                description: The Routes that may send to it. By default, any that names it.
+                description: >-
+                  The Routes that may send to it. By default, any that names it or a service that
+                  it offers.
                 items:
                   maxLength: 253
                   type: string
-                maxItems: 64
+                maxItems: 256
                 type: array
               identityExposure:
                 description: "`full` shows it native identities. By default, `pseudonymous`."
@@ -81,10 +128,10 @@ spec:
                 items:
                   maxLength: 253
                   type: string
-                maxItems: 64
+                maxItems: 256
                 type: array
               mailDomains:
-                description: The domains of mail handles that it answers for.
+                description: The domains of mail handles that it answers for. Not supported in this version.
                 items:
                   maxLength: 253
                   type: string
@@ -97,15 +144,17 @@ spec:
                 maxItems: 64
                 type: array
               maxHops:
-                description: The most gateways that a message may have crossed. By default, 4.
+                description: >-
+                  A message that crosses, either way, must have crossed fewer links than this,
+                  that one included. By default, 4.
                 maximum: 4294967295
                 minimum: 0
                 type: integer
                 x-kubernetes-validations:
-                - message: the number of hops is out of range; use 1 to 255
-                  rule: self >= 1 && self <= 255
+                - message: the number of hops is out of range; use 2 to 32
+                  rule: self >= 2 && self <= 32
               maxTtl:
-                description: The longest life of a message that crosses. By default, `24h`.
+                description: The longest life of a message that crosses, either way. By default, `24h`.
                 maxLength: 64
                 minimum: 0
                 x-kubernetes-int-or-string: true
@@ -123,9 +172,9 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: "this is not a node id; write rf: and 64 hex digits"
-                  rule: self.matches(r'^rf:[0-9A-Fa-f]{64}$')
+                  rule: self.matches(r'^(?i)rf:[0-9a-f]{64}$')
               rateLimit:
-                description: What may be sent to it. The rest waits.
+                description: What may be sent to it. The rest waits. An emergency does not, and counts.
                 properties:
                   bytes:
                     description: Bytes in each period.
@@ -154,17 +203,19 @@ spec:
                 - message: the rate limits nothing; set messages or bytes
                   rule: has(self.messages) || has(self.bytes)
               sealedKey:
-                description: Its X25519 public key as 64 hex digits, if it does not announce one.
+                description: >-
+                  The X25519 public key of a RelayFabric node, as 64 hex digits. A sealed Route
+                  without `sealedTo` seals to it.
                 maxLength: 128
                 type: string
                 x-kubernetes-validations:
-                - message: this is not an X25519 key; write 64 hex digits
+                - message: this is not an X25519 public key; write 64 hex digits
                   rule: self.matches(r'^[0-9A-Fa-f]{64}$')
               sealedOnly:
-                description: Sends it no content that it could read.
+                description: Sends it only sealed messages.
                 type: boolean
               signals:
-                description: Where it takes ephemeral signals.
+                description: Where it takes ephemeral signals. Not supported in this version.
                 properties:
                   publicKey:
                     description: The key that verifies them.
@@ -196,9 +247,19 @@ spec:
                 - trusted
                 type: string
             type: object
+            x-kubernetes-validations:
+            - message: >-
+                a peer is dialled only if its identity is known; set nodeId, or remove
+                addresses and let it join with an invite
+              rule: "!has(self.addresses) || size(self.addresses) == 0 || has(self.nodeId)"
           status:
             description: What the operator last found.
             properties:
+              backlog:
+                description: Deliveries that it is still owed, as of up to 20 seconds ago.
+                format: int64
+                minimum: 0
+                type: integer
               conditions:
                 description: Accepted, ResolvedRefs, Programmed, and Ready, which sums them up.
                 items:
@@ -244,11 +305,37 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              connected:
+                description: Whether a link is up on which it takes messages.
+                type: boolean
+              lastSeen:
+                description: "`now` while it is connected, and otherwise when it last was, as RFC 3339."
+                maxLength: 64
+                type: string
+              nodeId:
+                description: Its identity, from spec.nodeId or as it was pinned when it joined.
+                maxLength: 128
+                type: string
               observedGeneration:
                 description: The metadata.generation that this describes.
                 format: int64
                 minimum: 0
                 type: integer
+              transport:
+                description: What carries that link.
+                enum:
+                - quic
+                - noise
+                type: string
+              trust:
+                description: How far it is trusted now.
+                enum:
+                - blocked
+                - unknown
+                - seen
+                - verified
+                - trusted
+                type: string
             type: object
         type: object
         x-kubernetes-validations:

@@ -394,6 +394,10 @@ spec:
                         rule: size(bytes(self)) - self.indexOf(':') - 1 <= 1024
                       - message: a destination cannot hold a wildcard; name one endpoint
                         rule: "!self.matches(r'^[^:]*:(.*/)?[+#](/|$)')"
+                      - message: >-
+                          this names neither a route of a peer nor a service; write fed:<peer>/<route>,
+                          or fed:@<service>
+                        rule: "!self.startsWith('fed:') || self.matches(r'^fed:(@[^/]+$|[^@/]+/[^@])')"
                     maxItems: 16
                     type: array
                   presence:
@@ -445,6 +449,10 @@ spec:
                         rule: size(bytes(self)) - self.indexOf(':') - 1 <= 1024
                       - message: a destination cannot hold a wildcard; name one endpoint
                         rule: "!self.matches(r'^[^:]*:(.*/)?[+#](/|$)')"
+                      - message: >-
+                          this names neither a route of a peer nor a service; write fed:<peer>/<route>,
+                          or fed:@<service>
+                        rule: "!self.startsWith('fed:') || self.matches(r'^fed:(@[^/]+$|[^@/]+/[^@])')"
                     maxItems: 16
                     type: array
                   requireEncryption:

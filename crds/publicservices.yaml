@@ -54,6 +54,27 @@ spec:
           spec:
             description: The desired state.
             properties:
+              cost:
+                description: What peers are told that it costs to send into `route`.
+                properties:
+                  bandwidth:
+                    description: By default, `medium`.
+                    enum:
+                    - high
+                    - medium
+                    - low
+                    type: string
+                  latency:
+                    description: By default, `medium`.
+                    enum:
+                    - low
+                    - medium
+                    - high
+                    type: string
+                  metered:
+                    description: Whether somebody pays for each byte.
+                    type: boolean
+                type: object
               deadDrop:
                 description: Limits and review, for the type `dead-drop`.
                 properties:
@@ -315,6 +336,12 @@ spec:
                     this is not a length of time of up to ten years; write it like 500ms, 30s, 10m,
                     24h or 7d
                   rule: "type(self) == int ? self <= 315619200 : self.matches(r'^ *([0-9]+ *|([0-9][0-9. ]*[nuµmshdwy][a-z]* *)+)$')"
+              route:
+                description: >-
+                  The Route that peers send into when they name this service's type, as
+                  `fed:@chat`. Without it, they cannot.
+                maxLength: 253
+                type: string
               type:
                 description: >-
                   What is offered. A backbone may have one `dead-drop`. Any other word, such as

@@ -60,6 +60,11 @@ spec:
               allowEcho:
                 description: Also deliver to the endpoint that the message came from.
                 type: boolean
+              allowGatewayDecryption:
+                description: >-
+                  Whether sealed messages may be opened into it. By default, as the node's
+                  settings say, which is yes.
+                type: boolean
               allowRevisit:
                 description: >-
                   Carry a message that has been this way before. Only the hop limit then ends a
@@ -101,6 +106,10 @@ spec:
                     rule: size(bytes(self)) - self.indexOf(':') - 1 <= 1024
                   - message: a destination cannot hold a wildcard; name one endpoint
                     rule: "!self.matches(r'^[^:]*:(.*/)?[+#](/|$)')"
+                  - message: >-
+                      this names neither a route of a peer nor a service; write fed:<peer>/<route>,
+                      or fed:@<service>
+                    rule: "!self.startsWith('fed:') || self.matches(r'^fed:(@[^/]+$|[^@/]+/[^@])')"
                 maxItems: 256
                 type: array
                 x-kubernetes-validations:
@@ -379,17 +388,17 @@ spec:
                   type: string
                 maxItems: 32
                 type: array
-              openSealedFrom:
+              origins:
                 description: >-
-                  The nodes whose sealed messages may be opened into this route. Not supported in
-                  this version.
+                  The only nodes whose messages peers may send into it. A `sealed` route opens
+                  none but theirs.
                 items:
                   maxLength: 128
                   type: string
                   x-kubernetes-validations:
                   - message: "this is not a node id; write rf: and 64 hex digits"
-                    rule: self.matches(r'^rf:[0-9A-Fa-f]{64}$')
-                maxItems: 64
+                    rule: self.matches(r'^(?i)rf:[0-9a-f]{64}$')
+                maxItems: 1024
                 type: array
               policies:
                 description: Policies that must be in force. Until they all are, its messages are held.
@@ -409,6 +418,12 @@ spec:
                 - bulk
                 - background
                 type: string
+              receipts:
+                description: >-
+                  Asks for a receipt for each message that it seals, and gives one for each that
+                  asks and that it opens. A receipt shows the nodes on the way when the far one is
+                  up.
+                type: boolean
               render:
                 description: How the text is laid out for a destination.
                 properties:
@@ -427,29 +442,58 @@ spec:
                     - none
                     type: string
                 type: object
+              sealedKey:
+                description: If `sealedTo` is a RelayFabric node, its X25519 public key as 64 hex digits.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: this is not an X25519 public key; write 64 hex digits
+                  rule: self.matches(r'^[0-9A-Fa-f]{64}$')
+              sealedRoute:
+                description: >-
+                  The only route of that node that may open it. By default, any that lists this
+                  node in `origins`.
+                maxLength: 253
+                type: string
               sealedTo:
                 description: >-
-                  The node, as `rf:` and 64 hex digits, that alone can open a `sealed` route's
-                  messages. Not supported in this version.
+                  The node, as `rf:` and 64 hex digits, that alone can open what a `sealed` route
+                  sends.
                 maxLength: 128
                 type: string
                 x-kubernetes-validations:
                 - message: "this is not a node id; write rf: and 64 hex digits"
-                  rule: self.matches(r'^rf:[0-9A-Fa-f]{64}$')
+                  rule: self.matches(r'^(?i)rf:[0-9a-f]{64}$')
               securityMode:
                 description: >-
-                  In `gateway`, the default, the backbone sees the text. The other modes are not
-                  supported in this version.
+                  What it sends to peers, and the least that it takes from them. In `gateway`,
+                  the default, every node on the way sees the text. In `signed`, none may stand in
+                  for the origin. In `sealed`, only the last can read it.
                 enum:
                 - gateway
                 - signed
                 - sealed
                 - native
                 type: string
+              serviceTrust:
+                description: >-
+                  The least that a peer must be trusted to be chosen for a `fed:@<service>`. By
+                  default, `verified`.
+                enum:
+                - blocked
+                - unknown
+                - seen
+                - verified
+                - trusted
+                type: string
+                x-kubernetes-validations:
+                - message: no message crosses to such a peer; use verified or trusted
+                  rule: self in ['verified', 'trusted']
               sources:
                 description: >-
                   Endpoints to take messages from, such as `mqtt:chat`. A level `+` stands for
-                  any one level, and a last `#` for all that remain.
+                  any one level, and a last `#` for all that remain. A route that only peers send
+                  into needs none.
                 items:
                   maxLength: 1088
                   type: string
@@ -462,11 +506,10 @@ spec:
                     rule: size(bytes(self)) - self.indexOf(':') - 1 <= 1024
                   - message: the wildcard '#' must be the last level; write it like mqtt:chat/#
                     rule: "!self.matches(r'^[^:]*:(.*/)?#/')"
+                  - message: "fed: cannot be a source; remove it, and list this route in the peer's ingressRoutes"
+                    rule: "!self.startsWith('fed:')"
                 maxItems: 256
                 type: array
-                x-kubernetes-validations:
-                - message: the list is empty; add an endpoint, such as mqtt:chat
-                  rule: size(self) > 0
               template:
                 description: "Lays out the text in place of `render.tag`, such as `{sender}: {body}`. The other placeholders are `{network}`, `{route}`, `{type}` and `{time}`."
                 maxLength: 256
@@ -500,9 +543,15 @@ spec:
                     type: string
                 type: object
             required:
-            - sources
             - destinations
             type: object
+            x-kubernetes-validations:
+            - message: with this securityMode nothing is sealed; set it to sealed, or remove sealedTo
+              rule: "!has(self.sealedTo) || has(self.securityMode) && self.securityMode == 'sealed'"
+            - message: >-
+                the route does not say which node it seals to; set sealedTo, or remove
+                sealedRoute and sealedKey
+              rule: has(self.sealedTo) || !(has(self.sealedRoute) || has(self.sealedKey))
           status:
             description: What the operator last found.
             properties:

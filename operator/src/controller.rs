@@ -32,6 +32,8 @@ const CREDENTIALS_LIFETIME: Duration = Duration::from_secs(60);
 /// A shorter outage of the routers changes no status: what they had stored, they will serve again.
 const OUTAGE_GRACE: Duration = Duration::from_secs(30);
 const CAUSE_LIFETIME: Duration = Duration::from_secs(15);
+/// How often a peer's status is written for its backlog or its last error alone.
+const DRIFT_INTERVAL: Duration = Duration::from_secs(15);
 /// So that a fresh edit waits for no more than this many others.
 const STATUSES_PER_PASS: usize = 256;
 const CONCURRENT_WRITES: usize = 8;
@@ -54,6 +56,8 @@ struct Controller {
     workloads: Workloads,
     events: Events,
     failed_passes: u32,
+    /// The peers whose status was written within the last [`DRIFT_INTERVAL`], by uid.
+    lately_written: HashMap<String, Instant>,
 }
 
 pub(crate) async fn run(context: Arc<Context>, term: Term) {
@@ -65,6 +69,7 @@ pub(crate) async fn run(context: Arc<Context>, term: Term) {
         workloads: Workloads::default(),
         events: Events::start(context.clone()),
         failed_passes: 0,
+        lately_written: HashMap::new(),
         context,
         term,
     };
@@ -96,6 +101,7 @@ impl Controller {
 
         let now = format!("{:.0}", Timestamp::now());
         let (mut changed, mut counts) = (Vec::new(), HashMap::new());
+        self.lately_written.retain(|_, at| at.elapsed() < DRIFT_INTERVAL);
         for candidate in &candidates {
             let (subject, before) = (candidate.subject, Status::of(candidate.subject));
             let (workload, rollout) = self.run_workload(subject).await;
@@ -113,15 +119,18 @@ impl Controller {
                 before.is_about(subject) && outage.is_some_and(|outage| outage.since.elapsed() < OUTAGE_GRACE);
             let after = if is_spared { before.clone() } else { facts.status(&before, &now) };
             *counts.entry((subject.shelf, after.ready().is_some_and(Condition::is_true))).or_insert(0) += 1;
-            if after != before {
+            let can_wait = self.lately_written.contains_key(subject.uid()) && after.has_only_drifted_from(&before);
+            if after != before && !can_wait {
                 changed.push((subject, before, after));
             }
         }
         self.publish_counts(&counts);
 
         let has_more = changed.len() > STATUSES_PER_PASS;
-        changed.sort_by_key(|(subject, before, _)| before.is_about(subject));
+        changed.sort_by_key(|(subject, before, after)| (before.is_about(subject), after.has_only_drifted_from(before)));
         changed.truncate(STATUSES_PER_PASS);
+        let peers = changed.iter().filter(|(subject, ..)| subject.shelf == Shelf::FederationPeer);
+        self.lately_written.extend(peers.map(|(subject, ..)| (subject.uid().to_owned(), Instant::now())));
         if !self.write_statuses(changed).await {
             sleep(backoff(self.failed_passes)).await;
             self.failed_passes += 1;

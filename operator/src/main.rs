@@ -17,6 +17,7 @@ mod events;
 mod judge;
 mod leader;
 mod metrics;
+mod peers;
 mod routers;
 mod secrets;
 mod workload;

@@ -10,14 +10,16 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
-use switchyard_api::{Desired, Hindered, PluginStatus, Sync, Synced, WriteOptions};
+use switchyard_api::{Desired, Hindered, PeerList, PeerStatus, PluginStatus, Sync, Synced, WriteOptions};
 use switchyard_client::{Address, Client, Failure, Request, Target};
 use switchyard_dial::Remote;
 use switchyard_model::ResourceKey;
 use tokio::time::timeout;
 
 use crate::{
-    Context, in_time,
+    Context,
+    cache::Shelf,
+    in_time,
     judge::{Subject, manifest},
     leader::Term,
     workload::{CA_KEY, TOKEN_KEY},
@@ -55,6 +57,7 @@ pub(crate) struct View {
     pub(crate) hindered: HashMap<ResourceKey, Hindered>,
     pub(crate) is_lagging: bool,
     pub(crate) plugins: BTreeMap<String, PluginStatus>,
+    pub(crate) peers: HashMap<String, PeerStatus>,
 }
 
 impl View {
@@ -139,6 +142,13 @@ impl Routers {
         if candidates.iter().any(|candidate| candidate.token.is_some()) {
             self.view.plugins = call(&mut client, &Request::get("/v1/plugins")).await?;
         }
+        self.view.peers = match candidates.iter().any(|candidate| candidate.subject.shelf == Shelf::FederationPeer) {
+            true => {
+                let PeerList { peers, .. } = call(&mut client, &Request::get("/v1/federation")).await?;
+                peers.into_iter().filter_map(|peer| Some((peer.name.clone()?, peer))).collect()
+            }
+            false => HashMap::new(),
+        };
         self.client = Some(client);
         Ok(has_more)
     }

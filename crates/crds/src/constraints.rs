@@ -6,12 +6,10 @@ use switchyard_model::{
     QUANTITY_SUFFIXES, QuotaKey, RESERVED_VARIABLES, SecurityMode, limits::*,
 };
 
-use crate::rules::{all, check, list, map, matches, number_or_text, range, raw, text};
-
-/// The length of a list that the model sets no limit for.
-const ENTRIES: usize = 64;
-/// A service's id or key.
-const LONG_TEXT: usize = 1024;
+use crate::{
+    federation,
+    rules::{all, check, list, map, matches, number_or_text, range, raw, text},
+};
 
 const NAME: &str = "[A-Za-z0-9][A-Za-z0-9_.-]{0,62}";
 const OBJECT_NAME: &str = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*";
@@ -28,6 +26,7 @@ pub(crate) fn of_type(name: &str) -> Value {
                 format!("!self.matches({})", raw("^[^:]*:(.*/)?[+#](/|$)")),
                 "a destination cannot hold a wildcard; name one endpoint",
             ),
+            federation::destination(),
         ]),
         "SourcePattern" => all([
             endpoint(),
@@ -36,6 +35,8 @@ pub(crate) fn of_type(name: &str) -> Value {
                 "the wildcard '#' must be the last level; write it like mqtt:chat/#",
             ),
         ]),
+        "RouteSpec" => federation::of_route(),
+        "FederationPeerSpec" => federation::of_peer(),
         "Period" => number_or_text(64),
         "Quantity" => all([number_or_text(MAX_QUANTITY_BYTES), json!({"pattern": quantity()})]),
         "AdapterPod" => all([
@@ -129,18 +130,18 @@ pub(crate) fn of_field(owner: &str, field: &str) -> Value {
         .or_else(|| of_policy(owner, field))
         .or_else(|| of_exposure(owner, field))
         .or_else(|| of_dead_drop(owner, field))
+        .or_else(|| federation::of_field(owner, field))
         .unwrap_or_default()
 }
 
 fn of_route(owner: &str, field: &str) -> Option<Value> {
     Some(match (owner, field) {
-        ("RouteSpec", "sources" | "destinations") => all([
+        ("RouteSpec", "sources") => list(MAX_ROUTE_ENDPOINTS, federation::source()),
+        ("RouteSpec", "destinations") => all([
             entries(MAX_ROUTE_ENDPOINTS),
             check("size(self) > 0", "the list is empty; add an endpoint, such as mqtt:chat"),
         ]),
         ("RouteSpec", "nativeMetadata") => list(MAX_CROSSING_KEYS, text(MAX_CROSSING_KEY_BYTES)),
-        ("RouteSpec", "sealedTo") => node_id(),
-        ("RouteSpec", "openSealedFrom") => list(ENTRIES, node_id()),
         ("RouteSpec", "policies") => list(MAX_ROUTE_POLICIES, text(MAX_OBJECT_NAME_BYTES)),
         ("RouteSpec" | "PolicyRules", "template") => all([
             text(MAX_TEMPLATE_BYTES),
@@ -267,23 +268,7 @@ fn of_exposure(owner: &str, field: &str) -> Option<Value> {
     Some(match (owner, field) {
         ("PublicServiceSpec", "type") => name(),
         ("PublicServiceSpec", "ingress" | "egress") => list(MAX_CRITERIA_ENTRIES, name()),
-        ("PublicServiceSpec" | "FederationPeerSpec", "maxTtl") => period(),
-        ("SignalsPeer", "url") => url(),
-        ("FederationPeerSpec", "nodeId") => node_id(),
-        ("FederationPeerSpec", "address") => all([
-            text(MAX_OBJECT_NAME_BYTES + ":65535".len()),
-            matches(
-                r"^([A-Za-z0-9.-]+|\[[0-9A-Fa-f:.]+\]):[1-9][0-9]{0,4}$",
-                "this is not a host and a port; write it like relay.example:47000",
-            ),
-        ]),
-        ("FederationPeerSpec", "ingressRoutes" | "egressRoutes") => list(ENTRIES, text(MAX_OBJECT_NAME_BYTES)),
-        ("FederationPeerSpec", "maxHops") => range(1, u8::MAX, "the number of hops"),
-        ("FederationPeerSpec", "sealedKey") => {
-            all([text(128), matches("^[0-9A-Fa-f]{64}$", "this is not an X25519 key; write 64 hex digits")])
-        }
-        ("FederationPeerSpec", "mailDomains") => list(ENTRIES, object_name()),
-        ("SignalsPeer", "serviceId" | "publicKey") => text(LONG_TEXT),
+        ("PublicServiceSpec", "maxTtl") => period(),
         _ => return None,
     })
 }
@@ -329,7 +314,7 @@ fn holds_enough_deposits(allowance: &str) -> Value {
     )
 }
 
-fn url() -> Value {
+pub(crate) fn url() -> Value {
     all([
         text(MAX_URL_BYTES),
         matches(r"^https?://[^\s/]\S*$", "this is not a URL; write it like https://relay.example/path"),
@@ -363,17 +348,13 @@ fn name() -> Value {
     all([text(MAX_NAME_BYTES), matches(&format!("^{NAME}$"), message)])
 }
 
-fn object_name() -> Value {
+pub(crate) fn object_name() -> Value {
     let message =
         "this is not a name; use lower-case letters, digits, '-' and '.', starting and ending with a letter or a digit";
     all([text(MAX_OBJECT_NAME_BYTES), matches(&format!("^{OBJECT_NAME}$"), message)])
 }
 
-fn node_id() -> Value {
-    all([text(128), matches("^rf:[0-9A-Fa-f]{64}$", "this is not a node id; write rf: and 64 hex digits")])
-}
-
-fn period() -> Value {
+pub(crate) fn period() -> Value {
     check(
         format!("type(self) == int ? self <= {} : self.matches({})", Period::MAX.as_secs(), raw(PERIOD)),
         "this is not a length of time of up to ten years; write it like 500ms, 30s, 10m, 24h or 7d",

@@ -4,7 +4,9 @@
 //! and CEL rules, which refuse early what the model's validator would refuse. The validator has the last word.
 
 mod constraints;
+mod federation;
 mod rules;
+mod status;
 mod structural;
 #[cfg(test)]
 mod tests;
@@ -12,10 +14,9 @@ mod tests;
 use serde_json::{Value, json};
 use switchyard_model::{
     API_VERSION, Adapter, AdapterSpec, FederationPeerSpec, PolicySpec, PublicService, PublicServiceSpec, QuotaSpec,
-    RESERVED_ADAPTERS, Route, RouteSpec, SecurityMode,
+    RESERVED_ADAPTERS, Route, RouteSpec,
     limits::{MAX_NAME_BYTES, MAX_OBJECT_NAME_BYTES},
 };
-use utoipa::ToSchema;
 
 use crate::{
     rules::rule,
@@ -43,7 +44,7 @@ pub fn definitions() -> Vec<Value> {
             spec: schema_of::<AdapterSpec>(),
             needs_spec: false,
             name_rules: vec![short_name(), free_name],
-            columns: &[("Plugin", ".spec.plugin"), ("Image", ".spec.pod.image")],
+            columns: &[("Plugin", "string", ".spec.plugin"), ("Image", "string", ".spec.pod.image")],
         },
         Kind {
             name: "Route",
@@ -54,9 +55,9 @@ pub fn definitions() -> Vec<Value> {
             needs_spec: true,
             name_rules: Vec::new(),
             columns: &[
-                ("Sources", ".spec.sources"),
-                ("Destinations", ".spec.destinations"),
-                ("Security", ".status.securityMode"),
+                ("Sources", "string", ".spec.sources"),
+                ("Destinations", "string", ".spec.destinations"),
+                ("Security", "string", ".status.securityMode"),
             ],
         },
         Kind {
@@ -67,7 +68,7 @@ pub fn definitions() -> Vec<Value> {
             spec: schema_of::<PolicySpec>(),
             needs_spec: true,
             name_rules: Vec::new(),
-            columns: &[("Action", ".spec.rules.action")],
+            columns: &[("Action", "string", ".spec.rules.action")],
         },
         Kind {
             name: "Quota",
@@ -77,7 +78,7 @@ pub fn definitions() -> Vec<Value> {
             spec: schema_of::<QuotaSpec>(),
             needs_spec: true,
             name_rules: Vec::new(),
-            columns: &[("Per", ".spec.per")],
+            columns: &[("Per", "string", ".spec.per")],
         },
         Kind {
             name: "PublicService",
@@ -87,24 +88,25 @@ pub fn definitions() -> Vec<Value> {
             spec: schema_of::<PublicServiceSpec>(),
             needs_spec: true,
             name_rules: vec![short_name()],
-            columns: &[("Type", ".spec.type"), ("URL", ".spec.deadDrop.url")],
+            columns: &[("Type", "string", ".spec.type"), ("URL", "string", ".spec.deadDrop.url")],
         },
         Kind {
             name: "FederationPeer",
             plural: "federationpeers",
             short_name: "sypeer",
-            description: unsupported::<FederationPeerSpec>(),
+            description: description_of::<FederationPeerSpec>(),
             spec: schema_of::<FederationPeerSpec>(),
             needs_spec: false,
             name_rules: vec![short_name()],
-            columns: &[("Address", ".spec.address"), ("Trust", ".spec.trust")],
+            columns: &[
+                ("Trust", "string", ".status.trust"),
+                ("Connected", "boolean", ".status.connected"),
+                ("Last seen", "string", ".status.lastSeen"),
+                ("Backlog", "integer", ".status.backlog"),
+            ],
         },
     ];
     kinds.iter().map(Kind::definition).collect()
-}
-
-fn unsupported<T: ToSchema>() -> String {
-    format!("{} Not supported in this version: it is stored, has no effect and is never Ready.", description_of::<T>())
 }
 
 struct Kind {
@@ -116,8 +118,8 @@ struct Kind {
     spec: Value,
     needs_spec: bool,
     name_rules: Vec<Value>,
-    /// The heading and the path of each column between Ready and Age.
-    columns: &'static [(&'static str, &'static str)],
+    /// The heading, the type and the path of each column between Ready and Age.
+    columns: &'static [(&'static str, &'static str, &'static str)],
 }
 
 impl Kind {
@@ -162,16 +164,9 @@ impl Kind {
                     "properties": {"name": {"type": "string", "maxLength": MAX_OBJECT_NAME_BYTES}},
                 },
                 "spec": self.spec,
-                "status": status(),
+                "status": status::of(self.name),
             },
         });
-        if self.name == "Route" {
-            schema["properties"]["status"]["properties"]["securityMode"] = json!({
-                "type": "string",
-                "enum": SecurityMode::ALL,
-                "description": "The mode of the version in force. In `gateway`, the backbone can read its messages.",
-            });
-        }
         if self.needs_spec {
             schema["required"] = json!(["spec"]);
         }
@@ -185,55 +180,11 @@ impl Kind {
         let text = |name: &str, path: &str| json!({"name": name, "type": "string", "jsonPath": path});
         let ready = |field: &str| format!(".status.conditions[?(@.type==\"Ready\")].{field}");
         let mut columns = vec![text("Ready", &ready("status")), text("Reason", &ready("reason"))];
-        columns.extend(self.columns.iter().map(|(name, path)| text(name, path)));
+        columns.extend(
+            self.columns.iter().map(|(name, kind, path)| json!({"name": name, "type": kind, "jsonPath": path})),
+        );
         columns.push(json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}));
         columns.push(json!({"name": "Message", "type": "string", "jsonPath": ready("message"), "priority": 1}));
         columns
     }
-}
-
-/// The bounds are those of Kubernetes's own `Condition`.
-fn status() -> Value {
-    let text = |max: usize, description: &str| json!({"type": "string", "maxLength": max, "description": description});
-    let generation = json!({
-        "type": "integer",
-        "format": "int64",
-        "minimum": 0,
-        "description": "The metadata.generation that this describes.",
-    });
-    json!({
-        "type": "object",
-        "description": "What the operator last found.",
-        "properties": {
-            "observedGeneration": generation,
-            "conditions": {
-                "type": "array",
-                "description": "Accepted, ResolvedRefs, Programmed, and Ready, which sums them up.",
-                "maxItems": 8,
-                "x-kubernetes-list-type": "map",
-                "x-kubernetes-list-map-keys": ["type"],
-                "items": {
-                    "type": "object",
-                    "required": ["lastTransitionTime", "message", "reason", "status", "type"],
-                    "properties": {
-                        "type": text(316, "What the condition is about."),
-                        "status": {
-                            "type": "string",
-                            "enum": ["True", "False", "Unknown"],
-                            "description": "Whether it holds.",
-                        },
-                        "reason": text(1024, "Why, as one word for programs."),
-                        "message": text(32_768, "Why, and what to do about it."),
-                        "observedGeneration": generation,
-                        "lastTransitionTime": {
-                            "type": "string",
-                            "format": "date-time",
-                            "maxLength": 64,
-                            "description": "When the status last changed.",
-                        },
-                    },
-                },
-            },
-        },
-    })
 }
