@@ -1,19 +1,16 @@
 //! The command line. Every flag that configures a node also has a variable.
 
 use std::{
-    env, fs,
-    net::SocketAddr,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use switchyard_http::{Listeners, TlsFiles};
+use anyhow::{Result, ensure};
 use switchyard_jetstream::NatsFiles;
 use switchyard_model::Period;
+use switchyard_node::ListenArgs;
 
 const DEFAULT_CONFIG: &str = "/etc/relayfabric/relayfabric.yaml";
-const MIN_TOKEN_CHARS: usize = 16;
 
 /// Routes messages between networks: alone on SQLite, or as one router of a cluster
 #[derive(clap::Parser)]
@@ -68,25 +65,8 @@ pub(crate) struct Args {
     #[arg(long, env = "SWITCHYARD_ROUTER_NAME", value_parser = name, value_name = "NAME", help_heading = "Cluster")]
     router_name: Option<String>,
 
-    /// Serves the admin API and remote adapters; off loopback it needs TLS
-    #[arg(long, env = "SWITCHYARD_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
-    pub(crate) listen: Option<SocketAddr>,
-    /// Serves health, readiness and metrics, with no token
-    #[arg(long, env = "SWITCHYARD_METRICS_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
-    metrics_listen: Option<SocketAddr>,
-    /// Serves the public services over plain HTTP; with none, only /healthz
-    #[arg(long, env = "SWITCHYARD_PUBLIC_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
-    pub(crate) public_listen: Option<SocketAddr>,
-    /// The admin listener's certificate chain, as PEM
-    #[arg(long, env = "SWITCHYARD_TLS_CERT", requires_all = ["tls_key", "listen"], value_name = "FILE")]
-    #[arg(help_heading = "Listeners")]
-    tls_cert: Option<PathBuf>,
-    /// Its private key, as PEM
-    #[arg(long, env = "SWITCHYARD_TLS_KEY", requires = "tls_cert", value_name = "FILE", help_heading = "Listeners")]
-    tls_key: Option<PathBuf>,
-    /// A file with a token that may administer this router; SWITCHYARD_ADMIN_TOKEN may hold the token itself
-    #[arg(long, env = "SWITCHYARD_ADMIN_TOKEN_FILE", value_name = "FILE", help_heading = "Listeners")]
-    pub(crate) admin_token_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) listeners: ListenArgs,
 }
 
 fn lease(text: &str) -> Result<Duration> {
@@ -117,37 +97,11 @@ impl Args {
     }
 
     pub(crate) fn router_name(&self) -> String {
-        self.router_name.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
+        self.router_name.clone().unwrap_or_else(switchyard_node::host_name)
     }
 
     pub(crate) fn nats_files(&self) -> NatsFiles {
         let certificate = self.nats_cert.clone().zip(self.nats_key.clone());
         NatsFiles { ca: self.nats_ca_file.clone(), certificate, credentials: self.nats_creds.clone() }
-    }
-
-    pub(crate) fn listeners(&self, data_dir: &Path) -> Listeners {
-        let tls = self.tls_cert.clone().zip(self.tls_key.clone()).map(|(cert, key)| TlsFiles { cert, key });
-        Listeners {
-            socket: data_dir.join("admin.sock"),
-            admin: self.listen,
-            tls,
-            metrics: self.metrics_listen,
-            public: self.public_listen,
-        }
-    }
-
-    pub(crate) fn admin_token(&self) -> Result<Option<String>> {
-        let token = match (&self.admin_token_file, env::var("SWITCHYARD_ADMIN_TOKEN")) {
-            (Some(path), _) => fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?,
-            (None, Ok(token)) => token,
-            (None, Err(env::VarError::NotPresent)) => return Ok(None),
-            (None, Err(_)) => bail!("SWITCHYARD_ADMIN_TOKEN is not UTF-8"),
-        };
-        let token = token.trim_start_matches('\u{feff}').trim();
-        ensure!(
-            token.len() >= MIN_TOKEN_CHARS && token.bytes().all(|byte| byte.is_ascii_graphic()),
-            "the admin token must be {MIN_TOKEN_CHARS} or more visible ASCII characters; `openssl rand -hex 32` makes one"
-        );
-        Ok(Some(token.to_owned()))
     }
 }

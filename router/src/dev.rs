@@ -10,8 +10,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use switchyard_node::create_private_dir;
 
-use crate::{args::Args, node::create_private_dir};
+use crate::args::Args;
 
 /// Where `switchyardctl` looks first.
 const DATA_DIR: &str = ".switchyard";
@@ -27,16 +28,25 @@ spec:
 
 /// Fills in what `args` leaves open, and writes the files that it then names. Files that exist are kept.
 pub(crate) fn prepare(args: &mut Args) -> Result<()> {
-    for (flag, address) in [("--listen", &mut args.listen), ("--public-listen", &mut args.public_listen)] {
-        let address = *address.get_or_insert((Ipv4Addr::LOCALHOST, 0).into());
+    let listeners = &mut args.listeners;
+    let any_port = Some((Ipv4Addr::LOCALHOST, 0).into());
+    listeners.listen = listeners.listen.or(any_port);
+    listeners.public_listen = listeners.public_listen.or(any_port);
+    for (flag, address) in [
+        ("--listen", listeners.listen),
+        ("--public-listen", listeners.public_listen),
+        ("--quic-listen", listeners.quic_listen),
+        ("--noise-listen", listeners.noise_listen),
+    ] {
+        let Some(address) = address else { continue };
         ensure!(address.ip().is_loopback(), "--dev listens only on loopback, and {flag} is {address}");
     }
     let dir = args.data_dir.get_or_insert(DATA_DIR.into()).clone();
     create_private_dir(&dir)?;
     args.config.insert(0, write_once(dir.join("starter.yaml"), STARTER)?);
-    if args.admin_token_file.is_none() && env::var_os("SWITCHYARD_ADMIN_TOKEN").is_none() {
+    if args.listeners.admin_token_file.is_none() && env::var_os("SWITCHYARD_ADMIN_TOKEN").is_none() {
         let token = format!("{:032x}\n", rand::random::<u128>());
-        args.admin_token_file = Some(write_once(dir.join("admin.token"), &token)?);
+        args.listeners.admin_token_file = Some(write_once(dir.join("admin.token"), &token)?);
     }
     Ok(())
 }
@@ -51,17 +61,22 @@ fn write_once(path: PathBuf, text: &str) -> Result<PathBuf> {
     }
 }
 
+pub(crate) fn announce(args: &Args, data_dir: &Path, admin: SocketAddr, public: SocketAddr) {
+    publish_url(data_dir, public);
+    let _nobody_reads = writeln!(std::io::stdout(), "{}", welcome(args, admin, public));
+}
+
 /// Leaves the dead drop's address where `switchyardctl drop` looks for it.
-pub(crate) fn publish_url(data_dir: &Path, public: SocketAddr) {
+fn publish_url(data_dir: &Path, public: SocketAddr) {
     if let Err(error) = std::fs::write(data_dir.join("public.url"), format!("http://{public}\n")) {
         tracing::warn!(%error, "cannot write public.url; give `switchyardctl drop` its --store-url");
     }
 }
 
-pub(crate) fn welcome(args: &Args, admin: SocketAddr, public: SocketAddr) -> String {
+fn welcome(args: &Args, admin: SocketAddr, public: SocketAddr) -> String {
     let socket = args.data_dir.as_deref().filter(|dir| *dir != Path::new(DATA_DIR)).map(|dir| dir.join("admin.sock"));
     let ctl = ctl() + &socket.map(|socket| format!(" --socket {}", quoted(&socket))).unwrap_or_default();
-    let token = args.admin_token_file.as_deref().map_or("SWITCHYARD_ADMIN_TOKEN".to_owned(), quoted);
+    let token = args.listeners.admin_token_file.as_deref().map_or("SWITCHYARD_ADMIN_TOKEN".to_owned(), quoted);
     format!(
         "
 Switchyard is running. In another terminal, in this folder, send a message and watch it arrive:
