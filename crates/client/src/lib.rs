@@ -3,6 +3,7 @@
 mod body;
 mod connection;
 pub mod dead_drop;
+mod federation;
 mod target;
 
 use std::{fs::File, time::Duration};

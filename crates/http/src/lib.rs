@@ -19,6 +19,7 @@ use std::path::PathBuf;
 
 use switchyard_dead_drop::DeadDrop;
 use switchyard_engine::Engine;
+use switchyard_federation::Federation;
 use switchyard_identity::Identities;
 use switchyard_plugin_host::PluginHost;
 
@@ -33,6 +34,7 @@ pub struct Api {
     pub plugins: PluginHost,
     pub drop: DeadDrop,
     pub identities: Identities,
+    pub federation: Federation,
     /// What a reload reads.
     pub config_paths: Vec<PathBuf>,
     /// A token that can administer and is not in the store.

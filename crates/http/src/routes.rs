@@ -5,6 +5,7 @@ mod attachments;
 mod dead_drop;
 pub(crate) mod description;
 mod endpoints;
+mod federation;
 mod links;
 mod messages;
 pub(crate) mod node;
@@ -97,6 +98,10 @@ fn for_admins() -> Routes {
         .routes(routes!(dead_drop::export_deposits))
         .routes(routes!(dead_drop::import_deposits))
         .routes(routes!(dead_drop::take_down_deposits))
+        .routes(routes!(federation::list_peers))
+        .routes(routes!(federation::discovery))
+        .routes(routes!(federation::invite_peer))
+        .routes(routes!(federation::rotate_sealing_key))
         .routes(routes!(links::list_links))
         .routes(routes!(links::list_challenges))
         .routes(routes!(links::start_link))

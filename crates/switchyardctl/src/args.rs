@@ -9,7 +9,7 @@ use switchyard_model::{API_ADAPTER, Endpoint, Location, MessageId, Period, Vouch
 use crate::{
     output::Format,
     target::TargetArgs,
-    verbs::{dead_drop, leases, links, plugin, policy, queue, resources, send, tail, tokens},
+    verbs::{dead_drop, federation, leases, links, plugin, policy, queue, resources, send, tail, tokens},
 };
 
 /// A mistake on the command line that clap cannot see. Like those that it can, it exits 2.
@@ -86,6 +86,13 @@ pub(crate) enum Verb {
     Link(links::LinkArgs),
     /// Erase a link, or cancel one that waits for a code
     Unlink { id: u64 },
+    /// List the peers, with their links and backlogs
+    #[command(alias = "peers")]
+    Federation(federation::Args),
+    /// List what this node and its peers advertise
+    Discovery,
+    /// Print an invite with which one edge can join as a FederationPeer
+    Invite(federation::InviteArgs),
     /// Create, list or revoke tokens for the TCP listener
     #[command(subcommand, alias = "tokens")]
     Token(tokens::Verb),

@@ -52,7 +52,7 @@ pub(super) async fn ready(State(context): State<Context>) -> Response {
 pub(super) async fn metrics(State(context): State<Context>) -> impl IntoResponse {
     (
         [(header::CONTENT_TYPE, OPEN_METRICS)],
-        context.engine.metrics(&[context.drop.metrics(), context.identities.metrics()]),
+        context.engine.metrics(&[context.drop.metrics(), context.identities.metrics(), context.federation.registry()]),
     )
 }
 

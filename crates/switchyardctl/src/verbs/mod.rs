@@ -1,6 +1,7 @@
 //! One module for each group of verbs, with its arguments and its tables.
 
 pub(crate) mod dead_drop;
+pub(crate) mod federation;
 pub(crate) mod leases;
 pub(crate) mod links;
 mod manifests;
@@ -44,6 +45,9 @@ pub(crate) async fn run(Args { verb, output: format, target }: Args) -> Result<(
         Verb::Identities(args) => links::list(client()?, format, args).await,
         Verb::Link(args) => links::link(client()?, format, args).await,
         Verb::Unlink { id } => links::unlink(client()?, format, id).await,
+        Verb::Federation(args) => federation::run(client()?, format, args).await,
+        Verb::Discovery => federation::discovery(client()?, format).await,
+        Verb::Invite(args) => federation::invite(client()?, format, args).await,
         Verb::Token(verb) => tokens::run(client()?, format, verb).await,
         Verb::Drop(verb) => dead_drop::run(target, format, verb).await,
         Verb::Plugin(verb) => plugin::run(format, verb).await,

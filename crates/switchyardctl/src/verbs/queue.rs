@@ -9,6 +9,7 @@ use switchyard_api::{
 use switchyard_client::{Client, Request};
 use switchyard_model::{DeliveryId, Endpoint, MessageId, Priority, QueueState, Reason};
 
+use super::federation;
 use crate::{
     args::one_of,
     output::{self, Format, deliveries},
@@ -224,6 +225,9 @@ pub(super) async fn trace(mut client: Client, format: Format, id: MessageId) -> 
             .row([&"security", &trace.security_mode]);
         if let Some(parent) = trace.reply_to {
             message.row([&"reply to", &parent]);
+        }
+        if let Some(provenance) = &trace.provenance {
+            federation::add_provenance(&mut message, provenance, trace.id);
         }
         let mut table = Table::new([
             "ID",

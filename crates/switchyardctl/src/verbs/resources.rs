@@ -9,7 +9,7 @@ use switchyard_client::{Client, Request, segment};
 use switchyard_config::Diagnostic;
 use switchyard_model::{Kind, Owner, QuotaSpec, Resource, ResourceKey};
 
-use super::{manifests, policy::report};
+use super::{federation, manifests, policy::report};
 use crate::{
     args::{Misuse, one_of},
     output::{self, Format},
@@ -27,7 +27,7 @@ pub(crate) struct ApplyArgs {
 
 #[derive(clap::Args)]
 pub(crate) struct GetArgs {
-    /// adapter, route, policy, quota or publicservice, or KIND/NAME; without it, every resource
+    /// adapter, route, policy, quota, publicservice or peer, or KIND/NAME; without it, every resource
     #[arg(value_parser = subject, value_name = "KIND")]
     subject: Option<Subject>,
     /// Only this one
@@ -40,7 +40,7 @@ pub(crate) struct GetArgs {
 
 #[derive(clap::Args)]
 pub(crate) struct DeleteArgs {
-    /// adapter, route, policy, quota or publicservice, or KIND/NAME
+    /// adapter, route, policy, quota, publicservice or peer, or KIND/NAME
     #[arg(value_parser = subject, value_name = "KIND", required_unless_present = "files")]
     subject: Option<Subject>,
     /// The resources to delete
@@ -74,7 +74,11 @@ fn subject(text: &str) -> Result<Subject, String> {
     if name.as_deref() == Some("") {
         return Err("the name after the slash is missing".to_owned());
     }
-    Ok(Subject { kind: switchyard_api::parse_kind(kind).map_err(|error| error.to_string())?, name })
+    let kind = match kind.to_ascii_lowercase().as_str() {
+        "peer" | "peers" => Kind::FederationPeer,
+        _ => switchyard_api::parse_kind(kind).map_err(|error| error.to_string())?,
+    };
+    Ok(Subject { kind, name })
 }
 
 pub(super) async fn apply(client: Client, format: Format, args: ApplyArgs) -> Result<()> {
@@ -173,6 +177,7 @@ fn table(items: &[OwnedResource]) -> String {
                 (None, None) => "attaches by itself".to_owned(),
             },
             Resource::Policy(policy) => report::rules(&policy.spec.rules),
+            Resource::FederationPeer(peer) => federation::summary(&peer.spec),
             Resource::Quota(quota) => quota_summary(&quota.spec),
             Resource::PublicService(service) if resource.as_dead_drop().is_none() => {
                 format!("{}: {} -> {}", service.spec.r#type, list(&service.spec.ingress), list(&service.spec.egress))
