@@ -17,7 +17,7 @@ CMD ["switchyardd"]
 
 # Ahead of the compiler's stage, so that even a builder that runs every earlier stage needs no Rust image for it.
 FROM base AS prebuilt
-COPY bin/switchyardd bin/switchyardctl bin/switchyard-operator bin/switchyard-sidecar bin/relayfabric-mqtt /usr/local/bin/
+COPY bin/switchyard* bin/relayfabric-* /usr/local/bin/
 
 FROM rust:1.95-bookworm AS compile
 WORKDIR /src
@@ -25,7 +25,7 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/src/target,sharing=locked \
-    programs="switchyardd switchyardctl switchyard-operator switchyard-sidecar relayfabric-mqtt" \
+    programs="switchyardd switchyardctl switchyard-edge switchyard-operator switchyard-sidecar relayfabric-mqtt" \
     && cargo build --locked --release $(printf -- '--package %s ' $programs) \
     && mkdir /out \
     && cd target/release \
