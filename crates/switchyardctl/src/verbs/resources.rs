@@ -179,7 +179,6 @@ fn table(items: &[OwnedResource]) -> String {
             Resource::Policy(policy) => report::rules(&policy.spec.rules),
             Resource::FederationPeer(peer) => federation::summary(&peer.spec),
             Resource::Quota(quota) => quota_summary(&quota.spec),
-            Resource::FederationPeer(peer) => peer.spec.trust().to_string(),
             Resource::PublicService(service) if resource.as_dead_drop().is_none() => {
                 format!("{}: {} -> {}", service.spec.r#type, list(&service.spec.ingress), list(&service.spec.egress))
             }
