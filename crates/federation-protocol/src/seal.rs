@@ -58,7 +58,13 @@ impl SealingKey {
         plaintext.resize(plaintext.len().next_multiple_of(PADDED_TO), 0);
         let payload = Payload { msg: &plaintext, aad: &binding(id, origin, recipient) };
         let ciphertext = XChaCha20Poly1305::new(&secret).encrypt(&nonce.into(), payload).ok()?;
-        Some(Sealed { algorithm: HYBRID.to_owned(), key_id: self.id(), agreement: agreement.to_vec(), nonce, ciphertext })
+        Some(Sealed {
+            algorithm: HYBRID.to_owned(),
+            key_id: self.id(),
+            agreement: agreement.to_vec(),
+            nonce,
+            ciphertext,
+        })
     }
 }
 

@@ -68,8 +68,12 @@ impl Frame {
     pub fn encode(&self) -> Vec<u8> {
         let of = |t: &str| Keys { t: t.to_owned(), ..Keys::default() };
         to_cbor(&match self.clone() {
-            Self::Envelope { env, target_route: to } => Keys { env: Some(env), target_route: Some(to), ..of("envelope") },
-            Self::Sealed { sealed, target_route: to } => Keys { sealed: Some(sealed), target_route: Some(to), ..of("sealed") },
+            Self::Envelope { env, target_route: to } => {
+                Keys { env: Some(env), target_route: Some(to), ..of("envelope") }
+            }
+            Self::Sealed { sealed, target_route: to } => {
+                Keys { sealed: Some(sealed), target_route: Some(to), ..of("sealed") }
+            }
             Self::Ack { id } => Keys { id: Some(id), ..of("ack") },
             Self::Ping => of("ping"),
             Self::Pong => of("pong"),

@@ -97,7 +97,10 @@ impl Node {
     /// An older card never replaces a newer, so a node on the way cannot bring back a replaced key.
     pub(crate) async fn keep_card(&self, addressee: Addressee, card: &Card) -> Result<()> {
         let now = self.clock.now();
-        let is_newer = |kept: Card| kept.issued_at > card.issued_at && kept.issued_at <= switchyard_routing::after(now.agreed, crate::clock::TOLERANCE);
+        let is_newer = |kept: Card| {
+            kept.issued_at > card.issued_at
+                && kept.issued_at <= switchyard_routing::after(now.agreed, crate::clock::TOLERANCE)
+        };
         let newest = |kept: Option<StoredCard>| {
             let fresh = || StoredCard { card: hex::encode(encode(card)), forget_at: card.expires_at };
             Ok(kept.filter(|kept| kept.card().is_some_and(is_newer)).unwrap_or_else(fresh))

@@ -29,10 +29,16 @@ pub(crate) struct DialFailure {
     met_impostor: bool,
 }
 
-pub(crate) async fn dial_any(identity: &Identity, addresses: &[PeerAddress], peer: NodeId) -> Result<Handshaken, DialFailure> {
+pub(crate) async fn dial_any(
+    identity: &Identity,
+    addresses: &[PeerAddress],
+    peer: NodeId,
+) -> Result<Handshaken, DialFailure> {
     let attempt = async |(turn, address): (u32, &PeerAddress)| {
         sleep(HEAD_START * turn).await;
-        switchyard_link::dial(identity, address, peer).await.map_err(|error| (error.is_impostor(), format!("{address}: {error}")))
+        switchyard_link::dial(identity, address, peer)
+            .await
+            .map_err(|error| (error.is_impostor(), format!("{address}: {error}")))
     };
     let mut attempts = FuturesUnordered::new();
     for turn in (0..).zip(addresses) {
@@ -123,7 +129,8 @@ pub(crate) async fn dial_all(node: Arc<Node>) {
     let (mut rosters, mut diallers) = (node.roster.subscribe(), HashMap::new());
     loop {
         let (roster, mut earlier) = (rosters.borrow_and_update().clone(), std::mem::take(&mut diallers));
-        for peer in roster.peers().filter(|it| it.spec.trust() != TrustLevel::Blocked && !it.spec.addresses.is_empty()) {
+        for peer in roster.peers().filter(|it| it.spec.trust() != TrustLevel::Blocked && !it.spec.addresses.is_empty())
+        {
             let Some(id) = peer.node.filter(|id| *id != node.id) else { continue };
             let key = (peer.name.clone(), id, peer.spec.addresses.clone());
             let start = || AbortOnDropHandle::new(tokio::spawn(node.clone().keep_dialling(peer.clone(), id)));

@@ -22,7 +22,8 @@ use crate::{
 
 const LONGEST_KEPT: Duration = Duration::from_secs(86_400);
 /// An adapter's name may say whose it is or where. Without a `protocol` or a `plugin` it is told only if it is one of these.
-const NETWORKS: [&str; 9] = ["bitchat", "lxmf", "meshcore", "meshtastic", "mqtt", "nostr", "reticulum", "signal", "webhook"];
+const NETWORKS: [&str; 9] =
+    ["bitchat", "lxmf", "meshcore", "meshtastic", "mqtt", "nostr", "reticulum", "signal", "webhook"];
 
 impl Kept for Advertisement {
     const KIND: &'static str = "advert";
@@ -60,14 +61,18 @@ fn protocols(roster: &Roster) -> BTreeMap<String, Protocol> {
     let protocol_of = |name: &String| {
         let declared = roster.served.adapter(name).filter(|adapter| adapter.enabled)?;
         let protocol = declared.protocol.as_ref().or(declared.plugin.as_ref());
-        protocol.or(Some(name).filter(|name| NETWORKS.contains(&name.as_str()))).filter(|it| Advert::is_key(it)).cloned()
+        protocol
+            .or(Some(name).filter(|name| NETWORKS.contains(&name.as_str())))
+            .filter(|it| Advert::is_key(it))
+            .cloned()
     };
     let mut protocols = BTreeMap::<String, Protocol>::new();
     for service in &roster.services {
         for (adapters, is_ingress) in [(&service.ingress, true), (&service.egress, false)] {
             for name in adapters.iter().filter_map(protocol_of) {
                 let protocol = protocols.entry(name).or_default();
-                (protocol.rx, protocol.tx, protocol.text) = (protocol.rx || is_ingress, protocol.tx || !is_ingress, true);
+                (protocol.rx, protocol.tx, protocol.text) =
+                    (protocol.rx || is_ingress, protocol.tx || !is_ingress, true);
             }
         }
     }
@@ -76,14 +81,16 @@ fn protocols(roster: &Roster) -> BTreeMap<String, Protocol> {
 
 /// The services whose routes `may_enter` accepts. Of two of one type, the first is the one that takes the messages.
 fn offers(roster: &Roster, may_enter: impl Fn(&str) -> bool) -> Offers {
-    let open = roster.services.iter().filter(|it| Advert::is_key(&it.r#type) && it.route.as_deref().is_some_and(&may_enter));
+    let open =
+        roster.services.iter().filter(|it| Advert::is_key(&it.r#type) && it.route.as_deref().is_some_and(&may_enter));
     open.rev().map(|service| (service.r#type.clone(), service.cost.unwrap_or_default())).collect()
 }
 
 fn shown(advert: Advert, offers: Offers, received_at: Option<Timestamp>) -> Advertisement {
     let Advert { rf_version, node_id, name, services, protocols, security, expires, .. } = advert;
     let Security { translate, signed, sealed, sealed_key } = security;
-    let protocol = |Protocol { rx, tx, text, files, max_payload }| AdvertisedProtocol { rx, tx, text, files, max_payload };
+    let protocol =
+        |Protocol { rx, tx, text, files, max_payload }| AdvertisedProtocol { rx, tx, text, files, max_payload };
     Advertisement {
         rf_version,
         node_id,
@@ -105,7 +112,11 @@ impl Node {
             rf_version: 1,
             node_id: self.id,
             name: roster.served.settings().node_name.clone(),
-            services: types.filter(|name| Advert::is_key(name)).chain(["federation"]).map(|name| (name.to_owned(), true)).collect(),
+            services: types
+                .filter(|name| Advert::is_key(name))
+                .chain(["federation"])
+                .map(|name| (name.to_owned(), true))
+                .collect(),
             protocols: protocols(roster),
             security: Security {
                 translate: settings.minimum_security == SecurityMode::Gateway,
@@ -126,12 +137,20 @@ impl Node {
     }
 
     /// An advertisement that `from` sent, if it holds. It says what a node offers, and never how far it is trusted.
-    pub(crate) fn believe(&self, from: NodeId, mut advert: Advert, offers: Option<SignedOffers>, is_wanted: bool) -> Option<Advertisement> {
+    pub(crate) fn believe(
+        &self,
+        from: NodeId,
+        mut advert: Advert,
+        offers: Option<SignedOffers>,
+        is_wanted: bool,
+    ) -> Option<Advertisement> {
         let now = self.clock.now();
         let is_signed = is_wanted && advert.expires > now.agreed.as_second() && advert.verify(from).is_ok();
         let offers = match offers {
             _ if !is_signed => None,
-            Some(offers) => Some(offers).filter(|it| it.size() <= Advert::MAX_BYTES).and_then(|it| it.verify(&advert, self.id).ok()),
+            Some(offers) => {
+                Some(offers).filter(|it| it.size() <= Advert::MAX_BYTES).and_then(|it| it.verify(&advert, self.id).ok())
+            }
             None => Some(Offers::new()),
         };
         let Some(offers) = offers else {
@@ -176,10 +195,19 @@ impl Federation {
     pub async fn discovery(&self) -> Result<Discovery> {
         let (node, roster) = (&self.node, Roster::load(&self.node.engine).await?);
         let mode = roster.settings().discovery;
-        let ours = || shown(node.signed_advert(&roster), offers(&roster, |route| roster.served.routes().get(route).is_some()), None);
+        let ours = || {
+            shown(
+                node.signed_advert(&roster),
+                offers(&roster, |route| roster.served.routes().get(route).is_some()),
+                None,
+            )
+        };
         let mut peers = records::all::<Advertisement>(&node.engine).await?;
-        peers.retain(|advert| roster.with_id(advert.node_id).is_some_and(|peer| peer.spec.trust() != TrustLevel::Blocked));
-        let strangers = node.presence.strangers().into_iter().filter(|stranger| roster.with_id(stranger.node).is_none());
+        peers.retain(|advert| {
+            roster.with_id(advert.node_id).is_some_and(|peer| peer.spec.trust() != TrustLevel::Blocked)
+        });
+        let strangers =
+            node.presence.strangers().into_iter().filter(|stranger| roster.with_id(stranger.node).is_none());
         peers.extend(strangers.filter_map(|stranger| stranger.advert));
         peers.retain(|advert| node.is_current(advert));
         peers.sort_by_key(|advert| advert.node_id);

@@ -124,7 +124,12 @@ impl Link {
             };
             match judged {
                 Ok(Accepted { message, errands, bytes, .. }) => {
-                    batch.accepted.push(Pending { ticket: arrival.ticket, has_message: message.is_some(), is_sealed, errands });
+                    batch.accepted.push(Pending {
+                        ticket: arrival.ticket,
+                        has_message: message.is_some(),
+                        is_sealed,
+                        errands,
+                    });
                     batch.messages.extend(message);
                     batch.bytes += bytes;
                 }
@@ -140,12 +145,22 @@ impl Link {
     }
 
     /// Waiting here keeps the order, and costs the link nothing.
-    async fn within_rate(&self, accepted: Accepted, arrival: &Arrival, batch: &mut Batch) -> Result<Accepted, Declined> {
+    async fn within_rate(
+        &self,
+        accepted: Accepted,
+        arrival: &Arrival,
+        batch: &mut Batch,
+    ) -> Result<Accepted, Declined> {
         let cost = Cost { messages: accepted.message.is_some().into(), bytes: arrival.cargo.len() as u64 };
         loop {
             match self.spend_allowance(cost, accepted.is_emergency) {
                 Fit::Now => return Ok(accepted),
-                Fit::Never => return Err(Declined::refused(Refusal::PayloadTooLarge, "it is larger than the peer's whole acceptRate")),
+                Fit::Never => {
+                    return Err(Declined::refused(
+                        Refusal::PayloadTooLarge,
+                        "it is larger than the peer's whole acceptRate",
+                    ));
+                }
                 Fit::After(wait) if arrival.at.elapsed() + wait > LONGEST_WAIT => return Err(Declined::Busy),
                 Fit::After(wait) => drop(tokio::join!(self.commit(std::mem::take(batch)), sleep(wait))),
             }
@@ -157,7 +172,11 @@ impl Link {
             Declined::Busy => return Answer::Busy,
             Declined::Incomplete => return Answer::Incomplete,
             Declined::Refused(reason, detail) => {
-                self.node.engine.refuse(switchyard_model::FED_ADAPTER, reason, format!("from the peer {}: {detail}", self.name));
+                self.node.engine.refuse(
+                    switchyard_model::FED_ADAPTER,
+                    reason,
+                    format!("from the peer {}: {detail}", self.name),
+                );
                 reason
             }
             Declined::ByEngine(reason) => reason,
@@ -173,7 +192,9 @@ impl Link {
         for Pending { ticket, has_message, is_sealed, errands } in accepted {
             match has_message.then(|| receipts.next().flatten()) {
                 Some(None) => answers.push((ticket, Answer::Busy)),
-                Some(Some(Receipt::Refused { reason, .. })) => answers.push((ticket, self.answer_to(Declined::ByEngine(reason), is_sealed))),
+                Some(Some(Receipt::Refused { reason, .. })) => {
+                    answers.push((ticket, self.answer_to(Declined::ByEngine(reason), is_sealed)))
+                }
                 Some(Some(Receipt::Accepted { .. })) => {
                     metrics.messages.received.inc();
                     metrics.sealed.received.inc_by(is_sealed.into());
@@ -197,7 +218,9 @@ impl Link {
             match (ticket, answer) {
                 (Ticket::Number(number), answer) => numbered.push((number, answer)),
                 (Ticket::Id(_), Answer::Refused(reason)) if reason != Refusal::RouteLoop.as_str() => {}
-                (Ticket::Id(id), Answer::Taken | Answer::Refused(_)) => self.send(Class::Control, v1::Frame::Ack { id: id.to_string() }),
+                (Ticket::Id(id), Answer::Taken | Answer::Refused(_)) => {
+                    self.send(Class::Control, v1::Frame::Ack { id: id.to_string() })
+                }
                 (Ticket::Id(_), Answer::Busy | Answer::Incomplete) => {}
             }
         }

@@ -75,7 +75,8 @@ fn addresses_of(given: &[String], by_default: &[PeerAddress]) -> Result<Vec<Peer
 impl Federation {
     pub async fn invite(&self, peer: &str, request: NewInvite) -> Result<Invited> {
         let (engine, served) = (&self.node.engine, self.node.engine.refresh().await?);
-        let spec = served.routes().peer(peer).ok_or_else(|| Error::NotFound("there is no such FederationPeer".to_owned()))?;
+        let spec =
+            served.routes().peer(peer).ok_or_else(|| Error::NotFound("there is no such FederationPeer".to_owned()))?;
         if spec.trust() == TrustLevel::Blocked {
             return Err(refusal("the peer is blocked, so it could not join"));
         }
@@ -132,7 +133,8 @@ impl Node {
         }
         records::update(&self.engine, name.as_bytes(), spend).await?;
         self.engine.ring(PINS_TOPIC);
-        let mut sends_into: Vec<_> = peer.named_by.iter().filter_map(|(_, to)| Some(to.peer_and_route()?.1.to_owned())).collect();
+        let mut sends_into: Vec<_> =
+            peer.named_by.iter().filter_map(|(_, to)| Some(to.peer_and_route()?.1.to_owned())).collect();
         sends_into.sort_unstable();
         sends_into.dedup();
         let backbone = roster.served.settings().node_name.clone();
@@ -152,7 +154,9 @@ mod tests {
             Some(Pin { peer: "hill".to_owned(), node: Some(second), invitation })
         };
         let spent = || spend(fresh(), first, &[7; 32], Timestamp::UNIX_EPOCH).ok();
-        let outcome = |pin, joiner, secret, now| spend(pin, joiner, &[secret; 32], now).map(|pin| pin.node).map_err(|why| why.to_string());
+        let outcome = |pin, joiner, secret, now| {
+            spend(pin, joiner, &[secret; 32], now).map(|pin| pin.node).map_err(|why| why.to_string())
+        };
         assert_eq!(outcome(spent(), first, 7, Timestamp::UNIX_EPOCH), Ok(Some(first)));
         assert!(outcome(spent(), second, 7, Timestamp::UNIX_EPOCH).unwrap_err().contains("used already"));
         assert!(outcome(fresh(), first, 7, expires_at).unwrap_err().contains("expired"));

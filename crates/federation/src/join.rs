@@ -36,10 +36,13 @@ pub async fn join(key: &SigningKey, invite: &Invite) -> Result<Joined, JoinError
     sender.send(Class::Control, request.encode().into());
     let answer = async {
         loop {
-            let frame = receiver.recv().await.map_err(|closed| JoinError::Unanswered(printable(&closed.to_string())))?;
+            let frame =
+                receiver.recv().await.map_err(|closed| JoinError::Unanswered(printable(&closed.to_string())))?;
             match Frame::decode(&frame) {
                 Some(Frame::Extension(Extension::JoinAnswer(JoinAnswer::Joined(joined)))) => return Ok(joined),
-                Some(Frame::Extension(Extension::JoinAnswer(JoinAnswer::Refused(why)))) => return Err(JoinError::Refused(printable(&why))),
+                Some(Frame::Extension(Extension::JoinAnswer(JoinAnswer::Refused(why)))) => {
+                    return Err(JoinError::Refused(printable(&why)));
+                }
                 _ => {}
             }
         }

@@ -50,7 +50,9 @@ impl Seeds {
         let replaced_lately = self.0.iter().take_while(|seed| after(seed.made_at, RETAINED_FOR) > now).count();
         self.0.truncate(replaced_lately + 1);
         if self.0.len() > MAX_RETAINED {
-            return Err(Error::Conflict(format!("{MAX_RETAINED} replaced keys may still be needed; rotate less often")));
+            return Err(Error::Conflict(format!(
+                "{MAX_RETAINED} replaced keys may still be needed; rotate less often"
+            )));
         }
         self.0.insert(0, Seed { seed: rand::random(), made_at: now });
         Ok(self)

@@ -94,7 +94,11 @@ impl Node {
 }
 
 impl Federation {
-    pub async fn start(engine: Engine, listeners: Listeners, exchanges: Vec<Arc<dyn Exchange>>) -> Result<Self, StartError> {
+    pub async fn start(
+        engine: Engine,
+        listeners: Listeners,
+        exchanges: Vec<Arc<dyn Exchange>>,
+    ) -> Result<Self, StartError> {
         let node = Arc::new(Node {
             id: node_id(engine.keys().identity()),
             identity: Identity::new(engine.keys().identity())?,

@@ -132,7 +132,8 @@ impl Node {
     }
 
     async fn run_with_peer(self: &Arc<Self>, mut shaken: Handshaken, peer: &Peer, is_dialled: bool) {
-        let (id, transport, patience) = (shaken.peer(), shaken.transport(), self.roster().settings().link_timeout.get());
+        let (id, transport, patience) =
+            (shaken.peer(), shaken.transport(), self.roster().settings().link_timeout.get());
         let Some(_seat) = self.presence.take_seat(id) else {
             self.engine.ring(&upkeep::probe_topic(&peer.name));
             return self.refuse(shaken, refused_link::TOO_MANY);
@@ -141,7 +142,9 @@ impl Node {
         let (sender, mut receiver) = shaken.start(MAX_FRAME_BYTES);
         self.greet(&sender, peer.may_send);
         let first = match timeout(patience.max(Duration::from_secs(10)), self.next_frame(&mut receiver)).await {
-            Ok(Ok(Frame::Extension(Extension::Join { peer, secret }))) => return self.let_join(&sender, id, &peer, &secret).await,
+            Ok(Ok(Frame::Extension(Extension::Join { peer, secret }))) => {
+                return self.let_join(&sender, id, &peer, &secret).await;
+            }
             Ok(Ok(first)) => first,
             Ok(Err(ending)) => return self.note_ending(&peer.name, &ending),
             Err(_) => return self.note_ending(&peer.name, "it said nothing"),

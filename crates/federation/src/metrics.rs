@@ -81,7 +81,9 @@ impl Metrics {
         // A series that starts at zero shows its first increase.
         Refusal::ALL.iter().for_each(|reason| drop(series(&metrics.refusals, "reason", reason.as_str())));
         let of_handshakes = switchyard_link::Refusal::ALL.iter().map(|refusal| refusal.as_str());
-        of_handshakes.chain(refused_link::ALL).for_each(|reason| drop(series(&metrics.refused_links, "reason", reason)));
+        of_handshakes
+            .chain(refused_link::ALL)
+            .for_each(|reason| drop(series(&metrics.refused_links, "reason", reason)));
         metrics
     }
 

@@ -132,7 +132,12 @@ impl Link {
         let name = format!("fed:{}", self.name);
         loop {
             let obstacle = self.obstacle();
-            match self.node.engine.open_lane(&name, self.terms(obstacle.is_none(), false), self.report(obstacle, None)).await {
+            match self
+                .node
+                .engine
+                .open_lane(&name, self.terms(obstacle.is_none(), false), self.report(obstacle, None))
+                .await
+            {
                 Ok(Some(lane)) => return lane,
                 Ok(None) | Err(_) => sleep(STANDBY_POLL).await,
             }
@@ -144,11 +149,15 @@ impl Shift {
     /// Keeps the lane told of the link. It ends when a draining router has waited long enough for answers.
     async fn describe(&self) {
         let (link, up) = (&self.link, self.link.node.metrics.peer_up(&self.link.name));
-        let (mut rosters, mut hellos, mut concerns) = (link.node.roster.subscribe(), link.hello.subscribe(), self.concern.subscribe());
+        let (mut rosters, mut hellos, mut concerns) =
+            (link.node.roster.subscribe(), link.hello.subscribe(), self.concern.subscribe());
         loop {
             let obstacle = link.obstacle();
             up.set(obstacle.is_none().into());
-            self.lane.describe(link.terms(obstacle.is_none(), false), link.report(obstacle, concerns.borrow_and_update().clone()));
+            self.lane.describe(
+                link.terms(obstacle.is_none(), false),
+                link.report(obstacle, concerns.borrow_and_update().clone()),
+            );
             tokio::select! {
                 Ok(()) = rosters.changed() => {}
                 Ok(()) = hellos.changed() => {}
@@ -179,7 +188,8 @@ impl Shift {
         };
         let mut rosters = self.link.node.roster.subscribe();
         let mut until_may_send_is = async |wanted: bool| {
-            let is_so = |roster: &Arc<crate::Roster>| self.link.peer_in(roster).is_some_and(|peer| peer.may_send) == wanted;
+            let is_so =
+                |roster: &Arc<crate::Roster>| self.link.peer_in(roster).is_some_and(|peer| peer.may_send) == wanted;
             let _outlives_it = rosters.wait_for(is_so).await.is_ok();
         };
         loop {
@@ -213,11 +223,13 @@ impl Shift {
                     Some(ahead) => Turn::Ahead(ahead),
                     None => Turn::Behind(behind.0.clone(), behind.1),
                 };
-                let line = lines.entry(Line(dispatch.destination.clone(), dispatch.priority, goes_first(&dispatch))).or_insert_with(|| {
-                    let (line, waiting) = mpsc::unbounded_channel();
-                    tasks.spawn(self.clone().send_line(waiting));
-                    line
-                });
+                let line = lines
+                    .entry(Line(dispatch.destination.clone(), dispatch.priority, goes_first(&dispatch)))
+                    .or_insert_with(|| {
+                        let (line, waiting) = mpsc::unbounded_channel();
+                        tasks.spawn(self.clone().send_line(waiting));
+                        line
+                    });
                 let _lives_as_long = line.send(Box::new((dispatch, turn)));
             }
         }
@@ -236,16 +248,26 @@ impl Shift {
     async fn send(&self, mut dispatch: Dispatch, turn: Turn) -> Result<(), Stopped> {
         let ahead = match turn {
             Turn::Ahead(ahead) => Some(ahead).filter(|_| self.link.is_extended),
-            Turn::Behind(others, until) if until > Instant::now() => timeout_at(until, others.cancelled()).await.ok().and(None),
+            Turn::Behind(others, until) if until > Instant::now() => {
+                timeout_at(until, others.cancelled()).await.ok().and(None)
+            }
             Turn::Behind(..) => None,
         };
         let (whole, class) = (dispatch.whole.take().ok_or(Reason::Unreadable)?, class_of(dispatch.priority));
         self.link.sender.room(class).await;
         let is_transit = whole.envelope.passage.as_ref().is_some_and(|passage| !passage.is_opened());
-        let Packed { load, is_sealed } = if is_transit { self.pass_on(&dispatch, *whole).await? } else { self.originate(&dispatch, *whole).await? };
+        let Packed { load, is_sealed } =
+            if is_transit { self.pass_on(&dispatch, *whole).await? } else { self.originate(&dispatch, *whole).await? };
         let is_message = !matches!(load, Load::Cargo(Cargo::Reply(_), _));
         let to_service = dispatch.destination.service().is_some();
-        let flight = Flight::Delivery { lane: self.lane.clone(), id: dispatch.id, is_message, is_sealed, to_service, _ahead: ahead };
+        let flight = Flight::Delivery {
+            lane: self.lane.clone(),
+            id: dispatch.id,
+            is_message,
+            is_sealed,
+            to_service,
+            _ahead: ahead,
+        };
         match load {
             Load::V1(frame) if !self.link.is_extended => {
                 lock(&self.link.flights).launch_by_id(dispatch.message_id, flight);
@@ -272,7 +294,12 @@ pub(crate) async fn run(link: &Arc<Link>, stop: &CancellationToken) {
             () = link.node.engine.draining() => return,
             lane = Box::pin(link.win_lane()) => lane,
         };
-        let shift = Arc::new(Shift { link: link.clone(), lane: lane.handle.clone(), inquiries: Inquiries::default(), concern: watch::Sender::new(None) });
+        let shift = Arc::new(Shift {
+            link: link.clone(),
+            lane: lane.handle.clone(),
+            inquiries: Inquiries::default(),
+            concern: watch::Sender::new(None),
+        });
         tokio::select! {
             () = shift.send_all(&mut lane.events) => {}
             () = shift.describe() => {}

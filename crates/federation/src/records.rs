@@ -39,7 +39,9 @@ pub(crate) async fn get<T: Kept>(engine: &Engine, name: &[u8]) -> Result<Option<
 /// One that is damaged is left out, so that it cannot take the others with it.
 pub(crate) async fn all<T: Kept>(engine: &Engine) -> Result<Vec<T>> {
     let records = engine.store().records(T::KIND).await?;
-    let readable = |(key, sealed): &(Digest, Vec<u8>)| open(engine, key, sealed).inspect_err(|error| tracing::warn!("{error}")).ok();
+    let readable = |(key, sealed): &(Digest, Vec<u8>)| {
+        open(engine, key, sealed).inspect_err(|error| tracing::warn!("{error}")).ok()
+    };
     Ok(records.iter().filter_map(readable).collect())
 }
 
@@ -52,7 +54,11 @@ pub(crate) async fn delete<T: Kept>(engine: &Engine, name: &[u8]) -> Result<()> 
 }
 
 /// Stores what `change` makes of a record as it is at that moment, and returns it.
-pub(crate) async fn update<T: Kept>(engine: &Engine, name: &[u8], change: impl Fn(Option<T>) -> Result<T>) -> Result<T> {
+pub(crate) async fn update<T: Kept>(
+    engine: &Engine,
+    name: &[u8],
+    change: impl Fn(Option<T>) -> Result<T>,
+) -> Result<T> {
     let key = key::<T>(engine, name);
     for _ in 0..RACES {
         let before = engine.store().record(key).await?;

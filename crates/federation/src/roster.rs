@@ -4,7 +4,9 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use switchyard_engine::{Engine, Result, Served};
-use switchyard_model::{Endpoint, FederationPeerSpec, FederationSettings, NodeId, PublicServiceSpec, Resource, TrustLevel};
+use switchyard_model::{
+    Endpoint, FederationPeerSpec, FederationSettings, NodeId, PublicServiceSpec, Resource, TrustLevel,
+};
 use switchyard_routing::RouteEntry;
 
 use crate::{
@@ -107,10 +109,14 @@ impl Roster {
 
     /// The route that `peer` may send into as `target`, which is its name or `@` and a service.
     pub(crate) fn entrance(&self, peer: &Peer, target: &str) -> Option<&RouteEntry> {
-        let open_to_peer = |name: &str| self.served.routes().get(name).filter(|_| peer.spec.ingress_routes.iter().any(|it| it == name));
+        let open_to_peer = |name: &str| {
+            self.served.routes().get(name).filter(|_| peer.spec.ingress_routes.iter().any(|it| it == name))
+        };
         match target.strip_prefix('@') {
             None => open_to_peer(target),
-            Some(service) => self.services.iter().filter(|it| it.r#type == service).find_map(|it| open_to_peer(it.route.as_ref()?)),
+            Some(service) => {
+                self.services.iter().filter(|it| it.r#type == service).find_map(|it| open_to_peer(it.route.as_ref()?))
+            }
         }
     }
 }

@@ -22,7 +22,11 @@ impl Link {
         PluginStatus {
             health: if obstacle.is_some() { PluginHealth::Down } else { PluginHealth::Healthy },
             detail: obstacle.map(str::to_owned).or(concern),
-            extensions: [self.transport.as_str()].into_iter().chain(self.is_extended.then_some(EXTENDED)).map(str::to_owned).collect(),
+            extensions: [self.transport.as_str()]
+                .into_iter()
+                .chain(self.is_extended.then_some(EXTENDED))
+                .map(str::to_owned)
+                .collect(),
             ..PluginStatus::default()
         }
     }
@@ -51,7 +55,9 @@ impl Federation {
             None => "it has not joined: give it an invite, or set its nodeId",
             Some(id) if id == self.node.id => "its nodeId is this node's own",
             Some(_) if !peer.spec.addresses.is_empty() => "it is being dialled",
-            Some(_) if self.bound.quic.or(self.bound.noise).is_none() => "it has no addresses, and this router does not listen",
+            Some(_) if self.bound.quic.or(self.bound.noise).is_none() => {
+                "it has no addresses, and this router does not listen"
+            }
             Some(_) => "it has no addresses, and has not dialled",
         };
         let is_expected = peer.node.is_some() && peer.spec.trust() != TrustLevel::Blocked;
@@ -63,7 +69,10 @@ impl Federation {
         let (roster, tallies) = (Roster::load(engine).await?, engine.survey().await?);
         let seen: HashMap<_, _> = records::all::<Seen>(engine).await?.into_iter().map(|it| (it.node, it.at)).collect();
         let (lanes, mut backlogs) = (engine.held_lanes(), HashMap::<String, u64>::new());
-        for tally in tallies.iter().filter(|it| matches!(it.state, QueueState::Pending | QueueState::Attempting | QueueState::Failed)) {
+        for tally in tallies
+            .iter()
+            .filter(|it| matches!(it.state, QueueState::Pending | QueueState::Attempting | QueueState::Failed))
+        {
             if let Some(peer) = tally.destination.parse::<Endpoint>().ok().as_ref().and_then(Endpoint::peer) {
                 *backlogs.entry(peer.to_owned()).or_default() += tally.total;
             }

@@ -17,7 +17,13 @@ const POLL: Duration = Duration::from_millis(500);
 
 impl Node {
     /// The connected peers that offer `service` and that `route` may use: the cheapest first, then the most trusted.
-    fn providers<'a>(&self, roster: &'a Roster, adverts: &[Advertisement], route: &RouteEntry, service: &str) -> Vec<&'a Peer> {
+    fn providers<'a>(
+        &self,
+        roster: &'a Roster,
+        adverts: &[Advertisement],
+        route: &RouteEntry,
+        service: &str,
+    ) -> Vec<&'a Peer> {
         let offered = |advert: &Advertisement| {
             let (cost, peer) = (*advert.offers.get(service)?, roster.with_id(advert.node_id)?);
             let is_usable = roster.served.routes().may_provide(&peer.name, route) && self.engine.is_held(&peer.lane);
@@ -32,13 +38,15 @@ impl Node {
         let tallies = self.engine.survey().await?;
         let is_owed = |state| matches!(state, QueueState::Pending | QueueState::Attempting | QueueState::Failed);
         let owed = tallies.iter().filter(|tally| tally.total > 0 && is_owed(tally.state));
-        let mut queues: Vec<(&str, Endpoint)> = owed.filter_map(|it| Some((it.route.as_str(), it.destination.parse().ok()?))).collect();
+        let mut queues: Vec<(&str, Endpoint)> =
+            owed.filter_map(|it| Some((it.route.as_str(), it.destination.parse().ok()?))).collect();
         queues.retain(|(_, queue)| queue.service().is_some());
         if queues.is_empty() {
             return Ok(());
         }
         // What already has a peer is the older, so it moves first.
-        queues.sort_by(|a, b| (a.1.peer().is_none(), a.0, a.1.as_str()).cmp(&(b.1.peer().is_none(), b.0, b.1.as_str())));
+        queues
+            .sort_by(|a, b| (a.1.peer().is_none(), a.0, a.1.as_str()).cmp(&(b.1.peer().is_none(), b.0, b.1.as_str())));
         queues.dedup();
         adverts.refresh(&self.engine).await?;
         let (roster, held) = (self.roster(), self.engine.held_lanes());
@@ -53,7 +61,9 @@ impl Node {
                 None => (SERVICES_LANE, format!("{SERVICES_LANE}{service}")),
             };
             let is_abandoned = !held.contains_key(queue.lane());
-            if next != queue.as_str() && self.engine.store().move_queue(route, queue.as_str(), &next, is_abandoned).await? > 0 {
+            if next != queue.as_str()
+                && self.engine.store().move_queue(route, queue.as_str(), &next, is_abandoned).await? > 0
+            {
                 self.engine.ring(lane);
             }
         }
@@ -63,9 +73,11 @@ impl Node {
 
 /// Every router steers. They choose alike, and the store moves each delivery once.
 pub(crate) async fn run(node: Arc<Node>) {
-    let (mut rosters, bell, mut adverts) = (node.roster.subscribe(), node.engine.doorbell(SERVICES_LANE), Followed::new());
+    let (mut rosters, bell, mut adverts) =
+        (node.roster.subscribe(), node.engine.doorbell(SERVICES_LANE), Followed::new());
     loop {
-        let names_a_service = rosters.borrow_and_update().served.routes().names_destination(|to| to.service().is_some());
+        let names_a_service =
+            rosters.borrow_and_update().served.routes().names_destination(|to| to.service().is_some());
         let rung = bell.notified();
         if names_a_service && let Err(error) = node.steer(&mut adverts).await {
             tracing::debug!(%error, "could not choose peers for services");

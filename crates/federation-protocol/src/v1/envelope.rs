@@ -125,7 +125,8 @@ fn signed_time(time: Timestamp) -> String {
 
 impl Envelope {
     fn signed_bytes(&self) -> Vec<u8> {
-        let mut files: Vec<_> = self.attachments.iter().map(|it| (&it.sha256, &it.filename, &it.mime, it.size)).collect();
+        let mut files: Vec<_> =
+            self.attachments.iter().map(|it| (&it.sha256, &it.filename, &it.mime, it.size)).collect();
         files.sort_by_key(|file| file.0);
         let Self { source: Source { protocol, endpoint }, sender, kind, body, .. } = self;
         let (id, created_at) = (self.id.to_string(), signed_time(self.created_at));

@@ -23,7 +23,9 @@ impl Link {
     pub(super) fn spend_allowance(&self, cost: Cost, is_emergency: bool) -> Fit {
         let (roster, now) = (self.node.roster(), Timestamp::now());
         let peer = self.peer_in(&roster).filter(|peer| !(is_emergency && peer.spec.trust() == TrustLevel::Trusted));
-        let Some(rates) = peer.and_then(|peer| peer.spec.accept_rate.as_ref()).map(std::slice::from_ref) else { return Fit::Now };
+        let Some(rates) = peer.and_then(|peer| peer.spec.accept_rate.as_ref()).map(std::slice::from_ref) else {
+            return Fit::Now;
+        };
         let mut meters = lock(&self.node.allowances.0);
         let meter = meters.entry(self.name.clone()).or_default();
         let fit = meter.fit(rates, cost, now);

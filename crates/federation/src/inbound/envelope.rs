@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use switchyard_federation_protocol::{Fault, Letter, Sender};
 use switchyard_model::{
-    Endpoint, Envelope, FED_ADAPTER, Location, MessageId, NodeId, Passage, Priority, SEALED_KIND, SecurityMode, SenderForm, Trail, Vouched,
+    Endpoint, Envelope, FED_ADAPTER, Location, MessageId, NodeId, Passage, Priority, SEALED_KIND, SecurityMode,
+    SenderForm, Trail, Vouched,
     limits::{MAX_ATTACHMENT_LABEL_BYTES, MAX_NAME_BYTES, MAX_NATIVE_METADATA_BYTES},
 };
 use switchyard_routing::after;
@@ -63,7 +64,13 @@ pub(super) struct Draft {
 }
 
 impl Door<'_> {
-    pub(super) fn draft(&self, id: MessageId, route: &str, gateways: Vec<(NodeId, Timestamp)>, expires_at: Timestamp) -> Result<Draft, Fault> {
+    pub(super) fn draft(
+        &self,
+        id: MessageId,
+        route: &str,
+        gateways: Vec<(NodeId, Timestamp)>,
+        expires_at: Timestamp,
+    ) -> Result<Draft, Fault> {
         let source = Endpoint::fed(&self.peer.name, route).map_err(|_| Fault::Malformed)?;
         let mut envelope = blank(id, source, self.now.local);
         let mut passage = *envelope.passage.take().ok_or(Fault::Malformed)?;
@@ -94,14 +101,19 @@ impl Draft {
 
     /// All but its files.
     pub(super) fn read(&mut self, letter: Letter) -> Result<(), Fault> {
-        let Letter { network, sender, kind, body, notes, created_at, trail, vouched, reply_to, native, location, .. } = letter;
+        let Letter {
+            network, sender, kind, body, notes, created_at, trail, vouched, reply_to, native, location, ..
+        } = letter;
         self.name_sender(&network, sender);
         let (envelope, (authenticated, signed, encrypted)) = (&mut self.envelope, vouched);
         if let Some(json) = native {
-            let parsed = Some(json).filter(|it| it.len() <= MAX_NATIVE_METADATA_BYTES).and_then(|it| serde_json::from_str(&it).ok());
+            let parsed = Some(json)
+                .filter(|it| it.len() <= MAX_NATIVE_METADATA_BYTES)
+                .and_then(|it| serde_json::from_str(&it).ok());
             envelope.native = parsed.ok_or(Fault::Malformed)?;
         }
-        (envelope.kind, envelope.body, envelope.created_at, envelope.reply_to) = (kind.trim().to_owned(), body, created_at, reply_to);
+        (envelope.kind, envelope.body, envelope.created_at, envelope.reply_to) =
+            (kind.trim().to_owned(), body, created_at, reply_to);
         envelope.notes.extend(notes.iter().map(|note| cut(note, MAX_NOTE_BYTES).to_owned()));
         envelope.trail = trail.parse().map_err(|_| Fault::Malformed)?;
         envelope.vouched = Vouched { authenticated, signed, encrypted };

@@ -1,7 +1,9 @@
 //! Attachments on their way in. Their chunks are kept for some hours, so a transfer that is cut resumes on any router.
 
 use switchyard_engine::Error;
-use switchyard_federation_protocol::{CHUNK_BYTES, Fault, FileDigest, FileKey, Form, Header, LetterFile, Response, Want, sha256};
+use switchyard_federation_protocol::{
+    CHUNK_BYTES, Fault, FileDigest, FileKey, Form, Header, LetterFile, Response, Want, sha256,
+};
 use switchyard_model::{
     Attachment, Envelope, NodeId,
     limits::{MAX_ATTACHMENTS, MAX_MESSAGE_BYTES},
@@ -43,12 +45,20 @@ impl Node {
 }
 
 impl Link {
-    pub(crate) async fn weigh_offer(&self, roster: &Roster, peer: &Peer, route: &str, is_sealed: bool, files: &[FileDigest]) -> Result<Response, String> {
+    pub(crate) async fn weigh_offer(
+        &self,
+        roster: &Roster,
+        peer: &Peer,
+        route: &str,
+        is_sealed: bool,
+        files: &[FileDigest],
+    ) -> Result<Response, String> {
         if files.len() > MAX_ATTACHMENTS {
             return Err(format!("a message may have at most {MAX_ATTACHMENTS} files"));
         }
         // A message for a closed route comes without its files, to be refused with the reason.
-        let (is_open, mut room, mut wants) = (roster.entrance(peer, route).is_some(), MAX_MESSAGE_BYTES as u64, Vec::new());
+        let (is_open, mut room, mut wants) =
+            (roster.entrance(peer, route).is_some(), MAX_MESSAGE_BYTES as u64, Vec::new());
         for file in files {
             if !is_open || !file.is_whole() || file.size > room.min(self.node.engine.max_upload_bytes()) {
                 wants.push(Want::Nothing);
@@ -57,7 +67,9 @@ impl Link {
             room -= file.size;
             let addresses = self.node.addresses(self.peer, file, is_sealed);
             let here = self.node.engine.staged_chunks(&addresses).await.map_err(|_| "its store is not available")?;
-            wants.push(Want::Chunks((0..).zip(&addresses).filter(|(_, it)| !here.contains(*it)).map(|(index, _)| index).collect()));
+            wants.push(Want::Chunks(
+                (0..).zip(&addresses).filter(|(_, it)| !here.contains(*it)).map(|(index, _)| index).collect(),
+            ));
         }
         Ok(Response::Wants(wants))
     }
@@ -87,11 +99,19 @@ impl Link {
 
 impl Door<'_> {
     /// `described` is what the letter says of them, if this node can read it.
-    pub(super) async fn attach_files(&self, envelope: &mut Envelope, header: &Header, described: Option<Vec<LetterFile>>, left_out: &[u8]) -> Result<(), Declined> {
+    pub(super) async fn attach_files(
+        &self,
+        envelope: &mut Envelope,
+        header: &Header,
+        described: Option<Vec<LetterFile>>,
+        left_out: &[u8],
+    ) -> Result<(), Declined> {
         let (is_read, is_sealed) = (described.is_some(), header.form == Form::Sealed);
         let unread = LetterFile { filename: String::new(), mime: "application/octet-stream".to_owned(), key: None };
         let described = described.unwrap_or_else(|| vec![unread; header.files.len()]);
-        if described.len() != header.files.len() || described.iter().any(|file| file.key.is_some() != (is_read && is_sealed)) {
+        if described.len() != header.files.len()
+            || described.iter().any(|file| file.key.is_some() != (is_read && is_sealed))
+        {
             return Err(Fault::Malformed.into());
         }
         for ((number, file), LetterFile { filename, mime, key }) in (0..).zip(&header.files).zip(described) {

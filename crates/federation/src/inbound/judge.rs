@@ -105,45 +105,73 @@ impl Link {
 
 impl<'a> Door<'a> {
     pub(super) fn entrance(&self, target: &str) -> Result<&'a RouteEntry, Declined> {
-        let closed = || Declined::refused(Refusal::RouteNotAllowed, "it names a route or a service that is not in its ingressRoutes");
+        let closed = || {
+            Declined::refused(
+                Refusal::RouteNotAllowed,
+                "it names a route or a service that is not in its ingressRoutes",
+            )
+        };
         self.roster.entrance(self.peer, target).ok_or_else(closed)
     }
 
     /// Checks the way that a message has come, over `links` links, and gives its origin.
-    pub(super) fn check_way(&self, route: &RouteEntry, gateways: &[(NodeId, Timestamp)], links: usize, is_opened_here: bool) -> Result<NodeId, Declined> {
+    pub(super) fn check_way(
+        &self,
+        route: &RouteEntry,
+        gateways: &[(NodeId, Timestamp)],
+        links: usize,
+        is_opened_here: bool,
+    ) -> Result<NodeId, Declined> {
         let &(origin, _) = gateways.first().ok_or(Fault::Forged)?;
         if gateways.iter().any(|(gateway, _)| *gateway == self.node.id) {
             return Err(Declined::refused(Refusal::RouteLoop, "it has been through this node before"));
         }
         if !self.peer.spec.allows_link(links) {
-            return Err(Declined::Refused(Refusal::HopLimit, format!("it has crossed {links} links, which maxHops does not allow")));
+            return Err(Declined::Refused(
+                Refusal::HopLimit,
+                format!("it has crossed {links} links, which maxHops does not allow"),
+            ));
         }
         let is_accepted = match route.spec.origins.as_slice() {
             // A seal hides a message from the peer that is trusted to send it, so that trust does not stand for its origin.
             [] => !is_opened_here || (origin == self.from && route.spec.mode() != SecurityMode::Sealed),
             listed => listed.iter().any(|listed| listed.parse() == Ok(origin)),
         };
-        let unlisted = || Declined::Refused(Refusal::OriginNotAccepted, format!("the route {} does not list {origin} in origins", route.name));
+        let unlisted = || {
+            Declined::Refused(
+                Refusal::OriginNotAccepted,
+                format!("the route {} does not list {origin} in origins", route.name),
+            )
+        };
         is_accepted.then_some(origin).ok_or_else(unlisted)
     }
 
     /// Plans a message. Until `replayable_until`, another copy for the same route and recipient is a duplicate.
     pub(super) fn accept(&self, envelope: Envelope, recipient: Option<NodeId>, replayable_until: Timestamp) -> Judged {
         let passage = envelope.passage.as_deref().ok_or(Fault::Malformed)?;
-        let (origin, recipient) = (passage.gateways.first().map_or(self.from, |first| first.0), recipient.unwrap_or(self.node.id));
-        let parts: [&[u8]; 5] = [b"passage", &origin.0, passage.id.0.as_bytes(), passage.route.as_bytes(), &recipient.0];
+        let (origin, recipient) =
+            (passage.gateways.first().map_or(self.from, |first| first.0), recipient.unwrap_or(self.node.id));
+        let parts: [&[u8]; 5] =
+            [b"passage", &origin.0, passage.id.0.as_bytes(), passage.route.as_bytes(), &recipient.0];
         let (identity, bytes) = (self.node.engine.keys().digest(parts), envelope.size());
         let is_emergency = envelope.priority == Priority::Emergency;
         // The margin is for routers whose clocks differ.
         let until = switchyard_routing::after(self.now.to_local(replayable_until), crate::clock::TOLERANCE);
-        let message = self.node.engine.prepare_passage(envelope, identity, until).map_err(|refused| Declined::ByEngine(refused.reason()))?;
+        let message = self
+            .node
+            .engine
+            .prepare_passage(envelope, identity, until)
+            .map_err(|refused| Declined::ByEngine(refused.reason()))?;
         Ok(Accepted { message: Some(message), errands: Vec::new(), is_emergency, bytes })
     }
 
     /// For a seal that this node may not open: it is kept as dead letters, where an operator sees it.
     pub(super) fn keep_unopened(&self, mut accepted: Accepted) -> Accepted {
         self.node.metrics.sealed.rejected.inc();
-        accepted.message.iter_mut().for_each(|message| message.give_up(switchyard_model::Reason::SecurityDowngradeRefused));
+        accepted
+            .message
+            .iter_mut()
+            .for_each(|message| message.give_up(switchyard_model::Reason::SecurityDowngradeRefused));
         accepted
     }
 }

@@ -30,7 +30,10 @@ impl Door<'_> {
             return Err(Declined::refused(Refusal::TtlExpired, "it has expired, or one of the two clocks is wrong"));
         }
         if header.expires_at > after(self.now.agreed, MAX_FEDERATED_TTL + TOLERANCE) {
-            return Err(Declined::refused(Refusal::Malformed, "it would live for over 31 days, or one of the two clocks is wrong"));
+            return Err(Declined::refused(
+                Refusal::Malformed,
+                "it would live for over 31 days, or one of the two clocks is wrong",
+            ));
         }
         let gateways: Vec<_> = parcel.waybill.legs(header.origin).map(|(signer, leg)| (signer, leg.at)).collect();
         let (links, is_for_here) = (gateways.len(), header.recipient == Some(self.node.id));
@@ -50,7 +53,9 @@ impl Door<'_> {
                 let errand = self.reply(parcel, &header, Word::Card(self.node.own_card(route).await?));
                 Ok(Accepted { errands: vec![errand], ..Accepted::default() })
             }
-            Form::Inquiry if is_for_here => Err(Declined::refused(Refusal::SecurityDowngradeRefused, "its route may not open seals")),
+            Form::Inquiry if is_for_here => {
+                Err(Declined::refused(Refusal::SecurityDowngradeRefused, "its route may not open seals"))
+            }
             Form::Sealed if is_for_here => Ok(self.keep_unopened(self.take_unread(draft, &verified).await?)),
             Form::Sealed | Form::Inquiry => self.take_unread(draft, &verified).await,
         }
@@ -78,7 +83,9 @@ impl Door<'_> {
         (draft.passage.seal, draft.passage.signed) = (Some(Seal::Opened), Vec::new());
         let sealed: Sealed = decode(&parcel.content)?;
         if sealed.is_v1() {
-            let inner = sealed.into_v1(header.id, header.expires_at.as_second()).open(self.node.engine.keys().reference_sealing_key())?;
+            let inner = sealed
+                .into_v1(header.id, header.expires_at.as_second())
+                .open(self.node.engine.keys().reference_sealing_key())?;
             inner.verify()?.first().filter(|(origin, _)| *origin == header.origin).ok_or(Fault::Forged)?;
             draft.read_v1(inner);
             return self.accept(draft.finish(), header.recipient, header.expires_at);

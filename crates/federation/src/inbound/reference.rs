@@ -17,7 +17,8 @@ impl Draft {
         // Its own alias or a native name: the protocol does not say which.
         self.name_sender(&given.source.protocol, Sender::Alias(given.sender.native_ref));
         let envelope = &mut self.envelope;
-        (envelope.kind, envelope.body, envelope.created_at) = (given.kind.trim().to_owned(), given.body, given.created_at);
+        (envelope.kind, envelope.body, envelope.created_at) =
+            (given.kind.trim().to_owned(), given.body, given.created_at);
         envelope.notes = given.attachments.iter().map(|file| note_of_missing_file(&file.filename)).collect();
         envelope.trail.hops = given.hop_count;
         envelope.vouched = Vouched::default();
@@ -33,7 +34,9 @@ impl Door<'_> {
                 draft.passage.signed.clone_from(&arrival.cargo);
                 self.accept(draft.finish(), None, until)
             }
-            v1::Frame::Sealed { sealed, target_route } => self.judge_v1_seal(&sealed, self.entrance(&target_route)?, arrival),
+            v1::Frame::Sealed { sealed, target_route } => {
+                self.judge_v1_seal(&sealed, self.entrance(&target_route)?, arrival)
+            }
             _ => Err(Fault::Malformed.into()),
         }
     }
@@ -44,8 +47,10 @@ impl Door<'_> {
             return Err(Declined::refused(Refusal::TtlExpired, "its seal has expired"));
         }
         if !self.roster.served.routes().opens_seals(route) {
-            let mut draft = self.draft(sealed.id.parse().map_err(|_| Fault::Malformed)?, &route.name, Vec::new(), expires_at)?;
-            (draft.passage.seal, draft.passage.signed) = (Some(Seal::Closed { recipient: None }), arrival.cargo.clone());
+            let mut draft =
+                self.draft(sealed.id.parse().map_err(|_| Fault::Malformed)?, &route.name, Vec::new(), expires_at)?;
+            (draft.passage.seal, draft.passage.signed) =
+                (Some(Seal::Closed { recipient: None }), arrival.cargo.clone());
             let until = expires_at.min(after(self.now.agreed, self.roster.longest_ttl));
             return Ok(self.keep_unopened(self.accept(draft.finish(), None, until)?));
         }
@@ -57,10 +62,18 @@ impl Door<'_> {
     }
 
     /// With the last moment at which any peer could send it again.
-    fn check_v1(&self, given: v1::Envelope, route: &RouteEntry, was_sealed: bool) -> Result<(Draft, Timestamp), Declined> {
+    fn check_v1(
+        &self,
+        given: v1::Envelope,
+        route: &RouteEntry,
+        was_sealed: bool,
+    ) -> Result<(Draft, Timestamp), Declined> {
         let (gateways, now) = (given.verify()?, self.now.agreed);
         if given.version != 1 || given.created_at > after(now, TOLERANCE) {
-            return Err(Declined::refused(Refusal::Malformed, "it is of an unknown version, or was made in the future"));
+            return Err(Declined::refused(
+                Refusal::Malformed,
+                "it is of an unknown version, or was made in the future",
+            ));
         }
         if after(given.created_at, self.peer.spec.max_ttl()) <= now || given.expires_at <= now {
             return Err(Declined::refused(Refusal::TtlExpired, "it has expired, or is older than maxTtl"));

@@ -22,8 +22,15 @@ const CORRECTION_SPACING: i64 = 60;
 
 pub(super) enum Errand {
     /// It is signed only if it is run.
-    Give { way: Way, waybill: Waybill, word: Word },
-    PassBack { way: Way, reply: Reply },
+    Give {
+        way: Way,
+        waybill: Waybill,
+        word: Word,
+    },
+    PassBack {
+        way: Way,
+        reply: Reply,
+    },
     KeepCard(Addressee, Card),
     Confirm(DeliveryId),
 }
@@ -93,7 +100,9 @@ impl Node {
         for errand in errands {
             let run = async {
                 match errand {
-                    Errand::Give { way, waybill, word } => self.queue_reply(way, Reply::new(self.key(), waybill, &word)).await,
+                    Errand::Give { way, waybill, word } => {
+                        self.queue_reply(way, Reply::new(self.key(), waybill, &word)).await
+                    }
                     Errand::PassBack { way, reply } => self.queue_reply(way, reply).await,
                     Errand::KeepCard(addressee, card) => self.keep_card(addressee, &card).await,
                     Errand::Confirm(delivery) => Ok(self.engine.store().confirm(delivery, Timestamp::now()).await?),

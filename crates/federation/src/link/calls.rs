@@ -77,11 +77,14 @@ impl Link {
         let roster = self.node.roster();
         let peer = self.peer_in(&roster).filter(|peer| peer.may_send).ok_or("this node does not take your messages")?;
         match decode(request).map_err(|_| "this node does not know that request")? {
-            Request::Offer { route, is_sealed, files } => self.weigh_offer(&roster, peer, &route, is_sealed, &files).await,
+            Request::Offer { route, is_sealed, files } => {
+                self.weigh_offer(&roster, peer, &route, is_sealed, &files).await
+            }
             Request::Put(chunk) => self.stage(peer, &chunk).await,
             Request::Exchange { service, body } => {
                 let exchange = self.node.exchanges.iter().find(|exchange| exchange.name() == service);
-                let answer = exchange.ok_or("this node has no such service")?.answer(self.name.clone(), self.peer, body);
+                let answer =
+                    exchange.ok_or("this node has no such service")?.answer(self.name.clone(), self.peer, body);
                 answer.await.map(Response::Exchanged)
             }
         }

@@ -127,7 +127,8 @@ impl Reader {
 
     async fn take_advert(&mut self, advert: v1::Advert, offers: Option<SignedOffers>) {
         let roster = self.link.node.roster();
-        let is_wanted = roster.settings().discovery == DiscoveryScope::Public || self.link.peer_in(&roster).is_some_and(|peer| peer.may_be_sent_to());
+        let is_wanted = roster.settings().discovery == DiscoveryScope::Public
+            || self.link.peer_in(&roster).is_some_and(|peer| peer.may_be_sent_to());
         if let Some(heard) = self.link.node.believe(self.link.peer, advert, offers, is_wanted) {
             self.advert.send_replace(Some(heard));
         }

@@ -56,7 +56,11 @@ impl Node {
                 Frame::V1(v1::Frame::Ping) => send(sender, Class::Control, v1::Frame::Pong),
                 Frame::V1(v1::Frame::AdvertReq) if is_public() => {
                     self.metrics.adverts.sent.inc();
-                    send(sender, Class::Control, v1::Frame::Advert { advert: self.signed_advert(&self.roster()).into() });
+                    send(
+                        sender,
+                        Class::Control,
+                        v1::Frame::Advert { advert: self.signed_advert(&self.roster()).into() },
+                    );
                 }
                 Frame::V1(v1::Frame::Advert { advert }) => {
                     if let Some(heard) = self.believe(id, *advert, None, is_public()) {

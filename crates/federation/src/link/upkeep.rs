@@ -27,7 +27,8 @@ impl Link {
         let roster = self.node.roster();
         let Some(peer) = self.peer_in(&roster).filter(|peer| peer.may_send) else { return };
         let now = self.node.clock.now();
-        let is_authority = self.is_dialled && peer.spec.trust() == TrustLevel::Trusted && !self.node.engine.store().is_shared();
+        let is_authority =
+            self.is_dialled && peer.spec.trust() == TrustLevel::Trusted && !self.node.engine.store().is_shared();
         if is_authority || (is_unset(now.local) && (is_unset(now.agreed) || !is_unset(theirs))) {
             self.node.clock.adopt(theirs);
         }
@@ -68,7 +69,8 @@ impl Link {
 
     /// Tells the peer of each change that concerns it, and ends when it is a peer no longer.
     pub(super) async fn follow_roster(&self) -> Ending {
-        let (mut rosters, mut terms, mut told, mut renew_at) = (self.node.roster.subscribe(), None, None, Instant::now());
+        let (mut rosters, mut terms, mut told, mut renew_at) =
+            (self.node.roster.subscribe(), None, None, Instant::now());
         let mut has_asked = false;
         loop {
             let roster = rosters.borrow_and_update().clone();

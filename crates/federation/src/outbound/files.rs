@@ -53,12 +53,19 @@ impl Shift {
     }
 
     /// Returns the numbers of the files that did not cross: those with no source, and those that the peer has no room for.
-    pub(super) async fn send_files(&self, dispatch: &Dispatch, files: &[FileDigest], sources: &[Option<Source>], is_sealed: bool) -> Result<Vec<u8>, Stopped> {
+    pub(super) async fn send_files(
+        &self,
+        dispatch: &Dispatch,
+        files: &[FileDigest],
+        sources: &[Option<Source>],
+        is_sealed: bool,
+    ) -> Result<Vec<u8>, Stopped> {
         if files.is_empty() {
             return Ok(Vec::new());
         }
         let class = if dispatch.priority == Priority::Emergency { Class::Normal } else { Class::Bulk };
-        let offer = Request::Offer { route: target_of(&dispatch.destination).to_owned(), is_sealed, files: files.to_vec() };
+        let offer =
+            Request::Offer { route: target_of(&dispatch.destination).to_owned(), is_sealed, files: files.to_vec() };
         let wants = match self.ask(class, offer).await? {
             Response::Wants(wants) if wants.len() == sources.len() => wants,
             _ => return Err(Stopped(Outcome::Retry { reason: Reason::SendFailed, after: Duration::ZERO })),
@@ -67,7 +74,8 @@ impl Shift {
         for ((number, source), want) in (0..).zip(sources).zip(wants) {
             let has_crossed = match (source, want) {
                 (Some(source), Want::Chunks(missing)) if missing.len() <= source.chunks.len() => {
-                    let puts = stream::iter(missing).map(|index| self.put(class, source, index)).buffered(CHUNKS_IN_FLIGHT);
+                    let puts =
+                        stream::iter(missing).map(|index| self.put(class, source, index)).buffered(CHUNKS_IN_FLIGHT);
                     puts.try_all(std::future::ready).await?
                 }
                 _ => false,

@@ -108,11 +108,15 @@ impl Link {
                     self.node.metrics.messages.sent.inc_by(is_message.into());
                     self.node.metrics.sealed.sent.inc_by(is_sealed.into());
                 }
-                lane.answer(switchyard_engine::Answer { id, outcome: outcome_of(answer, to_service), native_id: None }).await;
+                lane.answer(switchyard_engine::Answer { id, outcome: outcome_of(answer, to_service), native_id: None })
+                    .await;
             }
             Some(Flight::Inquiry { route, concern }) => {
                 if let Answer::Refused(code) = answer {
-                    concern.send_replace(Some(format!("it refused the route {route}'s inquiry for sealing keys: {}", printable(code))));
+                    concern.send_replace(Some(format!(
+                        "it refused the route {route}'s inquiry for sealing keys: {}",
+                        printable(code)
+                    )));
                 }
             }
             None => {}

@@ -46,7 +46,12 @@ fn pause_after(attempts: u32) -> Duration {
 
 /// The node whose card a route needs.
 fn far_node(route: &RouteSpec) -> Option<NodeId> {
-    route.sealed_to.as_ref().filter(|_| route.mode() == SecurityMode::Sealed && route.sealed_key.is_none())?.parse().ok()
+    route
+        .sealed_to
+        .as_ref()
+        .filter(|_| route.mode() == SecurityMode::Sealed && route.sealed_key.is_none())?
+        .parse()
+        .ok()
 }
 
 impl Inquiries {
@@ -66,7 +71,12 @@ impl Shift {
         after(card.issued_at, DAY) > self.link.node.clock.now().agreed
     }
 
-    pub(super) async fn card_for(&self, route: &Arc<str>, destination: &Endpoint, recipient: NodeId) -> Result<Arc<Card>, Stopped> {
+    pub(super) async fn card_for(
+        &self,
+        route: &Arc<str>,
+        destination: &Endpoint,
+        recipient: NodeId,
+    ) -> Result<Arc<Card>, Stopped> {
         let (node, inquire) = (&self.link.node, || self.inquiries.open((route.clone(), destination.clone())));
         let (addressee, bell) = (node.addressee(recipient, route), node.engine.doorbell(CARDS_TOPIC));
         loop {
@@ -99,7 +109,10 @@ impl Shift {
             files: Vec::new(),
             token: node.token(node.addressee(recipient, route), None),
         });
-        waybill.attest(node.key(), Leg { at: now, to: self.link.peer, route: target_of(destination).to_owned(), withholds_emergency: false });
+        waybill.attest(
+            node.key(),
+            Leg { at: now, to: self.link.peer, route: target_of(destination).to_owned(), withholds_emergency: false },
+        );
         let flight = Flight::Inquiry { route: route.clone(), concern: self.concern.clone() };
         self.carry(Class::Normal, &Cargo::Parcel(Parcel { waybill, content: Vec::new() }), Vec::new(), flight);
     }
@@ -119,14 +132,20 @@ impl Shift {
                 open.remove(&way);
                 continue;
             };
-            lacking = lacking.or(card.is_none().then(|| format!("the route {} waits for the sealing keys of {recipient}", way.0)));
-            if let Some(inquiry) = open.get_mut(&way).filter(|it| it.next_at <= Instant::now() && self.link.obstacle().is_none()) {
-                (inquiry.next_at, inquiry.attempts) = (Instant::now() + pause_after(inquiry.attempts), inquiry.attempts + 1);
+            lacking = lacking
+                .or(card.is_none().then(|| format!("the route {} waits for the sealing keys of {recipient}", way.0)));
+            if let Some(inquiry) =
+                open.get_mut(&way).filter(|it| it.next_at <= Instant::now() && self.link.obstacle().is_none())
+            {
+                (inquiry.next_at, inquiry.attempts) =
+                    (Instant::now() + pause_after(inquiry.attempts), inquiry.attempts + 1);
                 self.inquire(&way, recipient);
             }
         }
         // A refusal says more than that the card is lacking, so it stays.
-        self.concern.send_if_modified(|concern| concern.is_some() != lacking.is_some() && std::mem::replace(concern, lacking) != *concern);
+        self.concern.send_if_modified(|concern| {
+            concern.is_some() != lacking.is_some() && std::mem::replace(concern, lacking) != *concern
+        });
     }
 
     /// Asks ahead of the first message, so that an emergency need not wait for a round trip.

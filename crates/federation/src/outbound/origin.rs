@@ -5,10 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use switchyard_engine::{Dispatch, Outcome, Whole};
 use switchyard_federation_protocol::{
-    Card, Cargo, FileDigest, FileKey, Form, Header, Leg, Letter, LetterFile, Parcel, Sealed, Sender, Waybill, encode, sha256, v1,
+    Card, Cargo, FileDigest, FileKey, Form, Header, Leg, Letter, LetterFile, Parcel, Sealed, Sender, Waybill, encode,
+    sha256, v1,
 };
 use switchyard_model::{
-    Envelope, IdentityMode, NodeId, Presentation, Priority, Reason, RouteSpec, SecurityMode, SenderTag, limits::ALIAS_LENGTHS, parse_sealed_key,
+    Envelope, IdentityMode, NodeId, Presentation, Priority, Reason, RouteSpec, SecurityMode, SenderTag,
+    limits::ALIAS_LENGTHS, parse_sealed_key,
 };
 use switchyard_routing::{Outlet, fit_for_peer, shed_missing_attachment};
 
@@ -36,11 +38,15 @@ fn protection(route: &RouteSpec, peer: NodeId, peers_key: Option<&str>) -> Resul
     let protection = match (route.mode(), route.sealed_to.as_deref().map(str::parse)) {
         (SecurityMode::Gateway, _) => Some(Protection::Open(Form::Gateway)),
         (SecurityMode::Signed, _) => Some(Protection::Open(Form::Signed)),
-        (SecurityMode::Sealed, Some(Ok(to))) => match route.sealed_key.as_deref().or(peers_key.filter(|_| to == peer)) {
-            Some(key) => parse_sealed_key(key).map(|key| Protection::Reference(to, key)),
-            None => Some(Protection::Hybrid(to)),
-        },
-        (SecurityMode::Sealed, None) => peers_key.and_then(parse_sealed_key).map(|key| Protection::Reference(peer, key)),
+        (SecurityMode::Sealed, Some(Ok(to))) => {
+            match route.sealed_key.as_deref().or(peers_key.filter(|_| to == peer)) {
+                Some(key) => parse_sealed_key(key).map(|key| Protection::Reference(to, key)),
+                None => Some(Protection::Hybrid(to)),
+            }
+        }
+        (SecurityMode::Sealed, None) => {
+            peers_key.and_then(parse_sealed_key).map(|key| Protection::Reference(peer, key))
+        }
         (SecurityMode::Sealed, Some(Err(_))) | (SecurityMode::Native, _) => None,
     };
     protection.ok_or(Reason::SecurityDowngradeRefused)
@@ -51,7 +57,8 @@ fn fit_to_card(Whole { envelope, presentation }: &mut Whole, Card { reach, .. }:
     presentation.max_attachment_bytes = presentation.max_attachment_bytes.into_iter().chain(theirs).min();
     let outlet = Outlet { attachments: reach.attachments, images: reach.images, video: reach.video, ..Outlet::PROGRAM };
     fit_for_peer(envelope, presentation, outlet)?;
-    let is_too_long = reach.max_text_bytes.is_some_and(|max| envelope.body.len() as u64 > max.saturating_sub(TAG_BYTES));
+    let is_too_long =
+        reach.max_text_bytes.is_some_and(|max| envelope.body.len() as u64 > max.saturating_sub(TAG_BYTES));
     if is_too_long { Err(Reason::PayloadTooLarge) } else { Ok(()) }
 }
 
@@ -69,8 +76,13 @@ pub(super) struct Departure<'a> {
 }
 
 impl Shift {
-    pub(super) fn departure<'a>(&'a self, roster: &'a Roster, dispatch: &'a Dispatch) -> Result<Departure<'a>, Stopped> {
-        let peer = self.link.peer_in(roster).filter(|peer| peer.may_be_sent_to()).ok_or(Stopped(Outcome::Unavailable))?;
+    pub(super) fn departure<'a>(
+        &'a self,
+        roster: &'a Roster,
+        dispatch: &'a Dispatch,
+    ) -> Result<Departure<'a>, Stopped> {
+        let peer =
+            self.link.peer_in(roster).filter(|peer| peer.may_be_sent_to()).ok_or(Stopped(Outcome::Unavailable))?;
         Ok(Departure { shift: self, roster, peer, dispatch, now: self.link.node.clock.now() })
     }
 
@@ -112,8 +124,15 @@ impl Departure<'_> {
     }
 
     /// Native names go only to the peer that may see them, and only this node's own. `reader` is who can read it first.
-    fn sender(&self, Whole { envelope, presentation }: &Whole, reader: NodeId, scope: &str, length: Option<u8>) -> Sender {
-        let is_nameless = envelope.passage.as_ref().is_some_and(|it| it.sender == switchyard_model::SenderForm::Anonymous);
+    fn sender(
+        &self,
+        Whole { envelope, presentation }: &Whole,
+        reader: NodeId,
+        scope: &str,
+        length: Option<u8>,
+    ) -> Sender {
+        let is_nameless =
+            envelope.passage.as_ref().is_some_and(|it| it.sender == switchyard_model::SenderForm::Anonymous);
         if hides_sender(presentation) || is_nameless {
             return Sender::Anonymous;
         }
@@ -126,7 +145,11 @@ impl Departure<'_> {
     }
 
     /// The letter, its files as the header lists them, and where their chunks are.
-    async fn write(&self, mut whole: Whole, recipient: Option<NodeId>) -> Result<(Letter, Vec<FileDigest>, Vec<Option<Source>>), Stopped> {
+    async fn write(
+        &self,
+        mut whole: Whole,
+        recipient: Option<NodeId>,
+    ) -> Result<(Letter, Vec<FileDigest>, Vec<Option<Source>>), Stopped> {
         // The far node shows an alias of this alias, so it can be long enough never to collide.
         let scope = format!("fed:{}", self.dispatch.route);
         let sender = self.sender(&whole, recipient.unwrap_or(self.shift.link.peer), &scope, Some(*ALIAS_LENGTHS.end()));
@@ -135,7 +158,9 @@ impl Departure<'_> {
         for file in envelope.attachments.clone() {
             // The same at every attempt, so that a transfer resumes, and different for every other content.
             let id = self.dispatch.message_id.0;
-            let key = recipient.map(|to| FileKey(keys.derive([b"file key".as_slice(), id.as_bytes(), &to.0, file.chunks.as_flattened()])));
+            let key = recipient.map(|to| {
+                FileKey(keys.derive([b"file key".as_slice(), id.as_bytes(), &to.0, file.chunks.as_flattened()]))
+            });
             let source = Source { chunks: file.chunks.clone(), key: key.clone() };
             let Some(digest) = self.shift.digest(&file, &source).await? else {
                 shed_missing_attachment(envelope, &file.chunks);
@@ -195,10 +220,19 @@ impl Departure<'_> {
         let card = self.shift.card_for(&dispatch.route, &dispatch.destination, recipient).await?;
         fit_to_card(&mut whole, &card)?;
         let (letter, files, sources) = self.write(whole, Some(recipient)).await?;
-        let letter = Letter { wants_receipt: route.receipts, route: route.sealed_route.clone(), card: Some(card.edition()), ..letter };
-        let sealed = card.key.seal(&letter, dispatch.message_id, origin, recipient).ok_or(Reason::SecurityDowngradeRefused)?;
+        let letter = Letter {
+            wants_receipt: route.receipts,
+            route: route.sealed_route.clone(),
+            card: Some(card.edition()),
+            ..letter
+        };
+        let sealed =
+            card.key.seal(&letter, dispatch.message_id, origin, recipient).ok_or(Reason::SecurityDowngradeRefused)?;
         let left_out = self.shift.send_files(dispatch, &files, &sources, true).await?;
-        Ok(Packed { load: Load::Cargo(self.parcel(Form::Sealed, Some(recipient), encode(&sealed), files), left_out), is_sealed: true })
+        Ok(Packed {
+            load: Load::Cargo(self.parcel(Form::Sealed, Some(recipient), encode(&sealed), files), left_out),
+            is_sealed: true,
+        })
     }
 
     /// It carries neither files nor positions, so both become lines of its text.
@@ -211,7 +245,12 @@ impl Departure<'_> {
             Sender::Native(name) => (name, whole.envelope.source.name().to_owned()),
         };
         let (envelope, created_at) = (&whole.envelope, self.created_at(&whole.envelope));
-        let lines: Vec<_> = [&envelope.body].into_iter().chain(&envelope.notes).map(String::as_str).filter(|line| !line.is_empty()).collect();
+        let lines: Vec<_> = [&envelope.body]
+            .into_iter()
+            .chain(&envelope.notes)
+            .map(String::as_str)
+            .filter(|line| !line.is_empty())
+            .collect();
         let mut signed = v1::Envelope {
             version: 1,
             id: self.dispatch.message_id,
@@ -237,7 +276,8 @@ impl Departure<'_> {
     }
 
     pub(super) fn as_v1(&self, whole: Whole) -> Result<Packed, Stopped> {
-        let (env, target_route) = (self.v1_envelope(whole, self.shift.link.peer)?.into(), target_of(&self.dispatch.destination).to_owned());
+        let (env, target_route) =
+            (self.v1_envelope(whole, self.shift.link.peer)?.into(), target_of(&self.dispatch.destination).to_owned());
         Ok(Packed { load: Load::V1(v1::Frame::Envelope { env, target_route }), is_sealed: false })
     }
 
@@ -263,7 +303,11 @@ mod tests {
     #[test]
     fn a_sealed_route_seals_to_the_node_that_its_operator_named_or_sends_nothing() {
         let (peer, far, key) = (NodeId([1; 32]), NodeId([2; 32]), "03".repeat(32));
-        let sealed_to = |to: Option<NodeId>| RouteSpec { security_mode: Some(SecurityMode::Sealed), sealed_to: to.map(String::from), ..RouteSpec::default() };
+        let sealed_to = |to: Option<NodeId>| RouteSpec {
+            security_mode: Some(SecurityMode::Sealed),
+            sealed_to: to.map(String::from),
+            ..RouteSpec::default()
+        };
         assert_eq!(protection(&sealed_to(Some(far)), peer, Some(&key)), Ok(Protection::Hybrid(far)));
         assert_eq!(protection(&sealed_to(Some(peer)), peer, Some(&key)), Ok(Protection::Reference(peer, [3; 32])));
         assert_eq!(protection(&sealed_to(None), peer, Some(&key)), Ok(Protection::Reference(peer, [3; 32])));

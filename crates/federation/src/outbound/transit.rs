@@ -9,15 +9,20 @@ use super::{Load, Packed, Shift, Stopped, files::Source, target_of};
 impl Shift {
     pub(super) async fn pass_on(&self, dispatch: &Dispatch, whole: Whole) -> Result<Packed, Stopped> {
         let (node, roster) = (&self.link.node, self.link.node.roster());
-        let (departure, target_route) = (self.departure(&roster, dispatch)?, target_of(&dispatch.destination).to_owned());
+        let (departure, target_route) =
+            (self.departure(&roster, dispatch)?, target_of(&dispatch.destination).to_owned());
         let cargo = whole.envelope.passage.as_ref().and_then(|passage| decode(&passage.signed).ok());
         let parcel = match cargo.ok_or(Reason::Unreadable)? {
             Cargo::Parcel(parcel) => parcel,
-            reply @ Cargo::Reply(_) if self.link.is_extended => return Ok(Packed { load: Load::Cargo(reply, Vec::new()), is_sealed: false }),
+            reply @ Cargo::Reply(_) if self.link.is_extended => {
+                return Ok(Packed { load: Load::Cargo(reply, Vec::new()), is_sealed: false });
+            }
             Cargo::Reply(_) => return Err(Reason::UnsupportedCapability.into()),
             Cargo::V1(frame) => {
                 // A seal in this form was for this node.
-                let Ok(v1::Frame::Envelope { mut env, .. }) = v1::Frame::decode(&frame) else { return Err(Reason::SecurityDowngradeRefused.into()) };
+                let Ok(v1::Frame::Envelope { mut env, .. }) = v1::Frame::decode(&frame) else {
+                    return Err(Reason::SecurityDowngradeRefused.into());
+                };
                 env.expires_at = env.expires_at.min(departure.expires_at());
                 env.attest(node.key(), node.clock.now().agreed);
                 return Ok(Packed { load: Load::V1(v1::Frame::Envelope { env, target_route }), is_sealed: false });
@@ -45,8 +50,14 @@ impl Shift {
     }
 
     /// Of each of the header's files, unless it never came or this node shed it.
-    fn sources(&self, envelope: &Envelope, header: &switchyard_federation_protocol::Header, is_sealed: bool) -> Vec<Option<Source>> {
-        let from = envelope.passage.as_ref().and_then(|passage| passage.gateways.last()).map_or(header.origin, |last| last.0);
+    fn sources(
+        &self,
+        envelope: &Envelope,
+        header: &switchyard_federation_protocol::Header,
+        is_sealed: bool,
+    ) -> Vec<Option<Source>> {
+        let from =
+            envelope.passage.as_ref().and_then(|passage| passage.gateways.last()).map_or(header.origin, |last| last.0);
         let source = |file| {
             let chunks = self.link.node.addresses(from, file, is_sealed);
             envelope.attachments.iter().any(|kept| kept.chunks == chunks).then_some(Source { chunks, key: None })
