@@ -28,8 +28,9 @@ crds:
   # Also install definitions that are there already and belong to someone else. Needs helm's --take-ownership.
   adopt: false
 
-# The settings of a relayfabric.yaml, such as {ttl: {default: 6h}}. Routes and adapters are resources.
+# The settings of a relayfabric.yaml, such as {ttl: {default: 6h}}. Routes, adapters and peers are resources.
 # With {node: {public: true}}, Routes reach only what a PublicService lists. `privacy.alias_length` is 4 to 16.
+# For peers: {federation: {addresses: ["quic://hub.example.org:4433"]}, discovery: {mode: federation}}.
 config: {}
 
 # The operator creates each Secret that is not named here, once.
@@ -69,7 +70,8 @@ public:
     parentRefs: []
     hosts: []
 
-# These two reserve an address. This version's routers do not listen on either.
+# Where peers and edges dial: QUIC on UDP, and Noise on TCP for networks that block UDP and for RelayFabric nodes.
+# As a LoadBalancer, each has the externalTrafficPolicy Local unless that is set.
 quic:
   enabled: false
   service:
@@ -237,6 +239,8 @@ networkPolicy:
   adminFrom: [] # peers besides the operator and the adapters
   metricsFrom: []
   routerEgress: [] # rules that reach an external Postgres or NATS, or a dead drop's reviewer
+  peerEgress: # rules that reach the peers that routers dial, while quic or noise is enabled
+    - ports: [{port: 4433, protocol: UDP}, {port: 4434, protocol: TCP}]
   apiServerEgress:
     - ports: [{port: 443}, {port: 6443}]
 

@@ -2,6 +2,7 @@
 {{- define "switchyard.check" -}}
 {{- include "switchyard.checkNames" . }}
 {{- include "switchyard.checkListeners" . }}
+{{- include "switchyard.checkFederation" . }}
 {{- include "switchyard.checkWorkloads" . }}
 {{- include "switchyard.checkBackends" . }}
 {{- end }}
@@ -57,6 +58,23 @@
 {{- if ne $listener.service.type "LoadBalancer" }}
 {{- fail (printf "%s.service.%s: needs the type LoadBalancer" $name $field) }}
 {{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "switchyard.checkFederation" -}}
+{{- $federation := .Values.config.federation | default dict }}
+{{- if hasKey $federation "listen" }}
+{{- fail "config.federation.listen: set quic.enabled and noise.enabled instead" }}
+{{- else if hasKey $federation "peers" }}
+{{- fail "config.federation.peers: apply these as FederationPeer resources" }}
+{{- else if and (eq (toString (.Values.config.discovery).mode) "public") (not (.Values.config.node).public) }}
+{{- fail "config.discovery.mode: public needs config.node.public" }}
+{{- end }}
+{{- range $federation.addresses }}
+{{- $needed := ternary (list (first (splitList "://" .))) (list "quic" "noise") (contains "://" .) }}
+{{- if not (or (and (has "quic" $needed) $.Values.quic.enabled) (and (has "noise" $needed) $.Values.noise.enabled)) }}
+{{- fail (printf "config.federation.addresses: nothing would answer at %s; set %s.enabled" . (join ".enabled or " $needed)) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -43,6 +43,9 @@ spec:
     - ports: [{port: 4222, protocol: TCP}]
       to: [{podSelector: {{ $pods.nats }}}]
     {{- end }}
+    {{- with and (or .Values.quic.enabled .Values.noise.enabled) $policy.peerEgress }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
     {{- with $policy.routerEgress }}
     {{- toYaml . | nindent 4 }}
     {{- end }}

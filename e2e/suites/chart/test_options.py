@@ -149,7 +149,10 @@ def test_each_listener_has_its_own_service_and_port_number(rendered):
     ports = by_name(output.container("router")["ports"])
     assert len({port["containerPort"] for port in ports.values()}) == 5
     assert [name for name, port in ports.items() if port["protocol"] == "UDP"] == ["quic"]
-    assert output.env("router")["SWITCHYARD_PUBLIC_LISTEN"] == f"[::]:{ports['public']['containerPort']}"
+    for listener in ("public", "quic", "noise"):
+        assert (
+            output.env("router")[f"SWITCHYARD_{listener.upper()}_LISTEN"] == f"[::]:{ports[listener]['containerPort']}"
+        )
     assert output.env("router")["SWITCHYARD_LEASE"] == "20s"
 
 
@@ -162,6 +165,38 @@ def test_a_dead_drop_is_open_to_anyone_and_reaches_its_reviewer_under_network_po
     assert {"ports": [{"port": port, "protocol": "TCP"}]} in policy["ingress"]
     assert reviewer in policy["egress"]
     assert "--no-public-listener" not in output.container("operator")["args"]
+
+
+def test_peers_reach_the_routers_and_are_reached_only_once_a_listener_is_on(render):
+    def router_policy(output):
+        return output.all("NetworkPolicy")["switchyard-router"]["spec"]
+
+    policies, ports = (
+        {"networkPolicy": {"enabled": True}},
+        [{"port": 4433, "protocol": "UDP"}, {"port": 4434, "protocol": "TCP"}],
+    )
+    off, on = render(policies), render(policies | {"quic": {"enabled": True}, "noise": {"enabled": True}})
+
+    for output, is_open in ((off, False), (on, True)):
+        assert [{"ports": [port]} in router_policy(output)["ingress"] for port in ports] == [is_open] * 2
+        assert ({"ports": ports} in router_policy(output)["egress"]) == is_open
+        assert ("SWITCHYARD_QUIC_LISTEN" in output.env("router")) == is_open
+
+
+def test_a_load_balancer_for_peers_keeps_their_addresses_unless_told_otherwise(render):
+    balanced = {"type": "LoadBalancer"}
+    services = render(
+        {
+            "quic": {"enabled": True, "service": balanced},
+            "noise": {"enabled": True, "service": balanced | {"externalTrafficPolicy": "Cluster"}},
+            "admin": {"service": balanced},
+        }
+    ).all("Service")
+
+    policies = [
+        services[f"switchyard-{name}"]["spec"].get("externalTrafficPolicy") for name in ("quic", "noise", "admin")
+    ]
+    assert policies == ["Local", "Cluster", None]
 
 
 def test_the_ingress_and_the_gateway_lead_only_to_the_public_listener(rendered):
@@ -215,7 +250,8 @@ def test_network_policies_let_only_routers_reach_the_servers(rendered):
     admin = sources.pop(8443)
     assert (components(admin[:3]), admin[3:]) == (["operator", "test", "adapter"], values["adminFrom"])
     assert sources == {8080: None, 4433: None, 4434: None, 9090: values["metricsFrom"]}
-    dns, *servers = policies["west-router"]["egress"]
+    dns, *servers, peers = policies["west-router"]["egress"]
+    assert [peers] == values["peerEgress"]
     assert dns == {"ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}]}
     assert [components(rule["to"]) for rule in servers] == [["postgres"], ["nats"]]
     operator_dns, routers, *rest = policies["west-operator"]["egress"]

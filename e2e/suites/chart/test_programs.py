@@ -17,8 +17,15 @@ EXTREMES = {"ttl_default_secs": "999d 999d 999d", "retention_secs": 0, "node": {
 @pytest.mark.parametrize("config", [{}, profile("everything")["config"], EXTREMES])
 def test_a_router_takes_every_setting_that_the_schema_does(render, tmp_path, config):
     path = tmp_path / "relayfabric.yaml"
-    path.write_text(render({"config": config}).all("ConfigMap")["switchyard-router"]["data"]["relayfabric.yaml"])
+    output = render({"config": config, "quic": {"enabled": True}, "noise": {"enabled": True}})
+    path.write_text(output.all("ConfigMap")["switchyard-router"]["data"]["relayfabric.yaml"])
     assert run([built("switchyardd"), "--check-config", "--config", path]).stderr == ""
+
+
+def test_a_router_knows_every_listeners_variable(rendered):
+    known = re.findall(r"SWITCHYARD_\w+", run([built("switchyardd"), "--help"]).stdout)
+    listeners = {name for name in rendered("everything").env("router") if name.endswith("_LISTEN")}
+    assert len(listeners) == 5 and listeners <= set(known)
 
 
 def test_the_operator_knows_every_flag(rendered):

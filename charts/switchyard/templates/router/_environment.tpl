@@ -75,8 +75,10 @@ in `files`: an authority's Secret may also hold its private key. `env` gives the
 - {name: SWITCHYARD_LEASE, value: {{ quote .Values.router.lease }}}
 - {name: SWITCHYARD_LISTEN, value: {{ include "switchyard.everyAddress" . | printf "%s:8443" | quote }}}
 - {name: SWITCHYARD_METRICS_LISTEN, value: {{ include "switchyard.everyAddress" . | printf "%s:9090" | quote }}}
-{{- if .Values.public.enabled }}
-- {name: SWITCHYARD_PUBLIC_LISTEN, value: {{ include "switchyard.everyAddress" . | printf "%s:8080" | quote }}}
+{{- range include "switchyard.listeners" . | fromJsonArray }}
+{{- if ne .name "admin" }}
+- {name: SWITCHYARD_{{ upper .name }}_LISTEN, value: "{{ include "switchyard.everyAddress" $ }}:{{ .port }}"}
+{{- end }}
 {{- end }}
 {{- range $mount := include "switchyard.routerSecrets" . | fromYamlArray }}
 {{- range .files }}

@@ -1,5 +1,9 @@
 {{- range include "switchyard.listeners" . | fromJsonArray }}
 {{- $service := (get $.Values .name).service }}
+{{- /* Handshakes are limited for each source address, which the policy Cluster would hide. */}}
+{{- if and (has .name (list "quic" "noise")) (eq $service.type "LoadBalancer") }}
+{{- $service = merge dict $service (dict "externalTrafficPolicy" "Local") }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Service

@@ -19,7 +19,18 @@ securityContext: {runAsNonRoot: true}
 crds: {adopt: true}
 config:
   node: {name: "west: #1", public: true}
-  privacy: {alias_length: 16, location: rounded, identity_linking: false}
+  privacy:
+    alias_length: 16
+    location: rounded
+    identity_linking: false
+    minimum_security: signed
+    allow_gateway_decryption: false
+    allow_protocol_downgrade: true
+  federation:
+    addresses: ["quic://hub.example.org:443", "noise://[2001:db8::1]:65535", "192.0.2.7:4433"]
+    accept_from: trusted
+    link_timeout_secs: 90
+  discovery: {mode: public, advert_ttl_secs: 86400}
   hop_limit: 4
   ttl: {default: 6h, emergency: 1h 30m, telemetry: 600}
   retry: {delays: [1s, 1m], max_attempts: 3, jitter: 0.5}
@@ -140,5 +151,6 @@ networkPolicy:
   enabled: true
   adminFrom: [{namespaceSelector: {matchLabels: {team: radio}}}]
   metricsFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
+  peerEgress: [{to: [{ipBlock: {cidr: 198.51.100.0/24}}], ports: [{port: 47000}]}]
   apiServerEgress: [{to: [{ipBlock: {cidr: 192.0.2.1/32}}], ports: [{port: 6443}]}]
 serviceMonitor: {enabled: true, interval: 15s, labels: {release: prometheus}}
