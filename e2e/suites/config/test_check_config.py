@@ -4,11 +4,12 @@ import re
 
 import pytest
 
-from harness import REPOSITORY, adapter, built, dead_drop, manifests, policy, quota, route, run
+from harness import REPOSITORY, adapter, built, dead_drop, manifests, policy, public_service, quota, route, run
 from suites.support import config, plain
 
 MANUAL = (REPOSITORY / "docs/configuration.md").read_text()
 EXAMPLES = sorted(path for path in (REPOSITORY / "examples").glob("*.yaml") if ".expectations" not in path.suffixes)
+EXAMPLES += sorted((REPOSITORY / "examples/federation").glob("*.yaml"))
 CHAT = route("chat", ["api:in"], ["api:out"])
 
 
@@ -118,7 +119,7 @@ def test_the_manuals_examples_load_with_no_warning_but_for_a_pod(tmp_path):
 
     manifest, with_a_pod, *others = (check(write(tmp_path, "a.yaml", block)) for block in blocks)
 
-    assert [done.stderr for done in (manifest, *others)] == [""] * 6
+    assert [done.stderr for done in (manifest, *others)] == [""] * 8
     (warning,) = with_a_pod.stderr.splitlines()
     assert with_a_pod.returncode == 0 and "no effect outside Kubernetes" in warning
 
@@ -128,10 +129,12 @@ def test_the_manual_names_every_key_that_the_loader_knows(tmp_path):
     sections = ["node", "retry", "privacy", "security", "logging", "discovery"]
     limits = dict.fromkeys(["per_sender", "per_route", "per_destination", "global"], unknown)
     settings = dict.fromkeys(sections, unknown) | {"limits": limits, "plugins": {"a": {}}, "transports": {"a": unknown}}
+    settings["federation"] = unknown | {"peers": [{"name": "p"} | unknown]}
     resources = route("r", ["a:in"], ["a:out"], render=unknown, **unknown), adapter("b", retry=unknown, **unknown)
     criteria = unknown | {"trust": unknown, "metadata": [unknown], "timeOfDay": unknown}
     resources += dead_drop(perSource=[unknown], **unknown), adapter("c", transport=unknown, vouches=unknown)
     resources += policy("p", criteria, spec=unknown, **unknown), quota("q", **unknown)
+    resources += adapter("peer", **unknown) | {"kind": "FederationPeer"}, public_service("s", [], [], cost=unknown)
 
     done = check(write(tmp_path, "a.yaml", manifests(settings | unknown, *resources)))
 

@@ -1,5 +1,7 @@
 """The examples do what their comments say. The routing suite runs mqtt-bridge.yaml, with the README."""
 
+from harness.edge import new_edge
+
 from harness import REPOSITORY, DropClient, Key, route, wait_for
 from harness.drop import payload
 from suites.support import wait_health
@@ -76,3 +78,23 @@ def test_public_node_splits_for_the_radio_denies_abuse_and_keeps_the_api_out(lab
     assert [each["reason"] for each in node.api.deliveries(state="dead_letter")] == ["POLICY_DENIED"]
     refused = node.api.request("POST", "/v1/resources", json=route("tap", ["radio:longfast"], ["api:tap"]))
     assert refused.status == 422 and "no PublicService lists api under egress" in refused.text
+
+
+def test_federation_carries_a_report_that_the_backbone_cannot_read(lab):
+    address = f"127.0.0.1:{lab.port()}"
+    hub = lab.node(args=["--quic-listen", address, "--noise-listen", address])
+    ridge, coast = new_edge(lab, start=False), new_edge(lab, start=False)
+    ids = {"1": hub.api.get("/v1/federation")["node_id"], "2": ridge.node_id, "3": coast.node_id}
+
+    def filled(name, digits, others):
+        return example(f"federation/{name}.yaml", {f"rf:{digit * 64}": ids[digit] for digit in digits} | others)
+
+    assert hub.api.apply(filled("backbone", "23", {}))["warnings"] == []
+    for edge, name, digits in ((ridge, "ridge", "13"), (coast, "coast", "12")):
+        edge.write_config(filled(name, digits, {"hub.example.org:4433": address}))
+        edge.start()
+
+    sent = ridge.api.send("api:reports", "all quiet")
+
+    assert coast.api.receive("reports", 1)[0]["body"].endswith("all quiet")
+    assert hub.api.trace(sent["id"])["kind"] == "sealed"

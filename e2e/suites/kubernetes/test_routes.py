@@ -1,6 +1,5 @@
 """What kubectl does to Routes, and what their status says."""
 
-import pytest
 
 from harness import adapter, manifests, route, wait_equal, wait_for
 from suites.kubernetes.backbone import ADAPTER, ROUTE, lives
@@ -95,27 +94,14 @@ def test_a_bad_edit_leaves_the_last_good_version_in_force(backbone, apply):
     assert backbone.carries("spoilt-in", "spoilt-mended")
 
 
-@pytest.mark.parametrize(
-    ("spec", "field"),
-    [({"securityMode": "sealed"}, "spec.securityMode"), ({"destinations": ["fed:phoenix/chat"]}, "spec.destinations")],
-)
-def test_a_field_that_does_not_work_yet_is_named(backbone, apply, spec, field):
-    ahead = route("ahead", ["api:ahead-in"], ["api:ahead-out"])
-    apply(ahead | {"spec": ahead["spec"] | spec})
+def test_a_field_that_does_not_work_yet_is_named(backbone, apply):
+    apply(route("ahead", ["api:ahead-in"], ["api:ahead-out"], securityMode="native"))
 
     conditions = backbone.kube.wait_reason(ROUTE, "ahead", "Unsupported")
 
     assert conditions["Ready"]["status"] == "False"
-    assert field in conditions["Ready"]["message"]
+    assert "spec.securityMode" in conditions["Ready"]["message"]
     assert "ahead" not in backbone.routes()
-
-
-def test_a_kind_that_does_not_work_yet_says_so(backbone, apply):
-    apply(adapter("ahead") | {"kind": "FederationPeer"})
-
-    ready = backbone.kube.wait_reason("sypeer", "ahead", "Unsupported")["Ready"]
-
-    assert ready["status"] == "False" and "FederationPeer" in ready["message"]
 
 
 def test_switchyardctl_cannot_change_a_resource_of_kubernetes(backbone):

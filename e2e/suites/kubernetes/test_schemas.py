@@ -141,6 +141,33 @@ GOOD = {
             "supplementalGroups": [20],
         }
     ),
+    "invited": manifest("FederationPeer", None),
+    "phoenix": peer(
+        nodeId=NODE_ID.upper(),
+        addresses=["[2001:db8::1]:47000", "quic://Relay.example:443", "noise://10.0.0.2:65535"],
+        trust="trusted",
+        ingressRoutes=["transit"],
+        egressRoutes=["transit", "sealed"],
+        identityExposure="full",
+        sealedOnly=True,
+        maxTtl="31d",
+        maxHops=32,
+        rateLimit={"messages": 1},
+        acceptRate={"bytes": 1, "period": "1h"},
+        sealedKey="aB" * 32,
+        mirrorDeadDrop=True,
+    ),
+    "transit": manifest("Route", {"destinations": ["fed:phoenix/a/b", "fed:@chat"], "serviceTrust": "trusted"}),
+    "sealed": route(
+        destinations=["fed:phoenix/chat"],
+        securityMode="sealed",
+        sealedTo=NODE_ID,
+        sealedRoute="chat",
+        origins=[f"rf:{n:064}" for n in range(1024)],
+        allowGatewayDecryption=False,
+        receipts=True,
+    ),
+    "offer": service(type="weather", ingress=["fed"], egress=["fed"], route="transit", cost={"latency": "high"}),
     "standby": pod(replicas=3),
     "into-the-drop": route(destinations=["drop:D75A980182B10AB7D54BFED3C964073A0EE172F3DAA62325AF021A68F707511A"]),
     "whole-drop": drop(
@@ -168,14 +195,14 @@ GOOD = {
 
 # Well formed, so the API server takes them. A node refuses each by name.
 UNSUPPORTED = {
-    "sealed": route(securityMode="sealed", sealedTo=NODE_ID, openSealedFrom=[NODE_ID]),
+    "native": route(securityMode="native"),
     "mail": service(type="mail"),
-    "peer": peer(nodeId=NODE_ID, address="[2001:db8::1]:47000", maxTtl="24h", sealedKey="0" * 64),
+    "peer": peer(mailDomains=["example.org"]),
 }
 
 # Each is a manifest, the field at fault, and a part of the message. A node refuses these too.
 BAD = {
-    "no-sources": (route(sources=[]), "spec.sources", "the list is empty"),
+    "empty-destinations": (route(destinations=[]), "spec.destinations", "the list is empty"),
     "no-destinations": (route(destinations=None), "spec.destinations", "Required value"),
     "route-without-spec": (manifest("Route", None), "spec", "Required value"),
     "too-many": (route(sources=[f"api:{n}" for n in range(257)]), "spec.sources", "at most 256 items"),
@@ -253,6 +280,18 @@ BAD = {
     "ipv6": (drop(ipv6Prefix=129), "spec.deadDrop.ipv6Prefix", "use 16 to 128"),
     "built-in": (drop(namespaces=[{"name": "default"}]), "spec.deadDrop.namespaces[0].name", "built in"),
     "same-namespace": (drop(namespaces=[{"name": "a"}] * 2), "spec.deadDrop.namespaces", "listed twice"),
+    "node-id": (peer(nodeId="rf:75bc"), "spec.nodeId", "rf: and 64 hex digits"),
+    "address": (peer(nodeId=NODE_ID, addresses=["relay.example"]), "spec.addresses[0]", "a host and a port"),
+    "dial-anyone": (peer(addresses=["relay.example:4433"]), "spec", "only if its identity is known"),
+    "hops": (peer(maxHops=1), "spec.maxHops", "use 2 to 32"),
+    "sealed-key": (peer(sealedKey="00"), "spec.sealedKey", "64 hex digits"),
+    "fed-source": (route(sources=["fed:a/b"]), "spec.sources[0]", "cannot be a source"),
+    "peer-alone": (route(destinations=["fed:a"]), "spec.destinations[0]", "fed:<peer>/<route>"),
+    "peer-and-service": (route(destinations=["fed:a/@chat"]), "spec.destinations[0]", "fed:<peer>/<route>"),
+    "not-sealed": (route(sealedTo=NODE_ID), "spec", "nothing is sealed"),
+    "sealed-to-nobody": (route(securityMode="sealed", sealedRoute="a"), "spec", "which node it seals to"),
+    "origin": (route(origins=["phoenix"]), "spec.origins[0]", "rf: and 64 hex digits"),
+    "service-trust": (route(serviceTrust="seen"), "spec.serviceTrust", "use verified or trusted"),
     "idle-ca": (drop(reviewerCa="a"), "spec.deadDrop", "no reviewer to check"),
 }
 
@@ -262,13 +301,7 @@ ONLY_IN_A_FILE = {
     "env-reference": (pod(env={"A": "${env:HOME}"}), "spec.pod.env", "write ${secret:NAME/KEY}"),
 }
 
-BAD_AND_UNSUPPORTED = {
-    "node-id": (peer(nodeId="rf:75bc"), "spec.nodeId", "rf: and 64 hex digits"),
-    "address": (peer(address="relay.example"), "spec.address", "a host and a port"),
-    "hops": (peer(maxHops=256), "spec.maxHops", "use 1 to 255"),
-    "sealed-key": (peer(sealedKey="00"), "spec.sealedKey", "64 hex digits"),
-}
-REFUSED = BAD | ONLY_IN_A_FILE | BAD_AND_UNSUPPORTED
+REFUSED = BAD | ONLY_IN_A_FILE
 
 
 @pytest.fixture(scope="module")
@@ -350,7 +383,7 @@ def test_the_category_lists_every_kind_with_its_short_name(kube):
         ("syroute.spec.identityMode", "How a destination sees the sender"),
         ("syadapter.spec.pod.resources.limits", "A device plugin's resource goes here"),
         ("sypolicy.spec.rules.mirror", "as well as the destination"),
-        ("sypeer", "Not supported in this version"),
+        ("sypeer.status.lastSeen", "while it is connected"),
     ],
 )
 def test_kubectl_explains_a_field(kube, path, expected):
