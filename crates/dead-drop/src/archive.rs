@@ -7,16 +7,14 @@ use switchyard_store::{DepositHead, StoredDeposit, TOTALS};
 
 use crate::{
     DeadDrop, DropError, Result,
-    books::{Books, ID_KEYS},
+    books::{Books, ID_KEYS, MIRRORING},
     contents::Contents,
-    ids::{self, IdKey, NamespaceTag},
+    ids::{self, IdKey, MAX_ID_KEYS, NamespaceTag},
     now,
 };
 
 /// Even as base64, and with every character of its text escaped, this fits an import.
 const PAGE_BYTES: u64 = 4 << 20;
-/// The stores whose deposits one store can take in.
-const MAX_ID_KEYS: usize = 64;
 
 impl DeadDrop {
     /// The page after `cursor`. Exporting changes nothing, and the drop stays open meanwhile.
@@ -62,7 +60,9 @@ impl DeadDrop {
         let mut tx = self.engine.store().begin_drop().await?;
         let ids: Vec<_> = deposits.iter().map(|deposit| deposit.head.id).collect();
         let mut here: HashSet<_> = tx.deposits(&ids).await?.into_iter().map(|head| head.id).collect();
-        let accounts = deposits.iter().map(|deposit| deposit.head.mailbox).chain([TOTALS, ID_KEYS]).collect();
+        let buried = tx.buried(&ids).await?;
+        let accounts =
+            deposits.iter().map(|deposit| deposit.head.mailbox).chain([TOTALS, ID_KEYS, MIRRORING]).collect();
         let mut books = Books::open(tx.accounts(accounts).await?, at)?;
         self.learn(&mut books, &id_keys)?;
         let mut imported = Imported::default();
@@ -70,7 +70,7 @@ impl DeadDrop {
             let head = &deposit.head;
             if here.contains(&head.id) {
                 imported.already_here += 1;
-            } else if head.expires_at <= at {
+            } else if head.expires_at <= at || buried.contains(&head.id) {
                 imported.expired += 1;
                 books.remember(head.mailbox)?;
             } else if books.totals.allowance.used + head.size > max_total_bytes || !self.engine.has_disk_room() {
@@ -86,13 +86,15 @@ impl DeadDrop {
     }
 
     fn learn(&self, books: &mut Books, id_keys: &[IdKey]) -> Result<()> {
-        let mut known = books.id_keys()?;
+        let (mut known, claims) = (books.id_keys()?, books.mirroring()?.unwrap_or_default().claims);
         for key in id_keys {
-            if key.bytes != self.id_key.bytes && !known.contains(&key.bytes) {
+            // A mirror's deposits do not become this store's own, to be passed on, by going through an export.
+            let is_a_mirrors = claims.iter().any(|claim| claim.key == key.bytes);
+            if key.bytes != self.id_key.bytes && !known.contains(&key.bytes) && !is_a_mirrors {
                 known.push(key.bytes);
             }
         }
-        if known.len() > MAX_ID_KEYS {
+        if known.len() + claims.len() > MAX_ID_KEYS {
             return Err(DropError::Invalid(format!("id_keys: one store takes the deposits of {MAX_ID_KEYS} others")));
         }
         books.set_id_keys(&known);

@@ -16,16 +16,19 @@ use minicbor::{Decode, Encode};
 use switchyard_drop_protocol::{Negative, Rule};
 use switchyard_model::{DropTerms, Period, Rate};
 use switchyard_routing::after;
-use switchyard_store::{Account, DepositHead, DepositId, Digest, Error, Result, StoredDeposit, TOTALS};
+use switchyard_store::{Account, DepositHead, DepositId, Digest, Error, Result, StoredDeposit, TOTALS, Tombstone};
 
 use self::{allowance::Allowance, meter::Meter};
 pub(crate) use self::{allowance::SOURCE_SHARE_PERCENT, filter::block_of};
-use crate::tickets::Ticket;
+use crate::{mirror::Claim, tickets::Ticket};
 
 pub(crate) const ID_KEYS: Digest = *b"id keys\0\0\0\0\0\0\0\0\0";
+pub(crate) const MIRRORING: Digest = *b"mirroring\0\0\0\0\0\0\0";
+/// What a tombstone takes of the store's total. It is less than any deposit, so a deletion always has room for one.
+pub(crate) const TOMBSTONE_BYTES: u64 = 128;
 pub(crate) const IDEMPOTENCY: Duration = Duration::from_secs(86_400);
-/// A spent ticket is remembered this long past its end, for a router whose clock is behind.
-const CLOCK_SKEW: Duration = Duration::from_secs(600);
+/// A spent ticket or a tombstone is kept this long past its end, for a router whose clock is behind.
+pub(crate) const CLOCK_SKEW: Duration = Duration::from_secs(600);
 /// Work buys this many times a source's rate, besides the rate itself.
 const PAID_RATES: f64 = 9.0;
 /// How many bits harder the work is when all of that is in use.
@@ -65,6 +68,18 @@ struct Mailbox {
     allowance: Allowance,
 }
 
+/// It exists once the store has had a mirror.
+#[derive(Debug, Default, Encode, Decode)]
+pub(crate) struct Mirroring {
+    /// The last that was given to a change.
+    #[n(0)]
+    pub(crate) revision: i64,
+    #[n(1)]
+    pub(crate) tombstones: u64,
+    #[n(2)]
+    pub(crate) claims: Vec<Claim>,
+}
+
 /// What a deposit's request was answered, and a repeat of it will be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Receipt {
@@ -95,6 +110,17 @@ impl Removal {
             Self::ReadOnce => read_once,
             Self::TakenDown(_) => taken_down,
         }
+    }
+
+    pub(crate) fn tombstone(self, id: DepositId, share: Option<u8>, expires_at: Timestamp) -> Tombstone {
+        let cause = if let Self::TakenDown(rule) = self { rule.as_str() } else { self.name() };
+        Tombstone { id, cause: cause.to_owned(), share, expires_at }
+    }
+
+    /// A cause that this version does not know is a deletion all the same.
+    pub(crate) fn of_cause(cause: &str) -> Self {
+        let rule = Rule::OF_CONTENT.into_iter().find(|rule| rule.as_str() == cause);
+        rule.map_or(if cause == Self::ReadOnce.name() { Self::ReadOnce } else { Self::Deleted }, Self::TakenDown)
     }
 }
 
@@ -330,6 +356,31 @@ impl Books {
 
     pub(crate) fn set_id_keys(&mut self, keys: &[[u8; 16]]) {
         self.put(ID_KEYS, &keys, None);
+    }
+
+    pub(crate) fn mirroring(&self) -> Result<Option<Mirroring>> {
+        self.get(&MIRRORING)
+    }
+
+    pub(crate) fn set_mirroring(&mut self, mirroring: &Mirroring) {
+        self.put(MIRRORING, mirroring, None);
+    }
+
+    /// A tombstone stays in its deposit's share, or one source could fill the store with them.
+    pub(crate) fn bury(&mut self, tombstone: &Tombstone) -> Result<()> {
+        let mirroring = self.mirroring()?.unwrap_or_default();
+        self.totals.allowance.add(tombstone.share, TOMBSTONE_BYTES);
+        self.set_mirroring(&Mirroring { tombstones: mirroring.tombstones + 1, ..mirroring });
+        Ok(())
+    }
+
+    /// Gives back what tombstones in these shares took.
+    pub(crate) fn unbury(&mut self, shares: &[Option<u8>]) -> Result<()> {
+        let mirroring = self.mirroring()?.unwrap_or_default();
+        shares.iter().for_each(|share| self.totals.allowance.remove(*share, TOMBSTONE_BYTES));
+        let tombstones = mirroring.tombstones.saturating_sub(shares.len() as u64);
+        self.set_mirroring(&Mirroring { tombstones, ..mirroring });
+        Ok(())
     }
 }
 

@@ -46,6 +46,16 @@ struct Look {
     position: i64,
 }
 
+impl Look {
+    /// Whether the caller would take it to mean that there is nothing to collect.
+    fn says_nothing_is_here(&self) -> bool {
+        match &self.answer {
+            Ok(collected) => collected.deposits.is_empty() && collected.next_cursor.is_none(),
+            Err(negative) => *negative != Negative::Denied,
+        }
+    }
+}
+
 impl Query {
     fn of(selection: &Selection, terms: &DropTerms) -> Result<Self> {
         if selection.wait_secs > MAX_WAIT_SECS {
@@ -93,6 +103,11 @@ impl DeadDrop {
         wait_secs: u32,
     ) -> Result<Collected> {
         let deadline = Instant::now() + Duration::from_secs(wait_secs.into());
+        // Mirrors are asked first, so that what has just been left or deleted at one is so here too.
+        let look_at = async |holder, mailbox, terms: &DropTerms| {
+            let has_caught_up = self.has_caught_up().await?;
+            Ok((self.look(holder, mailbox, query, terms).await?, has_caught_up))
+        };
         let first_look = async {
             let id = query.id();
             let subject = Subject { namespaces: &[query.namespace], ids: id.as_slice() };
@@ -101,9 +116,9 @@ impl DeadDrop {
             let mailbox = namespace.mailbox(holder, self.engine.keys());
             // Before the look, so that a deposit during it is not missed.
             let waiter = (wait_secs > 0).then(|| self.watch.follow(mailbox));
-            Ok((holder, mailbox, waiter, self.look(holder, mailbox, query, terms).await?))
+            Ok((holder, mailbox, waiter, look_at(holder, mailbox, terms).await?))
         };
-        let (holder, mailbox, mut waiter, mut look) = in_time(first_look).await?;
+        let (holder, mailbox, mut waiter, (mut look, mut has_caught_up)) = in_time(first_look).await?;
         while let Some(following) = waiter.as_mut() {
             let can_change = match &look.answer {
                 Ok(collected) => collected.deposits.is_empty(),
@@ -118,8 +133,9 @@ impl DeadDrop {
                 () = self.engine.draining() => waiter = None,
             }
             // The service may have been turned off meanwhile.
-            look = in_time(self.look(holder, mailbox, query, &*self.terms()?)).await?;
+            (look, has_caught_up) = in_time(look_at(holder, mailbox, &*self.terms()?)).await?;
         }
+        self.insist_on(has_caught_up || !look.says_nothing_is_here())?;
         Ok(look.answer?)
     }
 

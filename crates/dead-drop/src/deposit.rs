@@ -82,8 +82,17 @@ impl Draft {
         Ok(Self { contents, corrects, ttl, once: deposit.once.unwrap_or_default() })
     }
 
-    fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.contents.tier == Tier::Open.as_str()
+    }
+
+    /// Refuses what the patterns find.
+    pub(crate) async fn searched(self) -> std::result::Result<Self, Refusal> {
+        if !self.is_open() || self.contents.payload.len() <= INLINE_REVIEW_BYTES {
+            return self.search();
+        }
+        let unreviewed = |_| Refusal::new(Rule::ReviewerUnavailable, "the payload could not be reviewed");
+        tokio::task::spawn_blocking(|| self.search()).await.map_err(unreviewed)?
     }
 
     fn search(self) -> std::result::Result<Self, Refusal> {
@@ -147,12 +156,7 @@ impl DeadDrop {
         if headers.idempotency_key.as_ref().is_some_and(|key| !(1..=MAX_IDEMPOTENCY_KEY_BYTES).contains(&key.len())) {
             return Err(invalid(format!("Idempotency-Key: must have 1 to {MAX_IDEMPOTENCY_KEY_BYTES} bytes")));
         }
-        let draft = Draft::check(deposit, terms)?;
-        if !draft.is_open() || draft.contents.payload.len() <= INLINE_REVIEW_BYTES {
-            return draft.search();
-        }
-        let unreviewed = |_| Refusal::new(Rule::ReviewerUnavailable, "the payload could not be reviewed");
-        tokio::task::spawn_blocking(|| draft.search()).await.map_err(unreviewed)?
+        Draft::check(deposit, terms)?.searched().await
     }
 
     /// Gives a draft its id and its times.

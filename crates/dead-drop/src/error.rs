@@ -27,6 +27,8 @@ pub enum DropError {
     Denied,
     #[error("this claim key holds nothing now; it may have long ago, which the store no longer remembers for certain")]
     Forgotten,
+    #[error("this store has not caught up with a store that it mirrors, which may hold what you ask for")]
+    Behind,
     #[error("the deposit {0} is damaged in the store; delete it, or take it down, to reach the others")]
     Damaged(String),
     #[error(

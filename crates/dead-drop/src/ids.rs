@@ -12,6 +12,8 @@ use switchyard_model::{DropNamespace, DropTerms};
 use switchyard_store::{DepositId, Digest};
 use uuid::Uuid;
 
+/// The other stores whose deposits one store can take in, by import or as a mirror.
+pub(crate) const MAX_ID_KEYS: usize = 64;
 /// Where each part of an id starts.
 const NAMESPACE: usize = 16;
 const ISSUER: usize = 20;

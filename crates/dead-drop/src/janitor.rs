@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use crate::{
     DeadDrop,
-    books::{Books, Removal, block_of},
+    books::{Books, CLOCK_SKEW, MIRRORING, Removal, block_of},
     committer::Job,
     now,
 };
@@ -16,6 +16,7 @@ use crate::{
 const INTERVAL: Duration = Duration::from_secs(1);
 /// Few enough that the lock is soon free again, even if each is of the largest size.
 const DEPOSITS_PER_TRANSACTION: usize = 250;
+const TOMBSTONES_PER_TRANSACTION: usize = 1000;
 const MAILBOXES_PER_TRANSACTION: u64 = 1000;
 
 pub(crate) async fn run(drop: DeadDrop) {
@@ -32,8 +33,9 @@ pub(crate) async fn run(drop: DeadDrop) {
 
 async fn tidy(drop: &DeadDrop) -> Result<()> {
     let store = drop.engine.store();
-    let totals = Books::open(store.drop_accounts(vec![TOTALS]).await?, now())?.totals;
-    drop.metrics.observe(&totals);
+    let books = Books::open(store.drop_accounts(vec![TOTALS, MIRRORING]).await?, now())?;
+    let (tombstones, totals) = (books.mirroring()?.unwrap_or_default().tombstones, books.totals);
+    drop.metrics.observe(&totals, tombstones);
     store.forget_accounts(now()).await?;
     while totals.held > 0 && store.has_expired_deposits(now()).await? {
         let mut tx = store.begin_drop().await?;
@@ -42,6 +44,13 @@ async fn tidy(drop: &DeadDrop) -> Result<()> {
         if expired.len() < DEPOSITS_PER_TRANSACTION {
             break;
         }
+    }
+    let long_ago = now().saturating_sub(CLOCK_SKEW).unwrap_or(jiff::Timestamp::MIN);
+    while tombstones > 0 && store.has_expired_tombstones(long_ago).await? {
+        let mut tx = store.begin_drop().await?;
+        let mut books = Books::open(tx.accounts(vec![TOTALS, MIRRORING]).await?, now())?;
+        books.unbury(&tx.take_expired_tombstones(long_ago, TOMBSTONES_PER_TRANSACTION).await?)?;
+        drop.finish(tx, books).await?;
     }
     // A router on which the service is off does not know how many the others are to remember.
     let Ok(terms) = drop.terms() else { return Ok(()) };

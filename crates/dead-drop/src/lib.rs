@@ -7,6 +7,7 @@
 //! ```
 //!
 //! `books`, `page_plan`, `ids`, `tickets`, `source` and `patterns` decide, with no I/O. The rest carries that out.
+//! `mirror` keeps the store alike with those of other backbones.
 
 mod archive;
 mod books;
@@ -21,6 +22,7 @@ mod janitor;
 mod known;
 mod lane;
 mod metrics;
+mod mirror;
 mod negatives;
 mod page_plan;
 mod patterns;
@@ -50,6 +52,8 @@ pub use crate::{
 const STORE_DEADLINE: Duration = Duration::from_secs(4);
 /// The public's queries that may run at once. More would take the connections that routing needs.
 const CONCURRENT_QUERIES: usize = 2;
+/// Mirrors that are answered at once. Each answer may hold the largest deposit three times over.
+const CONCURRENT_MIRRORS: usize = 2;
 
 /// The running service. Clones share it.
 #[derive(Clone)]
@@ -66,6 +70,8 @@ pub struct Shared {
     reviewer: reviewer::Reviewer,
     metrics: metrics::Metrics,
     queries: Semaphore,
+    standings: mirror::Standings,
+    mirror_turns: Semaphore,
     lane: TaskTracker,
 }
 
@@ -91,11 +97,14 @@ impl DeadDrop {
             reviewer: reviewer::Reviewer::default(),
             metrics: metrics::Metrics::new(),
             queries: Semaphore::new(CONCURRENT_QUERIES),
+            standings: mirror::Standings::default(),
+            mirror_turns: Semaphore::new(CONCURRENT_MIRRORS),
             lane: TaskTracker::new(),
         }));
         drop.engine.spawn(committer::run(drop.clone(), requests));
         drop.engine.spawn(janitor::run(drop.clone()));
         drop.engine.spawn(watch::run(drop.clone()));
+        drop.engine.spawn(mirror::watch(drop.clone()));
         drop.engine.spawn(drop.lane.track_future(lane::run(drop.clone())));
         drop.lane.close();
         drop

@@ -5,8 +5,8 @@ use switchyard_model::DropTerms;
 use switchyard_store::{DepositId, Digest};
 
 use crate::{
-    DeadDrop, Result,
-    books::{Books, ID_KEYS, block_of},
+    DeadDrop, DropError, Result,
+    books::{Books, block_of},
     ids::{IdKey, NamespaceTag},
     now,
     proof::Subject,
@@ -33,13 +33,21 @@ pub(crate) fn negative_for(
 }
 
 impl DeadDrop {
-    /// This store's own, and those that imports brought.
-    pub(crate) fn id_keys(&self, books: &Books) -> Result<Vec<IdKey>> {
-        Ok([self.id_key.clone()].into_iter().chain(books.id_keys()?.into_iter().map(IdKey::new)).collect())
+    /// This store's own, and those that imports and mirrors brought.
+    pub(crate) async fn read_id_keys(&self) -> Result<Vec<IdKey>> {
+        let books = self.read_mirroring().await?;
+        let claimed = books.mirroring()?.unwrap_or_default().claims.into_iter().map(|claim| claim.key);
+        let others = books.id_keys()?.into_iter().chain(claimed).map(IdKey::new);
+        Ok([self.id_key.clone()].into_iter().chain(others).collect())
     }
 
-    pub(crate) async fn read_id_keys(&self) -> Result<Vec<IdKey>> {
-        self.id_keys(&Books::open(self.engine.store().drop_accounts(vec![ID_KEYS]).await?, now())?)
+    /// For an answer that says that something is not here. A store that is behind a mirror cannot know that.
+    pub(crate) fn insist_on(&self, has_caught_up: bool) -> Result<()> {
+        if !has_caught_up {
+            self.metrics.behind.inc();
+            return Err(DropError::Behind);
+        }
+        Ok(())
     }
 
     /// Read this before the mailbox's deposits. The other way round, one that came between would look like one gone.
@@ -53,6 +61,21 @@ impl DeadDrop {
 
     /// The answer to a failed proof. Nothing concealed is looked up, so not even the time that this takes can tell.
     pub(crate) async fn tell_stranger(
+        &self,
+        claim_key: ClaimKey,
+        subject: Subject<'_>,
+        terms: &DropTerms,
+    ) -> Result<Negative> {
+        let mut namespaces = subject.namespaces.iter().copied().chain(subject.ids.iter().map(NamespaceTag::of));
+        if namespaces.all(|namespace| namespace.is_concealed(terms)) {
+            return Ok(Negative::Absent);
+        }
+        let has_caught_up = self.has_caught_up().await?;
+        let negative = self.look_for_stranger(claim_key, subject, terms).await?;
+        self.insist_on(has_caught_up || negative == Negative::Denied).map(|()| negative)
+    }
+
+    async fn look_for_stranger(
         &self,
         claim_key: ClaimKey,
         Subject { namespaces, ids }: Subject<'_>,

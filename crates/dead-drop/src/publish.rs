@@ -13,7 +13,9 @@ use crate::{
     DeadDrop, Result,
     books::{Books, IDEMPOTENCY, Removal, SOURCE_SHARE_PERCENT},
     contents::OVERHEAD_BYTES,
-    in_time, now, patterns,
+    in_time,
+    mirror::mirrors,
+    now, patterns,
 };
 
 const PAGE: &str = include_str!("page.txt");
@@ -152,7 +154,21 @@ fn fill(template: &str, values: &[(&str, String)]) -> String {
     page
 }
 
-fn page(terms: &DropTerms, store: String, url: String) -> String {
+fn mirroring(mirrors: usize) -> String {
+    if mirrors == 0 {
+        return String::new();
+    }
+    let stores = if mirrors == 1 { "another store".to_owned() } else { format!("{mirrors} other stores") };
+    let text = format!(
+        "We copy each deposit to {stores}, whose operators can read what we can, and may refuse it or take it down. We \
+         hold copies of theirs. Ids, states and deletions are shared; nonces, cursors and an Idempotency-Key are not. \
+         While we have not caught up we hand out what we have, which may not be all, or may have been read or deleted \
+         there. A claim key that was emptied before any copy came here is ABSENT."
+    );
+    format!("  mirrors       {}\n", wrapped(&text, 16))
+}
+
+fn page(terms: &DropTerms, store: String, url: String, mirrors: usize) -> String {
     let closed = terms.refuse_deposits.then_some("This store takes no more deposits. What it holds can be collected.");
     let notices = terms.closing_notice.iter().flat_map(|notice| notice.lines()).chain(closed);
     let notice: String = notices.map(|line| format!("  {line}\n")).collect();
@@ -182,6 +198,7 @@ fn page(terms: &DropTerms, store: String, url: String) -> String {
         ("notice", if notice.is_empty() { notice } else { format!("\nNOTICE\n\n{notice}") }),
         ("retention", in_words(terms.retention)),
         ("review", wrapped(&review(terms).summary, 16)),
+        ("mirrors", mirroring(mirrors)),
         ("rules", rules.collect()),
         ("max_payload", terms.max_deposit_bytes.to_string()),
         ("nonce_ttl", in_words(terms.nonce_ttl)),
@@ -211,6 +228,7 @@ impl DeadDrop {
             namespaces: terms.namespaces.iter().map(policy).collect(),
             unlisted_namespaces: "absent-or-denied".to_owned(),
             failure_directions: FAILURE_DIRECTIONS.map(direction).into(),
+            mirrors: mirrors(&self.engine.served()).count() as u64,
             accepting_deposits: !terms.refuse_deposits,
             closing_notice: terms.closing_notice.clone(),
             as_of: now(),
@@ -224,7 +242,8 @@ impl DeadDrop {
         let is_plain =
             origin.len() <= 300 && origin.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._:/[]".contains(&b));
         let url = terms.url.as_deref().unwrap_or(if is_plain { origin } else { "https://this-store.invalid" });
-        Ok(format!("{}\nAs of {}.\n", page(&terms, self.name(&terms), url.to_owned()), now()))
+        let mirrors = mirrors(&self.engine.served()).count();
+        Ok(format!("{}\nAs of {}.\n", page(&terms, self.name(&terms), url.to_owned(), mirrors), now()))
     }
 
     pub async fn stats(&self) -> Result<DropStats> {
@@ -258,7 +277,7 @@ mod tests {
     #[test]
     fn the_page_has_no_gap_and_an_operators_words_stay_as_written() {
         let terms = DropTerms { closing_notice: Some("Closing {url} soon".to_owned()), ..DropTerms::default() };
-        let page = page(&terms, "drop.example".to_owned(), "https://drop.example".to_owned());
+        let page = page(&terms, "drop.example".to_owned(), "https://drop.example".to_owned(), 2);
         let gaps = regex::Regex::new(r"\{[a-z_]+\}").unwrap();
         assert_eq!(gaps.find_iter(&page).map(|gap| gap.as_str()).collect::<Vec<_>>(), ["{url}"]);
         assert!(page.contains("Retention     30 days from") && page.contains("STORE='https://drop.example'"));

@@ -8,9 +8,10 @@ use switchyard_store::{DepositHead, DepositId, DropTx, TOTALS};
 
 use crate::{
     DeadDrop, DropError, Result, Source,
-    books::{Books, Removal},
+    books::{Books, MIRRORING, Removal},
     ids::{self, NamespaceTag},
     in_time,
+    mirror::mirrors,
     negatives::negative_for,
     now,
     proof::Subject,
@@ -26,8 +27,18 @@ fn check_ids(ids: &[String]) -> Result<Vec<DepositId>> {
     Ok(ids.iter().filter_map(|id| ids::parse(id)).collect())
 }
 
-fn outcomes(ids: Vec<String>, as_of: Timestamp, result: impl Fn(&DepositId) -> IdResult) -> Outcomes {
-    let outcome = |id: String| IdOutcome { result: ids::parse(&id).as_ref().map_or(IdResult::Absent, &result), id };
+/// A store that has not caught up with its mirrors cannot say that an id is not here: it may be on its way.
+fn outcomes(
+    ids: Vec<String>,
+    as_of: Timestamp,
+    has_caught_up: bool,
+    result: impl Fn(&DepositId) -> IdResult,
+) -> Outcomes {
+    let known = |id: DepositId| match result(&id) {
+        IdResult::Absent | IdResult::Expired if !has_caught_up => IdResult::Unknown,
+        result => result,
+    };
+    let outcome = |id: String| IdOutcome { result: ids::parse(&id).map_or(IdResult::Absent, known), id };
     Outcomes { outcomes: ids.into_iter().map(outcome).collect(), as_of }
 }
 
@@ -52,6 +63,7 @@ impl DeadDrop {
         let holder =
             self.authorise(source, &proof, action, Subject { namespaces: &namespaces, ids: &ids }, &terms).await?;
 
+        let has_caught_up = self.has_caught_up().await?;
         let (_turn, as_of) = (self.query_turn().await, now());
         let id_keys = self.read_id_keys().await?;
         let negative =
@@ -71,7 +83,7 @@ impl DeadDrop {
             tx.mark_read(&kept.iter().map(|head| head.id).collect::<Vec<_>>(), as_of).await?;
         }
         self.erase(tx, &erased, removal).await?;
-        Ok(outcomes(given, as_of, |id| match here.get(id) {
+        Ok(outcomes(given, as_of, has_caught_up, |id| match here.get(id) {
             Some(head) if self.is_filed_under(head, holder) => done,
             other => negative(id, other.is_some()),
         }))
@@ -87,12 +99,13 @@ impl DeadDrop {
             let rules = Rule::OF_CONTENT.map(Rule::as_str).join(", ");
             return Err(DropError::Invalid(format!("rule: expected one of {rules}")));
         }
-        let (ids, id_keys, as_of) = (check_ids(&given)?, self.read_id_keys().await?, now());
+        let (ids, has_caught_up) = (check_ids(&given)?, self.has_caught_up().await?);
+        let (id_keys, as_of) = (self.read_id_keys().await?, now());
         let mut tx = self.engine.store().begin_drop().await?;
         let here = live(&mut tx, &ids, as_of).await?;
         self.erase(tx, &here.values().collect::<Vec<_>>(), Removal::TakenDown(rule)).await?;
         tracing::info!(%rule, deposits = here.len(), "took deposits down");
-        Ok(outcomes(given, as_of, |id| match here.contains_key(id) {
+        Ok(outcomes(given, as_of, has_caught_up, |id| match here.contains_key(id) {
             true => IdResult::Deleted,
             false if id_keys.iter().any(|key| key.issued(id)) => IdResult::Expired,
             false => IdResult::Absent,
@@ -109,19 +122,41 @@ impl DeadDrop {
         if heads.is_empty() {
             return tx.commit().await;
         }
-        let accounts = heads.iter().map(|head| head.mailbox).chain([TOTALS]).collect();
+        let accounts = heads.iter().map(|head| head.mailbox).chain([TOTALS, MIRRORING]).collect();
         let mut books = Books::open(tx.accounts(accounts).await?, now())?;
-        heads.iter().try_for_each(|head| books.release(head, removal))?;
-        // A claim that was withdrawn must not look current again because its correction went first. A correction that
-        // the holder or the operator removes is itself withdrawn.
-        if matches!(removal, Removal::Expired | Removal::ReadOnce) {
-            for head in heads {
-                tx.note_outlived(head).await?;
-            }
-        }
-        tx.erase(&heads.iter().map(|head| head.id).collect::<Vec<_>>()).await?;
+        self.remove(&mut tx, &mut books, &heads.iter().map(|head| (*head, removal)).collect::<Vec<_>>()).await?;
         self.finish(tx, books).await?;
         self.metrics.count_removals(removal.name(), heads.len() as u64);
         Ok(())
+    }
+
+    /// `books` must have been asked for the mailboxes of `removals`, and for the account of mirroring.
+    pub(crate) async fn remove(
+        &self,
+        tx: &mut DropTx,
+        books: &mut Books,
+        removals: &[(&DepositHead, Removal)],
+    ) -> switchyard_store::Result<()> {
+        if removals.is_empty() {
+            return Ok(());
+        }
+        // A mirror that has been let go still has its copies, and may be taken back.
+        let may_have_copies = books.mirroring()?.is_some() || mirrors(&self.engine.served()).next().is_some();
+        let mut tombstones = Vec::new();
+        for &(head, removal) in removals {
+            books.release(head, removal)?;
+            // A claim that was withdrawn must not look current again because its correction went first. A correction
+            // that the holder or the operator removes is itself withdrawn.
+            if matches!(removal, Removal::Expired | Removal::ReadOnce) {
+                tx.note_outlived(head).await?;
+            }
+            // Every copy expires by itself.
+            if may_have_copies && removal != Removal::Expired {
+                tombstones.push(removal.tombstone(head.id, head.share, head.expires_at));
+            }
+        }
+        tombstones.iter().try_for_each(|tombstone| books.bury(tombstone))?;
+        tx.bury(&tombstones).await?;
+        tx.erase(&removals.iter().map(|(head, _)| head.id).collect::<Vec<_>>()).await
     }
 }

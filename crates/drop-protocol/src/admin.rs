@@ -44,6 +44,7 @@ pub struct ArchivedDeposit {
 pub struct Imported {
     pub imported: u64,
     pub already_here: u64,
+    /// Also those that a store with a mirror remembers deleting.
     pub expired: u64,
     /// Left out, because the store is at `maxTotalBytes`.
     pub no_room: u64,

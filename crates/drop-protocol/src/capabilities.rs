@@ -23,6 +23,9 @@ pub struct Capabilities {
     pub unlisted_namespaces: String,
     /// By operation: what happens when the store cannot tell.
     pub failure_directions: BTreeMap<String, FailureDirection>,
+    /// How many other stores get a copy of each deposit that is left here, and leave copies of theirs.
+    #[serde(default)]
+    pub mirrors: u64,
     pub accepting_deposits: bool,
     pub closing_notice: Option<String>,
     #[schema(value_type = String, format = DateTime)]

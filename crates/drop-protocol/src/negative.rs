@@ -61,7 +61,8 @@ impl Rule {
 pub struct DropProblem {
     pub status: u16,
     pub title: String,
-    /// For programs: a result, a rule, `NONCE_REFUSED`, `FORGOTTEN`, `DAMAGED`, or one of the admin API's codes.
+    /// For programs: a result, a rule, `NONCE_REFUSED`, `FORGOTTEN`, `DAMAGED`, `MIRROR_BEHIND`, or one of the admin
+    /// API's codes.
     pub code: String,
     pub detail: String,
     /// Present only if the answer is one of the four negatives.

@@ -1,5 +1,6 @@
 //! The dead drop's deposits and accounts. What is here reads without a lock; [`DropTx`] changes them under one.
 
+mod changes;
 mod transaction;
 
 use std::collections::HashMap;
@@ -8,7 +9,10 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-pub use self::transaction::DropTx;
+pub use self::{
+    changes::{DropChange, Numbered, Tombstone},
+    transaction::DropTx,
+};
 use crate::{
     Digest, Error, Result, Store,
     commit::as_uuids,
@@ -201,8 +205,8 @@ impl Store {
 
     /// Returns when each of `ids` that is still here was first delivered.
     pub async fn mark_delivered(&self, ids: &[DepositId], now: Timestamp) -> Result<HashMap<DepositId, Timestamp>> {
-        let mark =
-            "UPDATE deposits SET delivered_at = coalesce(delivered_at, ?) WHERE id IN ? RETURNING id, delivered_at";
+        let mark = "UPDATE deposits SET is_pending = 1, delivered_at = coalesce(delivered_at, ?) WHERE id IN ?
+            RETURNING id, delivered_at";
         let rows = self.writer.fetch(sql!(mark, now, ids)).await?;
         rows.into_iter().map(|(id, at)| Ok((deposit_id(id)?, timestamp(at)?))).collect()
     }

@@ -39,7 +39,7 @@ pub use chunks::NewChunk;
 pub use claim::{Claimed, Fence, Leased, ReadSize, Ready, Turn, Verdict};
 pub use cluster::RouterRecord;
 pub use commit::{Batch, Checkpoint, Committed, DedupKey, Digest, NewDelivery, NewMessage};
-pub use deposits::{Account, DepositHead, DepositId, DropTx, StoredDeposit, TOTALS};
+pub use deposits::{Account, DepositHead, DepositId, DropChange, DropTx, Numbered, StoredDeposit, TOTALS, Tombstone};
 pub use error::{Error, OpenError};
 pub use housekeeping::Retention;
 pub use inspect::{DeliveryRecord, Filter, Tally};

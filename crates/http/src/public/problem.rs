@@ -42,7 +42,9 @@ impl From<DropError> for PublicProblem {
             DropError::Expired => (Some(Negative::Expired), None, None),
             DropError::Denied => (Some(Negative::Denied), None, None),
             DropError::Forgotten | DropError::Damaged(_) => (Some(Negative::Unknown), None, None),
-            DropError::Unavailable | DropError::Refused(Refusal { rule: Rule::ReviewerUnavailable, .. }) => {
+            DropError::Unavailable
+            | DropError::Behind
+            | DropError::Refused(Refusal { rule: Rule::ReviewerUnavailable, .. }) => {
                 (Some(Negative::Unknown), Some(Duration::ZERO), None)
             }
             DropError::Refused(refusal) => (None, refusal.retry_after, refusal.work.clone().map(Box::new)),
@@ -65,6 +67,7 @@ impl From<DropError> for Problem {
             DropError::Expired => (StatusCode::GONE, Negative::Expired.as_str()),
             DropError::Denied => (StatusCode::FORBIDDEN, Negative::Denied.as_str()),
             DropError::Forgotten => (StatusCode::SERVICE_UNAVAILABLE, "FORGOTTEN"),
+            DropError::Behind => (StatusCode::SERVICE_UNAVAILABLE, "MIRROR_BEHIND"),
             DropError::Damaged(_) => (StatusCode::SERVICE_UNAVAILABLE, "DAMAGED"),
             DropError::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, Negative::Unknown.as_str()),
         };

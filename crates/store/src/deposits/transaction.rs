@@ -88,14 +88,14 @@ impl DropTx {
 
     /// Keeps the time of an earlier mark.
     pub async fn mark_read(&mut self, ids: &[DepositId], now: Timestamp) -> Result<()> {
-        let mark = sql!("UPDATE deposits SET is_read = 1, read_at = ? WHERE id IN ? AND read_at IS NULL", now, ids);
-        self.0.execute(mark).await.map(drop)
+        let mark = "UPDATE deposits SET is_pending = 1, is_read = 1, read_at = ? WHERE id IN ? AND read_at IS NULL";
+        self.0.execute(sql!(mark, now, ids)).await.map(drop)
     }
 
     /// Notes on the deposit that `correction` corrects, if that is in its mailbox, that it had this correction.
     pub async fn note_outlived(&mut self, correction: &DepositHead) -> Result<()> {
         let Some(original) = &correction.corrects else { return Ok(()) };
-        let note = "UPDATE deposits SET outlived = ? WHERE id = ? AND (mailbox = ?) IS TRUE";
+        let note = "UPDATE deposits SET is_pending = 1, outlived = ? WHERE id = ? AND (mailbox = ?) IS TRUE";
         self.0
             .execute(sql!(note, &correction.id[..], &original[..], Uuid::from_bytes(correction.mailbox)))
             .await

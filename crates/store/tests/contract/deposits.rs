@@ -17,7 +17,7 @@ on_both_engines!(
 
 const MAILBOX: [u8; 16] = [1; 16];
 
-fn deposit(position: u8, change: impl FnOnce(&mut DepositHead)) -> StoredDeposit {
+pub(crate) fn deposit(position: u8, change: impl FnOnce(&mut DepositHead)) -> StoredDeposit {
     let mut head = DepositHead {
         id: [position; 32],
         mailbox: MAILBOX,
@@ -40,7 +40,7 @@ fn account(key: u8, state: u8) -> Account {
     Account { key: [key; 16], state: vec![state], forget_at: None, emptied_at: None }
 }
 
-async fn write(rig: &Rig, accounts: &[Account], deposits: &[StoredDeposit]) {
+pub(crate) async fn write(rig: &Rig, accounts: &[Account], deposits: &[StoredDeposit]) {
     let mut tx = rig.begin_drop().await.unwrap();
     tx.write(accounts, deposits).await.unwrap();
     tx.commit().await.unwrap();

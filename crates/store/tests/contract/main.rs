@@ -22,6 +22,7 @@ mod catalog;
 mod claims;
 mod commit;
 mod deposits;
+mod drop_changes;
 mod housekeeping;
 mod inspection;
 mod leases;
