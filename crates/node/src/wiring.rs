@@ -118,7 +118,7 @@ async fn bind(
 ) -> Result<(Server, DeadDrop, Federation)> {
     let server = Server::bind(listen.http(data_dir)).await?;
     let drop = DeadDrop::start(engine.clone(), default_drop);
-    let federation = Federation::start(engine.clone(), listen.links(), Vec::new()).await?;
+    let federation = Federation::start(engine.clone(), listen.links(), vec![drop.mirror()]).await?;
     Ok((server, drop, federation))
 }
 
