@@ -1,6 +1,8 @@
 """Rates of sending. What is over one waits."""
 
 import time
+from datetime import datetime
+from itertools import pairwise
 
 import pytest
 
@@ -115,14 +117,26 @@ def test_a_reader_of_the_api_is_held_to_a_budget_too(site):
     assert site[1].api.pull("out") == []
 
 
-def test_a_senders_backlog_waits_in_order_and_each_message_is_put_off_about_once(lone):
+def test_a_senders_backlog_waits_in_order(lone):
     lone.apply(*ROUTES, quota("air", SLOW, per=["sender"], egress=[{"messages": 10, "period": "1s"}]))
     b = lone.plugin("b")
 
     send_all(lone.api, "api:in", numbered(50), sender="flood")
 
     assert b.wait_bodies(50) == numbered(50)
-    assert 40 <= lone.metric("budget_deferred_total") < 80
+    assert lone.metric("budget_deferred_total") >= 40
+
+
+def test_each_message_of_a_backlog_is_put_off_once_to_a_turn_of_its_own(lone):
+    lone.apply(*ROUTES, quota("air", SLOW, per=["sender"], egress=[{"messages": 10, "period": "2m"}]))
+    b = lone.plugin("b")
+
+    send_all(lone.api, "api:in", numbered(20), sender="flood")
+
+    assert b.wait_bodies(10) == numbered(10)
+    wait_equal(lambda: lone.metric("budget_deferred_total"), 10)
+    turns = [datetime.fromisoformat(each["next_attempt"]) for each in lone.api.deliveries()[10:]]
+    assert [round((later - earlier).total_seconds()) for earlier, later in pairwise(turns)] == [12] * 9
 
 
 def test_a_send_to_a_backend_that_is_down_spends_nothing(lone):
