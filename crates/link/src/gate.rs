@@ -130,7 +130,7 @@ mod tests {
 
     /// How many of `tries` handshakes get in, if each is over before the next.
     fn one_by_one(gate: &mut Gate, source: Source, tries: usize, now: Instant) -> usize {
-        (0..tries).filter_map(|_| gate.admit(source, now).then(|| gate.release(source))).count()
+        (0..tries).filter(|_| gate.admit(source, now).then(|| gate.release(source)).is_some()).count()
     }
 
     #[test]

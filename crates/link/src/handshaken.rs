@@ -107,3 +107,73 @@ impl fmt::Debug for Handshaken {
         write!(f, "{} at {} over {}", self.peer, self.remote(), self.transport())
     }
 }
+
+/// QUIC peers that break the rules, which the public API cannot make.
+#[cfg(test)]
+mod tests {
+    use std::{sync::Arc, time::Duration};
+
+    use ed25519_dalek::SigningKey;
+    use futures_util::FutureExt;
+    use tokio::{sync::mpsc, time::timeout};
+
+    use super::*;
+    use crate::{Closed, Identity, Listener, Listening, Refusal};
+
+    const PATIENCE: Duration = Duration::from_secs(30);
+
+    fn identity(seed: u8) -> Identity {
+        Identity::new(&SigningKey::from_bytes(&[seed; 32])).unwrap()
+    }
+
+    /// Shows the public key of `seed`, but signs with another key.
+    fn forged(seed: u8) -> Identity {
+        let mut forged = identity(seed);
+        forged.tls = Arc::new(rustls::sign::CertifiedKey::new(forged.tls.cert.clone(), identity(99).tls.key.clone()));
+        forged
+    }
+
+    async fn listen(identity: &Identity) -> (Listener, SocketAddr, mpsc::UnboundedReceiver<Refusal>) {
+        let (refused, refusals) = mpsc::unbounded_channel();
+        let on_refusal = Arc::new(move |refusal| refused.send(refusal).unwrap_or_default());
+        let quic = Some(([127, 0, 0, 1], 0).into());
+        let listening = Listening { quic, noise: None, cluster_secret: [0; 32], on_refusal };
+        let listener = Listener::bind(identity, listening).await.unwrap();
+        let address = listener.quic_addr().unwrap();
+        (listener, address, refusals)
+    }
+
+    #[tokio::test]
+    async fn a_key_that_is_only_shown_proves_nothing() {
+        let (mut listener, address, mut refusals) = listen(&identity(1)).await;
+        let _dialled = quic::initiate(&forged(2), address, identity(1).node_id()).await;
+        assert_eq!(timeout(PATIENCE, refusals.recv()).await, Ok(Some(Refusal::Handshake)));
+        assert!(listener.accept().now_or_never().is_none());
+
+        let (_listener, address, _) = listen(&forged(1)).await;
+        let dialled = quic::initiate(&identity(2), address, identity(1).node_id()).await;
+        assert!(matches!(dialled, Err(HandshakeError::Failed(_))), "{dialled:?}");
+    }
+
+    #[tokio::test]
+    async fn only_one_stream_of_whole_frames_for_each_class_is_allowed() {
+        let cases: [(&[&[u8]], Closed); 5] = [
+            (&[b""], Closed::Protocol("a stream names no class")),
+            (&[b"\x04"], Closed::Protocol("a stream names an unknown class")),
+            (&[b"\x02", b"\x02"], Closed::Protocol("a class has a second stream")),
+            (&[b"\x02\0\0\0\x02x"], Closed::Protocol("a stream ends inside a frame")),
+            (&[b"\x00\0\0\x01\0"], Closed::Oversized { declared: 256, limit: 100 }),
+        ];
+        let (mut listener, address, _) = listen(&identity(1)).await;
+        for (streams, reason) in cases {
+            let dialled = quic::initiate(&identity(2), address, identity(1).node_id()).await.unwrap();
+            let Carrier::Quic(connection) = dialled.carrier else { panic!("not QUIC") };
+            assert!(connection.max_datagram_size().is_none() && connection.open_bi().now_or_never().is_none());
+            let (_sender, mut receiver) = listener.accept().await.start(100);
+            for bytes in streams {
+                connection.open_uni().await.unwrap().write_all(bytes).await.unwrap();
+            }
+            assert_eq!(timeout(PATIENCE, receiver.recv()).await, Ok(Err(reason)));
+        }
+    }
+}

@@ -13,7 +13,7 @@ use quinn::{
 };
 use switchyard_model::NodeId;
 
-use super::{cluster, socket::DialSocket, tls};
+use super::{cluster, congestion, socket::DialSocket, tls};
 use crate::{
     Class, Handshaken, Identity,
     closed::printable,
@@ -39,8 +39,6 @@ const INCOMING_BYTES: u64 = 4 << 10;
 
 fn transport(receive_window: u32) -> TransportConfig {
     let mut config = TransportConfig::default();
-    let mut bbr = quinn::congestion::BbrConfig::default();
-    bbr.initial_window(32 * 1200);
     config
         .max_concurrent_bidi_streams(0u32.into())
         .max_concurrent_uni_streams(STREAMS.into())
@@ -50,7 +48,7 @@ fn transport(receive_window: u32) -> TransportConfig {
         .send_window(LINK_WINDOW.into())
         .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
         .initial_rtt(INITIAL_RTT)
-        .congestion_controller_factory(Arc::new(bbr));
+        .congestion_controller_factory(Arc::new(congestion::Factory));
     config
 }
 

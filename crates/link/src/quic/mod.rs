@@ -4,6 +4,7 @@
 //! and frames follow. There are no other streams and no datagrams.
 
 mod cluster;
+mod congestion;
 mod endpoint;
 mod socket;
 mod streams;

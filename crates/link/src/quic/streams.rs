@@ -15,6 +15,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
+use super::congestion::lift_window;
 use crate::{
     Class, Closed,
     closed::printable,
@@ -69,9 +70,11 @@ async fn say_farewell(connection: &Connection, reason: Closed) {
         Closed::ByUs(words) => words,
         reason => reason.to_string(),
     };
+    let words = printable(&words);
     let sent = || connection.stats().udp_tx.datagrams;
     let before = sent();
-    connection.close(0u32.into(), printable(&words).as_bytes());
+    lift_window(connection);
+    connection.close(0u32.into(), words.as_bytes());
     for _ in 0..FAREWELL_POLLS {
         sleep(FAREWELL_POLL).await;
         if sent() > before {

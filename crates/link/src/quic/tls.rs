@@ -13,7 +13,7 @@ use rustls::{
         AlwaysResolvesClientRawPublicKeys, Resumption,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     },
-    crypto::ring::{default_provider, sign::any_eddsa_type},
+    crypto::{CryptoProvider, ring::sign::any_eddsa_type},
     pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, UnixTime},
     server::{
         AlwaysResolvesServerRawPublicKeys, NoServerSessionStorage,
@@ -38,8 +38,13 @@ pub(crate) fn raw_key(key: &SigningKey) -> Result<CertifiedKey, Error> {
     Ok(CertifiedKey::new(vec![public.into()], any_eddsa_type(&PrivatePkcs8KeyDer::from(private.as_slice()))?))
 }
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the one provider that we link")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 pub(super) fn server(identity: &Identity) -> io::Result<QuicServerConfig> {
-    let mut config = rustls::ServerConfig::builder_with_provider(Arc::new(default_provider()))
+    let mut config = rustls::ServerConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&TLS13])
         .map_err(io::Error::other)?
         .with_client_cert_verifier(Arc::new(AnyNode))
@@ -51,7 +56,7 @@ pub(super) fn server(identity: &Identity) -> io::Result<QuicServerConfig> {
 }
 
 pub(super) fn client(identity: &Identity, verifier: Arc<OneNode>) -> io::Result<QuicClientConfig> {
-    let mut config = rustls::ClientConfig::builder_with_provider(Arc::new(default_provider()))
+    let mut config = rustls::ClientConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&TLS13])
         .map_err(io::Error::other)?
         .dangerous()
