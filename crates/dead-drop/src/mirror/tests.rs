@@ -6,6 +6,7 @@ mod rig;
 use futures_util::future::join_all;
 use serde_json::json;
 use switchyard_drop_protocol::{Action, DepositState, IdResult, Rule, Selection, Takedown};
+use switchyard_store::TOTALS;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpListener,
@@ -14,7 +15,7 @@ use tokio::{
 use self::rig::{Site, cut, join, link, lossy, new_key, until};
 use crate::{
     DropError::{Absent, Behind, Denied, Expired},
-    books::{Books, TOMBSTONE_BYTES},
+    books::{Books, CLOCK_SKEW, MIRRORING, Removal, TOMBSTONE_BYTES},
     now,
 };
 
@@ -23,7 +24,7 @@ async fn pair() -> (Site, Site) {
 }
 
 async fn used_bytes(site: &Site) -> u64 {
-    let totals = site.engine.store().drop_accounts(vec![switchyard_store::TOTALS]).await.unwrap();
+    let totals = site.engine.store().drop_accounts(vec![TOTALS]).await.unwrap();
     Books::open(totals, now()).unwrap().totals.allowance.used
 }
 
@@ -158,6 +159,20 @@ async fn nothing_crosses_unless_both_have_opted_in_and_that_can_change_on_a_live
     host.opt_in(&mirror, true).await;
     tokio::join!(host.catch_up(), mirror.catch_up());
     assert_eq!([host.held_ids().await, mirror.held_ids().await], [[second.clone()], [second]]);
+}
+
+#[tokio::test]
+async fn a_tombstone_gives_its_room_back_once_no_router_could_take_a_copy() {
+    let site = Site::sqlite("host").await;
+    let mut tx = site.engine.store().begin_drop().await.unwrap();
+    let mut books = Books::open(tx.accounts(vec![TOTALS, MIRRORING]).await.unwrap(), now()).unwrap();
+    let tombstones = [(1, CLOCK_SKEW / 2), (2, CLOCK_SKEW * 2)]
+        .map(|(id, age)| Removal::Deleted.tombstone([id; 32], Some(id), now() - age));
+    tombstones.iter().for_each(|tombstone| books.bury(tombstone).unwrap());
+    tx.bury(&tombstones).await.unwrap();
+    site.finish(tx, books).await.unwrap();
+    until(Some(1), async || site.metric("tombstones ")).await;
+    assert_eq!(used_bytes(&site).await, TOMBSTONE_BYTES);
 }
 
 #[tokio::test]
@@ -305,4 +320,5 @@ async fn no_router_says_nothing_of_what_the_other_backbone_has_acknowledged() {
     until(true, async || lone.held().await == other.held().await).await;
     let held = lone.held().await;
     assert_eq!(held.iter().filter(|deposit| deposit.state == DepositState::Read).count(), 36);
+    other.drop_database().await;
 }

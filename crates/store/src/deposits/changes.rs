@@ -59,11 +59,16 @@ impl Store {
 impl DropTx {
     /// Gives up to `limit` pending rows the revisions that follow `last`: tombstones first, then deposits as they came.
     pub async fn number_changes(&mut self, last: i64, limit: usize) -> Result<Numbered> {
-        let number = "UPDATE drop_tombstones SET revision = ? + turn.nth
-            FROM (SELECT id, row_number() OVER () AS nth
-                  FROM (SELECT id FROM drop_tombstones WHERE revision IS NULL LIMIT ?) AS pending) AS turn
-            WHERE drop_tombstones.id = turn.id";
-        let buried = self.0.execute(sql!(number, last, limit)).await? as usize;
+        // Each join names its ids on both sides, so that no plan made for a small table walks a large one.
+        let pending = self.0.column(sql!("SELECT id FROM drop_tombstones WHERE revision IS NULL LIMIT ?", limit));
+        let ids = pending.await?.into_iter().map(deposit_id).collect::<Result<Vec<_>>>()?;
+        let buried = ids.len();
+        if buried > 0 {
+            let number = "UPDATE drop_tombstones SET revision = ? + turn.nth
+                FROM (SELECT id, row_number() OVER () AS nth FROM drop_tombstones WHERE id IN ?) AS turn
+                WHERE drop_tombstones.id = turn.id AND drop_tombstones.id IN ?";
+            self.0.execute(sql!(number, last, &ids[..], &ids[..])).await?;
+        }
 
         let room = limit.saturating_sub(buried);
         let pending = sql!("SELECT id, size FROM deposits WHERE is_pending = 1 ORDER BY position LIMIT ?", room);
@@ -79,8 +84,8 @@ impl DropTx {
             self.deposits(&ids).await?;
             let number = "UPDATE deposits SET is_pending = 0, revision = ? + turn.nth
                 FROM (SELECT id, row_number() OVER (ORDER BY position) AS nth FROM deposits WHERE id IN ?) AS turn
-                WHERE deposits.id = turn.id";
-            self.0.execute(sql!(number, last + buried as i64, &ids[..])).await?;
+                WHERE deposits.id = turn.id AND deposits.id IN ?";
+            self.0.execute(sql!(number, last + buried as i64, &ids[..], &ids[..])).await?;
         }
         Ok(Numbered { count: (buried + ids.len()) as i64, is_all: found < room && ids.len() == found })
     }
@@ -121,9 +126,10 @@ impl DropTx {
         });
         let update = ") UPDATE deposits SET is_pending = 1, is_read = states.is_read, read_at = states.read_at,
                 delivered_at = states.delivered_at, outlived = states.outlived
-            FROM states WHERE deposits.id = states.id";
+            FROM states WHERE deposits.id = states.id AND deposits.id IN ?";
+        let ids: Vec<_> = heads.iter().map(|head| head.id).collect();
         for list in lists {
-            self.0.execute(list.then(sql!(update))).await?;
+            self.0.execute(list.then(sql!(update, &ids[..]))).await?;
         }
         Ok(())
     }
@@ -148,9 +154,10 @@ impl DropTx {
 
     /// Deletes up to `limit` tombstones whose deposits would have expired `by` then, and returns the share of each.
     pub async fn take_expired_tombstones(&mut self, by: Timestamp, limit: usize) -> Result<Vec<Option<u8>>> {
-        let delete = "DELETE FROM drop_tombstones
-            WHERE id IN (SELECT id FROM drop_tombstones WHERE expires_at <= ? LIMIT ?) RETURNING share";
-        let shares: Vec<Option<i64>> = self.0.column(sql!(delete, by, limit)).await?;
+        let due = self.0.column(sql!("SELECT id FROM drop_tombstones WHERE expires_at <= ? LIMIT ?", by, limit));
+        let ids = due.await?.into_iter().map(deposit_id).collect::<Result<Vec<_>>>()?;
+        let delete = sql!("DELETE FROM drop_tombstones WHERE id IN ? RETURNING share", &ids[..]);
+        let shares: Vec<Option<i64>> = self.0.column(delete).await?;
         Ok(shares.into_iter().map(|share| share.map(|share| share as u8)).collect())
     }
 }

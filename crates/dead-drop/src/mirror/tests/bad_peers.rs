@@ -70,7 +70,7 @@ async fn a_peer_neither_sees_nor_deletes_what_another_peer_left() {
 
     let (id, id_key) = (Id::from(ids::parse(&theirs).unwrap()), other.id_key.bytes);
     // Once as it is, and once with the key that it would know if it had mirrored with the other itself.
-    for stolen_key in [None, Some(id_key.into())] {
+    for stolen_key in [None, Some(wire::Key::from(id_key))] {
         let meddle = move |page: &mut Page| {
             page.shared_keys.extend(stolen_key);
             page.changes.push(deletion(id));

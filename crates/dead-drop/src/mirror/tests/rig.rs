@@ -99,6 +99,11 @@ impl Site {
         [first, second]
     }
 
+    pub(super) async fn drop_database(&self) {
+        let (_, database) = self.database.as_ref().unwrap().rsplit_once('=').unwrap();
+        on_the_server(format!("DROP DATABASE {database} WITH (FORCE)")).await;
+    }
+
     async fn start(name: &'static str, dir: Arc<TempDir>, database: Option<String>) -> Self {
         let store = match &database {
             Some(url) => Store::open_postgres(url).await.unwrap(),
