@@ -64,6 +64,11 @@ impl Prepared {
         self.give_up(Reason::QueueFull);
     }
 
+    /// Whether every copy of it is a dead letter for this reason.
+    pub fn is_given_up_as(&self, reason: Reason) -> bool {
+        self.message.deliveries.iter().all(|copy| copy.refused == Some(reason))
+    }
+
     pub fn give_up(&mut self, reason: Reason) {
         for copy in &mut self.message.deliveries {
             copy.refused.get_or_insert(reason);

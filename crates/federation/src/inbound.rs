@@ -15,7 +15,7 @@ use switchyard_api::Receipt;
 use switchyard_engine::Prepared;
 use switchyard_federation_protocol::{Answer, Cargo, Extension, encode, v1};
 use switchyard_link::Class;
-use switchyard_model::{MessageId, Refusal};
+use switchyard_model::{MessageId, Reason, Refusal};
 use switchyard_routing::{Cost, Fit};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc},
@@ -101,6 +101,8 @@ struct Pending {
     /// Whether it has the next place in the batch's messages.
     has_message: bool,
     is_sealed: bool,
+    /// It is stored only as dead letters, and counts as refused.
+    is_downgrade: bool,
     errands: Vec<Errand>,
 }
 
@@ -127,6 +129,9 @@ impl Link {
                     batch.accepted.push(Pending {
                         ticket: arrival.ticket,
                         has_message: message.is_some(),
+                        is_downgrade: message
+                            .as_ref()
+                            .is_some_and(|it| it.is_given_up_as(Reason::SecurityDowngradeRefused)),
                         is_sealed,
                         errands,
                     });
@@ -189,11 +194,15 @@ impl Link {
         let (metrics, mut taken) = (&self.node.metrics, Vec::new());
         let receipts = if messages.is_empty() { Vec::new() } else { self.node.engine.take_custody(messages).await };
         let mut receipts = receipts.into_iter();
-        for Pending { ticket, has_message, is_sealed, errands } in accepted {
+        for Pending { ticket, has_message, is_sealed, is_downgrade, errands } in accepted {
             match has_message.then(|| receipts.next().flatten()) {
                 Some(None) => answers.push((ticket, Answer::Busy)),
                 Some(Some(Receipt::Refused { reason, .. })) => {
                     answers.push((ticket, self.answer_to(Declined::ByEngine(reason), is_sealed)))
+                }
+                Some(Some(Receipt::Accepted { .. })) if is_downgrade => {
+                    metrics.count_refusal(Refusal::SecurityDowngradeRefused, is_sealed);
+                    taken.push((ticket, errands));
                 }
                 Some(Some(Receipt::Accepted { .. })) => {
                     metrics.messages.received.inc();

@@ -25,7 +25,7 @@ pub(crate) struct StoredPassage<'a> {
     #[b(5)]
     visited: Vec<&'a str>,
     #[n(6)]
-    links_left: u8,
+    links: (u8, u8),
     #[b(7)]
     network: &'a str,
     #[n(8)]
@@ -49,7 +49,7 @@ impl<'a> StoredPassage<'a> {
             }),
             gateways: passage.gateways.iter().map(|(node, at)| (node.0.into(), store_time(*at))).collect(),
             visited: passage.visited.iter().map(String::as_str).collect(),
-            links_left: passage.links_left,
+            links: (passage.links, passage.hop_limit),
             network: &passage.network,
             sender: SENDER_FORMS.iter().position(|form| *form == passage.sender).unwrap_or(0) as u8,
             signed: passage.signed.as_slice().into(),
@@ -72,7 +72,8 @@ impl<'a> StoredPassage<'a> {
             seal,
             gateways: self.gateways.into_iter().map(gateway).collect::<Option<_>>()?,
             visited: self.visited.into_iter().map(str::to_owned).collect(),
-            links_left: self.links_left,
+            links: self.links.0,
+            hop_limit: self.links.1,
             network: self.network.to_owned(),
             sender: *SENDER_FORMS.get(usize::from(self.sender))?,
             signed: self.signed.to_vec(),

@@ -30,9 +30,13 @@ pub enum DialError {
 }
 
 impl DialError {
-    /// Whether a node answered, and proved another key than the expected one.
+    /// Whether a node answered, and proved another key than the expected one or forged its proof.
     pub fn is_impostor(&self) -> bool {
-        matches!(self, Self::Impostor { .. })
+        match self {
+            Self::Impostor { .. } => true,
+            Self::Unreachable(attempts) => attempts.iter().any(|it| matches!(it.error, HandshakeError::Forged)),
+            Self::Resolve { .. } => false,
+        }
     }
 }
 

@@ -31,6 +31,8 @@ pub(crate) enum HandshakeError {
     /// It proved a key, but not the expected one.
     #[error("{0} answered")]
     Impostor(NodeId),
+    #[error("its proof of identity is not signed by the node that it names")]
+    Forged,
     #[error("{0}")]
     Failed(String),
 }

@@ -20,8 +20,10 @@ pub struct Passage {
     pub gateways: Vec<(NodeId, Timestamp)>,
     /// Those of them that are peers of this node, by name.
     pub visited: Vec<String>,
-    /// How many more links it may cross.
-    pub links_left: u8,
+    /// The links that it has crossed. RelayFabric's protocol lets a node pass it on without signing.
+    pub links: u8,
+    /// The links that its origin lets it cross.
+    pub hop_limit: u8,
     /// The adapter that it entered its origin by.
     pub network: String,
     pub sender: SenderForm,

@@ -120,8 +120,10 @@ impl RouteTable {
         if must_be_sealed && !leaves_sealed {
             return Some(Reason::SecurityDowngradeRefused);
         }
-        let links = transit.map_or(0, |passage| passage.gateways.len()) + 1;
-        if transit.is_some_and(|passage| passage.links_left == 0) || peer.is_some_and(|peer| !peer.allows_link(links)) {
+        let links = transit.map_or(0, |passage| usize::from(passage.links)) + 1;
+        if transit.is_some_and(|passage| passage.links >= passage.hop_limit)
+            || peer.is_some_and(|peer| !peer.allows_link(links))
+        {
             return Some(Reason::HopLimit);
         }
         let cannot_pass = |passage: &Passage| {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use switchyard_engine::Prepared;
 use switchyard_federation_protocol::{Cargo, Fault, Form, decode, v1};
-use switchyard_model::{Envelope, NodeId, Priority, Refusal, SecurityMode, limits::MAX_BODY_BYTES};
+use switchyard_model::{Envelope, NodeId, Priority, Reason, Refusal, SecurityMode, limits::MAX_BODY_BYTES};
 use switchyard_routing::RouteEntry;
 
 use super::{Arrival, replies::Errand};
@@ -36,6 +36,14 @@ pub(super) enum Declined {
 }
 
 pub(super) type Judged = Result<Accepted, Declined>;
+
+impl Accepted {
+    /// For a seal that this node may not open: it is kept as dead letters, where an operator sees it.
+    pub(super) fn unopened(mut self) -> Self {
+        self.message.iter_mut().for_each(|message| message.give_up(Reason::SecurityDowngradeRefused));
+        self
+    }
+}
 
 impl Declined {
     pub(super) fn refused(reason: Refusal, detail: &str) -> Self {
@@ -163,15 +171,5 @@ impl<'a> Door<'a> {
             .prepare_passage(envelope, identity, until)
             .map_err(|refused| Declined::ByEngine(refused.reason()))?;
         Ok(Accepted { message: Some(message), errands: Vec::new(), is_emergency, bytes })
-    }
-
-    /// For a seal that this node may not open: it is kept as dead letters, where an operator sees it.
-    pub(super) fn keep_unopened(&self, mut accepted: Accepted) -> Accepted {
-        self.node.metrics.sealed.rejected.inc();
-        accepted
-            .message
-            .iter_mut()
-            .for_each(|message| message.give_up(switchyard_model::Reason::SecurityDowngradeRefused));
-        accepted
     }
 }

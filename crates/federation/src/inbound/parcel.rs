@@ -42,7 +42,7 @@ impl Door<'_> {
         let mut draft = self.draft(header.id, &route.name, gateways, header.expires_at)?;
         draft.envelope.priority = parcel.waybill.priority(&header);
         draft.passage.mode = header.form.mode();
-        draft.passage.links_left = header.hop_limit.min(MAX_LINKS).saturating_sub(links as u8);
+        (draft.passage.links, draft.passage.hop_limit) = (links as u8, header.hop_limit.min(MAX_LINKS));
         draft.passage.signed.clone_from(&arrival.cargo);
         let verified = Verified { parcel, header: &header, route, left_out: &arrival.left_out };
         let may_open = is_for_here && self.roster.served.routes().opens_seals(route);
@@ -56,7 +56,7 @@ impl Door<'_> {
             Form::Inquiry if is_for_here => {
                 Err(Declined::refused(Refusal::SecurityDowngradeRefused, "its route may not open seals"))
             }
-            Form::Sealed if is_for_here => Ok(self.keep_unopened(self.take_unread(draft, &verified).await?)),
+            Form::Sealed if is_for_here => Ok(self.take_unread(draft, &verified).await?.unopened()),
             Form::Sealed | Form::Inquiry => self.take_unread(draft, &verified).await,
         }
     }

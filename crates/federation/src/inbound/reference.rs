@@ -52,7 +52,7 @@ impl Door<'_> {
             (draft.passage.seal, draft.passage.signed) =
                 (Some(Seal::Closed { recipient: None }), arrival.cargo.clone());
             let until = expires_at.min(after(self.now.agreed, self.roster.longest_ttl));
-            return Ok(self.keep_unopened(self.accept(draft.finish(), None, until)?));
+            return Ok(self.accept(draft.finish(), None, until)?.unopened());
         }
         let mut inner = sealed.open(self.node.engine.keys().reference_sealing_key())?;
         inner.expires_at = inner.expires_at.min(expires_at);
@@ -82,7 +82,7 @@ impl Door<'_> {
         self.check_way(route, &gateways, links, was_sealed)?;
         let until = after(given.created_at, self.roster.longest_ttl);
         let mut draft = self.draft(given.id, &route.name, gateways, given.expires_at)?;
-        draft.passage.links_left = usize::from(MAX_LINKS).saturating_sub(links) as u8;
+        (draft.passage.links, draft.passage.hop_limit) = (links.try_into().unwrap_or(u8::MAX), MAX_LINKS);
         draft.read_v1(given);
         Ok((draft, until))
     }

@@ -103,7 +103,7 @@ fn proven_node(state: &mut HandshakeState, message: &[u8]) -> Result<NodeId, Han
         .map_err(|_| HandshakeError::failed("its proof of identity is malformed"))?;
     match state.get_remote_static() {
         Some(key) if has_signed(proof.node_id, &[PROOF_CONTEXT, key].concat(), &proof.sig) => Ok(proof.node_id),
-        _ => Err(HandshakeError::failed("its proof of identity is not signed by the node that it names")),
+        _ => Err(HandshakeError::Forged),
     }
 }
 
