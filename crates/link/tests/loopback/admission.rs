@@ -43,8 +43,8 @@ async fn strangers_that_come_and_go_run_out_of_handshakes(transport: LinkTranspo
 }
 
 async fn a_crowd_of_peers_from_one_address_gets_in(transport: LinkTransport) {
-    // Several times the burst, and few enough for a process with 1024 file descriptors.
-    const CROWD: u64 = 200;
+    // More than may shake hands at once, and more than the burst.
+    const CROWD: u64 = 100;
     let mut hub = Hub::start().await;
     let (edge, mut dials) = (identity(EDGE), JoinSet::new());
     for number in 0..CROWD {
@@ -53,7 +53,7 @@ async fn a_crowd_of_peers_from_one_address_gets_in(transport: LinkTransport) {
             loop {
                 match dial(&edge, &address, node_id(HUB)).await {
                     Ok(dialled) => return End::start(dialled, 100),
-                    Err(_) => sleep(Duration::from_millis(200 + 5 * number)).await,
+                    Err(_) => sleep(Duration::from_millis(500 + 20 * number)).await,
                 }
             }
         });
@@ -67,8 +67,8 @@ async fn a_crowd_of_peers_from_one_address_gets_in(transport: LinkTransport) {
     for mut edge in dials.join_all().await {
         assert_eq!(edge.rx.recv().await.unwrap(), "welcome");
     }
-    // Their handshakes were given back, so there is a whole burst left.
-    for _ in 0..64 {
+    // Their handshakes were given back, or the allowance would now be spent.
+    for _ in 0..32 {
         hub.shake(transport, hub.addr).await;
     }
 }

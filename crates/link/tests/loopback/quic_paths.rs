@@ -11,8 +11,6 @@ use crate::{
     support::{End, Hub, in_time, number_of, numbered},
 };
 
-const FAR: Duration = Duration::from_millis(200);
-
 async fn link_over(path: Path) -> (End, End, Relay, Hub) {
     let mut hub = Hub::start().await;
     let relay = Relay::start(hub.addr, path).await;
@@ -57,39 +55,41 @@ async fn only_a_sibling_router_resets_a_link_that_it_does_not_hold() {
 }
 
 /// Frames of 600 bytes a second, from a standing start.
-async fn rate(path: Path, frames: u32) -> f64 {
-    let (edge, mut far, _relay, _hub) = link_over(path).await;
+async fn rate(edge: &End, mut far: End, frames: u32) -> f64 {
     let started = Instant::now();
     (0..frames).for_each(|number| edge.tx.send(Class::Normal, numbered(number, 600)));
     for number in 0..frames {
         assert_eq!(number_of(&far.rx.recv().await.unwrap()), number);
     }
-    let rate = f64::from(frames) / started.elapsed().as_secs_f64();
-    println!("{rate:.0} frames a second at {:?} and a loss of {}", path.round_trip, path.loss);
-    rate
+    f64::from(frames) / started.elapsed().as_secs_f64()
 }
 
-// The rates asked for leave space for a busy machine.
-
+/// The round trip is so long that the path sets the rate, however busy the machine is. A window that stayed at its
+/// first size would carry 50 frames a second here, and one that halves on loss far fewer.
 #[tokio::test]
-async fn keeps_its_rate_over_a_long_round_trip() {
-    assert!(in_time(rate(Path { round_trip: FAR, ..Path::default() }, 20_000)).await > 1000.0);
+async fn the_window_grows_on_a_long_and_lossy_path() {
+    let (edge, far, relay, _hub) = link_over(Path { round_trip: Duration::from_secs(1), ..Path::default() }).await;
+    relay.lose(0.2);
+    let rate = in_time(rate(&edge, far, 4000)).await;
+    println!("{rate:.0} frames a second");
+    assert!(rate > 70.0);
 }
 
 #[tokio::test]
-async fn keeps_its_rate_under_loss() {
-    for round_trip in [0, 30].map(Duration::from_millis) {
-        assert!(in_time(rate(Path { round_trip, loss: 0.2, ..Path::default() }, 20_000)).await > 1000.0);
+#[ignore = "a measurement, which needs an idle core"]
+async fn carries_thousands_of_frames_a_second_on_bad_paths() {
+    for (milliseconds, loss, least) in [(200, 0.0, 2000.0), (0, 0.2, 2000.0), (30, 0.2, 2000.0), (200, 0.2, 500.0)] {
+        let round_trip = Duration::from_millis(milliseconds);
+        let (edge, far, relay, _hub) = link_over(Path { round_trip, ..Path::default() }).await;
+        relay.lose(loss);
+        let rate = in_time(rate(&edge, far, 20_000)).await;
+        println!("{rate:.0} frames a second at {round_trip:?} and a loss of {loss}");
+        assert!(rate > least);
     }
 }
 
-#[tokio::test]
-async fn keeps_a_useful_rate_under_both() {
-    assert!(in_time(rate(Path { round_trip: FAR, loss: 0.2, ..Path::default() }, 10_000)).await > 400.0);
-}
-
 /// 512 kbit/s, with a deep queue.
-const SLOW: Path = Path { round_trip: Duration::from_millis(50), loss: 0.0, bytes_per_second: Some(64_000) };
+const SLOW: Path = Path { round_trip: Duration::from_millis(50), bytes_per_second: Some(64_000) };
 
 fn send_bulk(edge: &End) {
     (0..1000).for_each(|number| edge.tx.send(Class::Bulk, numbered(number, 4000)));

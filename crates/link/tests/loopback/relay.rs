@@ -21,7 +21,6 @@ use crate::support::any_port;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Path {
     pub(crate) round_trip: Duration,
-    pub(crate) loss: f64,
     /// A bottleneck, whose queue drops what would wait for longer than `QUEUE`.
     pub(crate) bytes_per_second: Option<u32>,
 }
@@ -40,11 +39,12 @@ pub(crate) struct Relay {
 struct Route {
     from: Arc<UdpSocket>,
     to: SocketAddr,
+    loss: f64,
 }
 
 impl Route {
     async fn to(to: SocketAddr) -> Self {
-        Self { from: Arc::new(socket().await), to }
+        Self { from: Arc::new(socket().await), to, loss: 0.0 }
     }
 }
 
@@ -62,6 +62,11 @@ impl Relay {
             Self { addr: front.local_addr().unwrap(), first_answer: Arc::default(), route, _task: JoinSet::new() };
         relay._task.spawn(run(front, routes, path, relay.first_answer.clone()));
         relay
+    }
+
+    /// Drops this share of the datagrams from now on.
+    pub(crate) fn lose(&self, loss: f64) {
+        self.route.send_modify(|route| route.loss = loss);
     }
 
     /// Sends to `to` from a new source address, which it returns.
@@ -82,11 +87,11 @@ async fn run(front: UdpSocket, mut routes: watch::Receiver<Route>, path: Path, f
         tokio::select! {
             Ok((length, source)) = front.recv_from(&mut asked) => {
                 dialler = Some(source);
-                up.enter(&asked[..length]);
+                up.enter(&asked[..length], route.loss);
             }
             Ok(length) = route.from.recv(&mut answered) => {
                 first.lock().unwrap().get_or_insert_with(|| answered[..length].to_vec());
-                down.enter(&answered[..length]);
+                down.enter(&answered[..length], route.loss);
             }
             datagram = up.leave() => drop(route.from.send_to(&datagram, route.to).await),
             datagram = down.leave() => drop(front.send_to(&datagram, dialler.unwrap()).await),
@@ -107,9 +112,9 @@ impl Direction {
         Self { path, random: StdRng::seed_from_u64(seed), busy_until: Instant::now(), underway: VecDeque::new() }
     }
 
-    fn enter(&mut self, datagram: &[u8]) {
+    fn enter(&mut self, datagram: &[u8], loss: f64) {
         let now = Instant::now();
-        if self.random.random_bool(self.path.loss) || self.busy_until > now + QUEUE {
+        if self.random.random_bool(loss) || self.busy_until > now + QUEUE {
             return;
         }
         let takes = self.path.bytes_per_second.map(|rate| Duration::from_secs(datagram.len() as u64) / rate);
