@@ -120,7 +120,7 @@ def test_a_lagging_mirror_answers_unknown(mirrors, host_name):
     assert [mirror.says(fresh), mirror.says(key, unseen=True), mirror.says(key, id=new)] == [BEHIND] * 3
     assert mirror.drop.delete(key, new) == ["UNKNOWN"]
     assert mirror.says(key) == [old]
-    lag = "relayfabric_drop_mirror_lag_seconds"
+    lag = "drop_mirror_lag_seconds"
     wait_for(lambda: all(node.metric(lag, peer=host.name) >= 2 for node in mirror.nodes), what="the lag to show")
 
     mirrors.wire.restore()
