@@ -34,10 +34,10 @@ class Rig:
         self.port = lab.port()
         self._cleanup = cleanup
 
-    def start(self, config=None, *, store="sqlite"):
-        """Starts the node, with a Noise listener and the Route `in`."""
+    def start(self, config=None, *resources, store="sqlite"):
+        """Starts the node, with a Noise listener, the Route `in` and these resources."""
         self.adopt(self.lab.node(config, store=store, args=["--noise-listen", f"127.0.0.1:{self.port}"]))
-        self.apply(inward())
+        self.apply(inward(), *resources)
         return self.node
 
     def adopt(self, node):

@@ -241,7 +241,8 @@ def test_a_message_that_is_too_old_or_from_the_future_is_refused(rig):
 
     old = {"too old": clear(made(-3700)), "too old and sealed": boxed(seal.sealed(made(-3700), rig.sealed_key))}
     early = {"too early": clear(made(500)), "too early and sealed": boxed(seal.sealed(made(500), rig.sealed_key))}
-    assert_refused(rig, peer, "TTL_EXPIRED", old | early)
+    assert_refused(rig, peer, "TTL_EXPIRED", old)
+    assert_refused(rig, peer, "MALFORMED", early)
 
     for seconds in (-3400, 280):
         sent = peer.send("in", made(seconds))
@@ -282,11 +283,16 @@ def test_a_route_that_is_not_the_peers_to_send_into_is_refused(rig):
 def test_an_origin_that_the_route_does_not_list_is_refused(rig):
     rig.start()
     peer, origin = rig.linked(), Identity()
-    rig.apply(inward(origins=[peer.node_id]))
     message = envelope.passed_on(envelope.signed(envelope.new("hello"), origin), origin, peer.identity)
+    sealed = boxed(seal.sealed(message, rig.sealed_key))
 
-    frames = {"in the clear": clear(message), "sealed": boxed(seal.sealed(message, rig.sealed_key))}
-    assert_refused(rig, peer, "ORIGIN_NOT_ACCEPTED", frames)
+    assert_refused(rig, peer, "ORIGIN_NOT_ACCEPTED", {"sealed, from afar, with no origin listed": sealed})
+    rig.apply(inward(origins=[peer.node_id]))
+    assert_refused(rig, peer, "ORIGIN_NOT_ACCEPTED", {"in the clear": clear(message), "sealed": sealed})
+
+    rig.apply(inward(origins=[origin.node_id]))
+    peer.link.send(sealed)
+    assert rig.delivered()["message_id"] == envelope.id_of(message)
 
 
 def test_a_seal_that_does_not_open_or_disagrees_with_its_content_is_refused(rig):
@@ -300,6 +306,7 @@ def test_a_seal_that_does_not_open_or_disagrees_with_its_content_is_refused(rig)
         "with a changed text": good | {"ct": good["ct"][:-1] + flipped(good["ct"][-1:])},
         "shorter than a tag": good | {"ct": good["ct"][:15]},
         "with a changed nonce": good | {"nonce": flipped(good["nonce"])},
+        "with a short nonce": good | {"nonce": b"short"},
         "with a key of small order": good | {"epk": bytes(32)},
         "with another outer id": good | {"id": other_id},
         "with another outer expiry": good | {"expires_at": good["expires_at"] - 1},
@@ -430,7 +437,6 @@ def test_undecodable_and_deeply_nested_frames_are_counted_and_ignored(rig):
         "with a body that is not UTF-8": whole.replace(b"hello", b"hell\xff"),
         "with a short id": clear(message | {"id": b"short"}),
         "with a time that is none": clear(message | {"created_at": "yesterday"}),
-        "with a short nonce": boxed(seal.sealed(message, rig.sealed_key) | {"nonce": b"short"}),
         "of nested arrays": b"\x81" * depth + b"\x00",
         "with nested maps": opening + b"\xa1\x61a" * depth + b"\x00",
         "with nested tags": opening + b"\xc6" * depth + b"\x00",
@@ -443,7 +449,7 @@ def test_undecodable_and_deeply_nested_frames_are_counted_and_ignored(rig):
         link.send(frame)
 
         wait_for(
-            lambda: node.metric("federation_refusals_total"),
+            lambda: node.metric("federation_frames_ignored_total"),
             lambda seen, goal=count: seen == goal,
             what=f"a frame {what} to be counted",
         )

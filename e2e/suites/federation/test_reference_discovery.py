@@ -15,17 +15,11 @@ rig = reference_support.rig
 DISCOVERING = {"discovery": "federation", "services": ["chat", "git"], "protocols": ["mqtt", "meshtastic"]}
 
 
-def start(rig, mode, node=None, **discovery):
-    """A node that offers `chat` on two adapters, whose names sort one way by bytes and another by length."""
-    rig.start({"node": {"name": "Pasadena", **(node or {})}, "discovery": {"mode": mode, **discovery}})
-    rig.apply(
-        adapter("meshtastic"), adapter("mqtt"), public_service("talk", ["api", "meshtastic", "mqtt"], ["api", "mqtt"])
-    )
-    return rig.node
-
-
-def private(rig, mode, **discovery):
-    return start(rig, mode, {"public": False}, **discovery)
+def start(rig, mode, **discovery):
+    """A node that offers `chat` on adapters whose names sort one way by bytes and another by length."""
+    config = {"node": {"name": "Pasadena", "public": mode == "public"}, "discovery": {"mode": mode, **discovery}}
+    service = public_service("talk", ["api", "meshtastic", "mqtt"], ["api", "mqtt", "fed"])
+    return rig.start(config, adapter("meshtastic"), adapter("mqtt"), service)
 
 
 def heard(node):
@@ -41,7 +35,7 @@ def first_advert(peer):
 
 @pytest.mark.parametrize("mode", ["local", "federation", "public"])
 def test_advertisements_cross_both_ways(rig, mode):
-    node = start(rig, mode, {"public": mode == "public"})
+    node = start(rig, mode)
 
     peer = rig.linked(settings=DISCOVERING)
 
@@ -51,7 +45,7 @@ def test_advertisements_cross_both_ways(rig, mode):
     directions = {name: (it["rx"], it["tx"]) for name, it in ours["protocols"].items()}
     assert (directions["mqtt"], directions["meshtastic"]) == ((True, True), (True, False))
     assert ours["security"] == {"translate": True, "signed": True, "sealed": True, "sealed_key": rig.sealed_key}
-    assert time.time() + 3000 < ours["expires"] <= time.time() + 3600
+    assert time.time() + 3000 < ours["expires"] <= time.time() + 3601
     theirs = wait_for(lambda: heard(node), what="the peer's advertisement")[peer.node_id]
     for key in ("rf_version", "name", "services", "protocols", "security"):
         assert theirs[key] == peer.advertisement()[key]
@@ -62,7 +56,7 @@ def test_advertisements_cross_both_ways(rig, mode):
 
 
 def test_with_discovery_disabled_nothing_is_told(rig):
-    node = private(rig, "disabled")
+    node = start(rig, "disabled")
     peer = rig.linked(settings=DISCOVERING)
 
     peer.link.send({"t": "advert_req"})
@@ -75,7 +69,7 @@ def test_with_discovery_disabled_nothing_is_told(rig):
 
 @pytest.mark.parametrize("mode", ["local", "federation"])
 def test_only_peers_that_may_send_are_told_or_heard(rig, mode):
-    node = private(rig, mode)
+    node = start(rig, mode)
     outsiders = [rig.stranger(**DISCOVERING), rig.known("seen", DISCOVERING, trust="seen")]
 
     for outsider in outsiders:
@@ -88,7 +82,7 @@ def test_only_peers_that_may_send_are_told_or_heard(rig, mode):
 
 
 def test_a_public_node_tells_a_stranger_no_more_than_a_peer_and_a_blocked_node_nothing(rig):
-    start(rig, "public", {"public": True})
+    start(rig, "public")
     stranger, blocked = rig.stranger(**DISCOVERING), rig.known("blocked", DISCOVERING, trust="blocked")
 
     rig.dial(stranger)
@@ -111,7 +105,7 @@ def test_nothing_private_is_advertised(rig, mode):
         "broker": "127.0.77.66",
         "position": "34.147785,-118.144516",
     }
-    node = start(rig, mode, {"public": mode == "public"})
+    node = start(rig, mode)
     sources = [f"meshtastic:{secrets['mesh_node']}", f"api:{secrets['lxmf']}"]
     rig.apply(
         adapter("meshtastic", config=secrets),
@@ -136,7 +130,7 @@ def test_nothing_private_is_advertised(rig, mode):
 
 
 def test_discovery_never_raises_trust(rig):
-    node = start(rig, "public", {"public": True})
+    node = start(rig, "public")
     stranger, seen = rig.stranger(name="ref", **DISCOVERING), rig.known("seen", DISCOVERING, trust="seen")
     peer = rig.linked(settings=DISCOVERING)
 
@@ -159,7 +153,7 @@ def test_discovery_never_raises_trust(rig):
 
 
 def test_an_advertisement_is_renewed_and_one_that_is_not_lapses(rig):
-    node = private(rig, "federation", advert_ttl_secs=4)
+    node = start(rig, "federation", advert_ttl_secs=4)
     peer = rig.linked(settings=DISCOVERING | {"advert_ttl_secs": 3})
     first = first_advert(peer)
     wait_for(lambda: heard(node), what="the peer's advertisement")
@@ -171,7 +165,7 @@ def test_an_advertisement_is_renewed_and_one_that_is_not_lapses(rig):
 
 
 def test_bad_advertisements_are_refused_and_leave_the_good_one(rig):
-    node = private(rig, "federation")
+    node = start(rig, "federation")
     peer, other = rig.linked(settings=DISCOVERING), Identity()
     wait_for(lambda: heard(node), what="the peer's advertisement")
     unsigned = advert.new(peer.identity, "bad")

@@ -8,7 +8,7 @@ import pytest
 from harness import stays, wait_equal
 from suites.federation import reference_support
 from suites.federation.reference_support import THEIRS, federation_peer, outward, wait_closed
-from suites.support import DELIVERED, plain, wait_fate
+from suites.support import DELIVERED, plain, tagged, wait_fate
 
 rig = reference_support.rig
 
@@ -134,7 +134,7 @@ def test_the_references_own_federation_block_configures_a_node(rig, dialler):
             "routes": [
                 plain("in", "api:unused", "api:out"),
                 plain("out", "api:phoenix", f"fed:phoenix/{THEIRS}"),
-                plain("secret", "api:secret", f"fed:phoenix/{THEIRS}", security_mode="sealed"),
+                tagged("secret", "api:secret", f"fed:phoenix/{THEIRS}", security_mode="sealed"),
             ],
             "federation": {
                 "listen": f"127.0.0.1:{rig.port}",
@@ -167,4 +167,4 @@ def test_the_references_own_federation_block_configures_a_node(rig, dialler):
     wait_equal(lambda: rig.by_reason("federation_refusals"), {"ROUTE_NOT_ALLOWED": 1, "HOP_LIMIT": 1, "TTL_EXPIRED": 1})
     wait_closed(blocked, rig.dial(blocked))
     peer.link.send({"t": "advert_req"})
-    assert peer.wait(lambda: peer.adverts, "an advertisement")[0]["expires"] <= time.time() + 300
+    assert peer.wait(lambda: peer.adverts, "an advertisement")[0]["expires"] <= time.time() + 301

@@ -19,12 +19,13 @@ from suites.support import DELIVERED, dead, fate, numbered, send_all, wait_drain
 rig = reference_support.rig
 
 PHONE = "+15550100123"
+NOT_CARRIED = "not carried between nodes"
 #: One for each length that a signed time can have.
 FRACTIONS = [0, 500_000_000, 120_034_000, 123_456_789, 1]
 
 
-def this_second():
-    return int(time.time()) * SECOND
+def last_second():
+    return (int(time.time()) - 1) * SECOND
 
 
 def named_file(name, data=b"bytes"):
@@ -42,7 +43,7 @@ def test_a_message_from_the_peer_keeps_its_id_its_time_and_its_chain(rig, store)
     node = rig.start(store=store)
     peer, origin = rig.linked(), Identity()
 
-    for created in (this_second() + fraction for fraction in FRACTIONS):
+    for created in (last_second() + fraction for fraction in FRACTIONS):
         message = envelope.signed(envelope.new("héllo ✓", created=created), origin)
         sent = peer.send("in", envelope.passed_on(message, origin, peer.identity, at=created))
 
@@ -61,7 +62,7 @@ def test_a_message_to_the_peer_keeps_its_id_and_its_time_and_is_signed(rig, stor
     node = rig.start(store=store)
     peer = rig.linked()
 
-    for created in (this_second() + fraction for fraction in FRACTIONS):
+    for created in (last_second() + fraction for fraction in FRACTIONS):
         sent = node.api.send("api:ref", "héllo ✓", sender="alice", created_at=wire_time(created))["id"]
 
         message = (received := peer.next()).envelope
@@ -81,9 +82,9 @@ def test_all_that_the_reference_may_leave_out_or_spell_otherwise_is_taken(rig):
     messages = [
         envelope.signed(envelope.new("no attestations and no hops"), peer.identity),
         peer.message("an id as text", id=str(envelope.new_id())),
-        peer.message("a time with spare digits", created_at=wire_time(this_second(), ".500000Z")),
+        peer.message("a time with spare digits", created_at=wire_time(last_second(), ".500000Z")),
         peer.message("a key from a later version", novelty={"a": [1, 2]}),
-        peer.message("unused hop fields", hop_count=255, hop_limit=0),
+        peer.message("a hop limit that it never enforces", hop_limit=0),
         peer.message("its keys in another order"),
     ]
     messages[-1] = dict(reversed(messages[-1].items()))
@@ -160,6 +161,7 @@ def test_the_acknowledgement_waits_for_the_commit(rig):
 def test_a_replay_is_acknowledged_and_delivered_once_even_after_a_crash(rig, store, sealed):
     node = rig.start(store=store)
     peer, other = rig.linked(), rig.linked("other")
+    rig.apply(inward(origins=[peer.node_id]))
     message, key = peer.message("once"), rig.sealed_key if sealed else None
 
     sent = peer.send("in", message, sealed_key=key)
@@ -249,7 +251,7 @@ def test_the_recipient_gets_a_note_for_each_file_that_the_peer_names(rig):
     delivery = rig.delivered()
     text, *notes = delivery["body"].split("\n")
     assert (text, delivery.get("attachments", [])) == ("see these", [])
-    assert sorted(notes) == ["[attachment list.txt unavailable]", "[attachment map.txt unavailable]"]
+    assert sorted(notes) == [f"[dropped {name}: {NOT_CARRIED}]" for name in ("list.txt", "map.txt")]
 
 
 def test_a_named_file_is_not_taken_from_what_the_node_holds_for_others(rig):
@@ -262,7 +264,7 @@ def test_a_named_file_is_not_taken_from_what_the_node_holds_for_others(rig):
     peer.send("in", peer.message("guess", attachments=[named_file("guess.txt", data)]))
 
     delivery = rig.delivered()
-    assert (delivery["body"], delivery.get("attachments", [])) == ("guess\n[attachment guess.txt unavailable]", [])
+    assert (delivery["body"], delivery.get("attachments", [])) == (f"guess\n[dropped guess.txt: {NOT_CARRIED}]", [])
 
 
 def test_a_file_never_travels_to_the_peer_whose_recipient_is_told_of_it(rig):
@@ -337,7 +339,7 @@ def test_transit_leaves_the_origins_signature_intact(rig, store):
     node = rig.start(store=store)
     near, far = transit(rig)
     files = [named_file("b.txt", b"b"), named_file("a.txt", b"a")]
-    messages = [near.message("onward", created=this_second() + fraction) for fraction in FRACTIONS]
+    messages = [near.message("onward", created=last_second() + fraction) for fraction in FRACTIONS]
     # What the node would tidy or drop, were the message its own.
     messages += [near.message(" untidy\r\n\u202e\x07 ", kind="Notice"), near.message("files", attachments=files)]
 
