@@ -10,21 +10,31 @@ from typing import Any
 
 from harness.api import Api
 from harness.ports import LOOPBACK
-from harness.process import Command, Process
+from harness.process import Command, Process, run
 from harness.programs import installed
 from harness.waiting import TIMEOUT
 
 
 class Nats(Process):
-    def __init__(self, name: str, folder: Path, port: int, monitor_port: int, extra: Command = ()) -> None:
+    def __init__(
+        self, name: str, folder: Path, port: int, monitor_port: int, extra: Command = (), *, prefix: Command = ()
+    ) -> None:
+        """`prefix` puts it in another network namespace, out of reach of `client` and `monitor`."""
+        self._prefix = prefix
         self.port = port
         self.url = f"nats://{LOOPBACK}:{port}"
         self.store = folder / "store"
         self._monitor = Api(monitor_port)
         options = ["--addr", LOOPBACK, "--port", str(port), "--http_port", str(monitor_port), *extra]
-        super().__init__(name, folder, [installed("nats-server"), *options, "--jetstream", "--store_dir", self.store])
+        options += ["--jetstream", "--store_dir", self.store]
+        super().__init__(name, folder, [*prefix, installed("nats-server"), *options])
 
     def is_ready(self) -> bool:
+        if self._prefix:
+            health = f"http://{LOOPBACK}:{self._monitor.address}/healthz"
+            return (
+                run([*self._prefix, installed("curl"), "--fail", "--noproxy", "*", health], check=False).returncode == 0
+            )
         return self._monitor.request("GET", "/healthz").status == 200
 
     def wipe(self) -> None:

@@ -37,7 +37,9 @@ class Node(Process):
         database: Database | None = None,
         tls: Certificates | None = None,
         public_port: int | None = None,
+        prefix: Command = (),
     ) -> None:
+        """`prefix` puts it in another network namespace, where only its sockets in the file system can be reached."""
         self.port = port
         self.public_port = public_port
         self.url = f"{'https' if tls else 'http'}://{LOOPBACK}:{port}"
@@ -48,9 +50,9 @@ class Node(Process):
         self.token_file = folder / "admin.token"
         self.token_file.touch(0o600)
         self.token_file.write_text(ADMIN_TOKEN)
-        #: Over TCP, with the admin token.
-        self.api = Api(port, ADMIN_TOKEN, tls.ca if tls else None)
         self.socket_api = Api(self.admin_socket)
+        #: Over TCP, with the admin token.
+        self.api = self.socket_api if prefix else Api(port, ADMIN_TOKEN, tls.ca if tls else None)
         self._plugins: list[Plugin] = []
         settings = {
             "SWITCHYARD_DATA_DIR": str(self.data_dir),
@@ -64,7 +66,7 @@ class Node(Process):
             settings["SWITCHYARD_PUBLIC_LISTEN"] = f"{LOOPBACK}:{public_port}"
         if tls:
             settings |= {"SWITCHYARD_TLS_CERT": str(tls.cert), "SWITCHYARD_TLS_KEY": str(tls.key)}
-        command = [built("switchyardd"), "--config", self.config_path, *args]
+        command = [*prefix, built("switchyardd"), "--config", self.config_path, *args]
         super().__init__(name, folder, command, env=settings | dict(env or {}))
         self.write_config(config)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.ports import LOOPBACK
-from harness.process import Process, descendants, environment, is_alive, run
+from harness.process import Command, Process, descendants, environment, is_alive, run
 from harness.programs import installed
 from harness.waiting import wait_for
 
@@ -23,14 +23,17 @@ class Postgres(Process):
     # Unlike SIGKILL, this frees its shared memory.
     death_signal = signal.SIGQUIT
 
-    def __init__(self, name: str, folder: Path, port: int) -> None:
+    def __init__(self, name: str, folder: Path, port: int, *, prefix: Command = ()) -> None:
+        """`prefix` puts it and its clients in another network namespace, as a user other than root."""
+        self.prefix = prefix
         self.port = port
         self.password = secrets.token_hex(12)
         self._data = folder / "data"
         self._numbers = itertools.count(1)
         settings = [f"listen_addresses={LOOPBACK}", f"port={port}", "unix_socket_directories=", "max_connections=200"]
-        super().__init__(name, folder, [installed("postgres"), "-D", self._data, *(f"--{each}" for each in settings)])
-        if os.geteuid() == 0:
+        command = [*prefix, installed("postgres"), "-D", self._data, *(f"--{each}" for each in settings)]
+        super().__init__(name, folder, command)
+        if os.geteuid() == 0 and not prefix:
             # Postgres refuses to run as root.
             self.user = "nobody"
             shutil.chown(folder, self.user)
@@ -42,10 +45,8 @@ class Postgres(Process):
         return Database(self, "postgres").url
 
     def is_ready(self) -> bool:
-        return (
-            run([installed("pg_isready"), "-h", LOOPBACK, "-p", self.port, "-U", "postgres"], check=False).returncode
-            == 0
-        )
+        command = [*self.prefix, installed("pg_isready"), "-h", LOOPBACK, "-p", self.port, "-U", "postgres"]
+        return run(command, check=False).returncode == 0
 
     def create_database(self) -> "Database":
         name = f"switchyard{next(self._numbers)}"
@@ -83,7 +84,8 @@ class Postgres(Process):
         if self.user is not None:
             shutil.chown(password_file, self.user)
         options = ["--no-sync", "--no-locale", "--encoding=UTF8", "--username=postgres", "--auth=password"]
-        run([installed("initdb"), *options, "--pwfile", password_file, self._data], user=self.user, cwd=self.folder)
+        command = [*self.prefix, installed("initdb"), *options, "--pwfile", password_file, self._data]
+        run(command, user=self.user, cwd=self.folder)
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,8 @@ class Database:
 
     def sql(self, query: str) -> list[list[str]]:
         options = ["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--set=ON_ERROR_STOP=1"]
-        output = run([installed("psql"), *options, "--field-separator=\t", self.url], input=query).stdout
+        command = [*self.server.prefix, installed("psql"), *options, "--field-separator=\t", self.url]
+        output = run(command, input=query).stdout
         return [line.split("\t") for line in output.splitlines()]
 
     @contextmanager
@@ -129,7 +132,7 @@ class Database:
         """Blocks every use of `table`. It yields a function that waits until so many statements are blocked."""
         here = f"database = (SELECT oid FROM pg_database WHERE datname = '{self.name}')"
         locks = f"SELECT pid FROM pg_locks WHERE {here} AND relation = '{table}'::regclass AND"
-        command = [str(installed("psql")), "--no-psqlrc", "--quiet", self.url]
+        command = [*map(str, self.server.prefix), str(installed("psql")), "--no-psqlrc", "--quiet", self.url]
         # The lock lasts until psql's input ends.
         with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment(), bufsize=0) as psql:
             assert psql.stdin is not None
@@ -140,4 +143,4 @@ class Database:
             )
 
     def dump(self) -> str:
-        return run([installed("pg_dump"), self.url]).stdout
+        return run([*self.server.prefix, installed("pg_dump"), self.url]).stdout
