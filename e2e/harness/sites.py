@@ -115,13 +115,14 @@ class Site:
         """The router that has that peer's link, once one has."""
         __tracebackhide__ = True
         name = self.wait_status(other, connected=True)["router"]
-        return next(node for node in self.nodes if node.name == name)
+        return next(node for node in self.nodes if name.startswith(f"{node.name}-"))
 
 
 def settings(name: str, config: Mapping[str, Any] | None = None, **federation: object) -> dict[str, Any]:
     """A relayfabric.yaml. `federation` adds to that block."""
     config = dict(config or {})
-    return config | {"node": {"name": name}, "federation": config.get("federation", {}) | federation}
+    node = config.get("node", {}) | {"name": name}
+    return config | {"node": node, "federation": config.get("federation", {}) | federation}
 
 
 def lone(lab: Lab, name: str, config: Mapping[str, Any] | None = None, *, host: Host | None = None) -> Site:

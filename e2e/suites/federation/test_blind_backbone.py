@@ -1,6 +1,7 @@
 """Edge, three routers, edge: what the backbone can learn of a sealed message, with all of its own keys."""
 
 import secrets
+from uuid import UUID
 
 from harness import sightings
 from harness.insider import opened_hand_offs, opened_tables
@@ -74,7 +75,7 @@ def test_a_sealed_message_crosses_and_the_backbone_holds_nothing_of_it(lab):
         assert (trace["security_mode"], trace["kind"], trace["body_bytes"]) == ("sealed", "sealed", 0)
         assert len(places["opened chunks"]) > sum(map(len, secret.files.values()))
         assert secret.id in places["logs"] and secret.id in places["database"]
-        assert bytes.fromhex(secret.id.replace("-", "")) in places["opened hand-offs"]
+        assert UUID(secret.id).bytes[8:] in places["opened hand-offs"]
         assert far.api.trace(secret.id)["provenance"]["opened"]
 
         # The same search finds each marker of a message that is not sealed, though only with the storage key.

@@ -241,6 +241,7 @@ def test_a_replay_is_not_delivered_again(way, form):
     assert hub.pass_on(far, way.intercept(form, "the next")) == TAKEN
     assert far.bodies(1) == ["the next"]
     assert len(far.api.deliveries(destination="api:in")) == 2
+    assert (far.metric("messages_ingress_total"), far.metric("federation_ingress_total")) == (3, 1)
 
 
 def test_a_message_that_was_held_back_until_it_expired_is_refused(way):

@@ -110,7 +110,8 @@ def test_every_router_tells_how_a_peer_stands(lab):
     everywhere(connected=False, trust="trusted", node_id=pi.id, last_seen=None, backlog=0, router=None)
     linked_at = time.time()
     pi.apply(peer(hub, addresses=[hub.addresses[1]]), inward())
-    for status in everywhere(connected=True, router=hub.nodes[1].name, transport="quic", extensions=True):
+    for status in everywhere(connected=True, transport="quic", extensions=True):
+        assert status["router"].startswith(hub.nodes[1].name)
         assert seconds(status["last_seen"]) > linked_at
     assert [router.metric("federation_peer_up", peer="pi") for router in hub.nodes] == [0, 1, 0]
 
@@ -158,3 +159,19 @@ def test_a_graceful_restart_of_any_node_repeats_nothing(lab):
     assert len(arrived) == len(set(arrived)) and set(arrived) >= set(traffic.acknowledged)
     # This counts duplicates as well, so none even crossed the last link twice.
     assert far.metric("messages_ingress_total") == len(arrived)
+
+
+@pytest.mark.parametrize("restarted", ["sender", "receiver"])
+def test_a_graceful_restart_with_a_full_window_sends_nothing_twice(near, far, restarted):
+    far.apply(peer(near), inward())
+    near.apply(peer(far), outward(far))
+    send_all(near.api, "api:out", numbered(4000))
+    near.apply(peer(far, dial=True))
+    wait_for(lambda: far.metric("federation_ingress_total"), what="the first to arrive")
+    (near if restarted == "sender" else far).node.restart()
+
+    assert far.bodies(4000) == numbered(4000)
+    wait_equal(near.api.queue, {"delivered": 4000})
+    assert far.api.queue() == {"delivered": 4000}
+    # Only the first counts duplicates.
+    assert far.metric("messages_ingress_total") == far.metric("federation_ingress_total") > 0

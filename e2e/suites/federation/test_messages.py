@@ -27,7 +27,7 @@ def test_the_id_never_changes_and_each_trace_shows_who_signed(near, middle, far)
     delivery = far.next()
     assert (delivery["message_id"], delivery["priority"], files(delivery)) == (message, "bulk", {"file.bin": b"a map"})
 
-    assert near.api.trace(message)["provenance"] is None
+    assert "provenance" not in near.api.trace(message)
     for site, signers in [(middle, [near]), (far, [near, middle])]:
         provenance = site.api.trace(message)["provenance"]
         assert (provenance["id"], provenance["origin"], provenance["opened"]) == (message, near.id, False)

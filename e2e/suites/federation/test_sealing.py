@@ -112,9 +112,10 @@ def test_a_sealed_only_peer_is_sent_nothing_in_the_open(sealed, near, middle, fa
 
 def test_a_transit_node_gives_a_seal_to_no_destination_of_its_own(sealed, near, middle, far):
     middle.apply(route("in", [], ["fed:far/in", "api:tap"]))
-    message = assert_crosses(near, far)["message_id"]
-    (tapped,) = middle.api.deliveries(destination="api:tap")
-    assert (tapped["message_id"], tapped["state"], tapped["reason"]) == (message, "dead_letter", DOWNGRADE)
+    assert_crosses(near, far)
+    middle.apply(inward(to="api:tap"))
+    wait_dead(middle, near.send("with nowhere else to go"), DOWNGRADE)
+    assert middle.api.pull("tap") == []
 
 
 def test_a_route_that_may_not_open_seals_keeps_them_as_dead_letters(sealed, near, far):

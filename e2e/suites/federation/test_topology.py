@@ -66,7 +66,7 @@ def wait_offers(client, *providers):
 
 def test_a_service_route_takes_the_cheapest_peer_that_it_trusts_enough(lab):
     # In public mode it also hears those whom it does not trust. The names sort against the order of choice.
-    client = lone(lab, "client", {"discovery": {"mode": "public"}})
+    client = lone(lab, "client", {"node": {"public": True}, "discovery": {"mode": "public"}})
     stranger = provider(lab, "a-stranger", bandwidth="high", latency="low")
     metered, narrow = (
         provider(lab, "b-metered", metered=True, bandwidth="high"),
@@ -78,6 +78,7 @@ def test_a_service_route_takes_the_cheapest_peer_that_it_trusts_enough(lab):
     for site, trust in [(metered, "trusted"), (narrow, "trusted"), (cheap, "verified")]:
         connect(client, site, {"trust": trust})
     client.apply(
+        public_service("relay", ["api"], ["fed"], type="relay"),
         route("out", ["api:out"], ["fed:@chat"]),
         route("careful", ["api:careful"], ["fed:@chat"], serviceTrust="trusted"),
     )
