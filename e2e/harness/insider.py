@@ -1,8 +1,10 @@
 """What a backbone's own operator can read: its store and its hand-offs, opened with its storage key."""
 
+import struct
 from collections.abc import Callable, Iterable
 from uuid import UUID
 
+import cbor2
 from nacl.bindings import crypto_aead_xchacha20poly1305_ietf_decrypt
 
 from harness.cluster import Cluster
@@ -29,9 +31,18 @@ def opened_tables(cluster: Cluster) -> dict[str, list[bytes]]:
 
 
 def opened_hand_offs(cluster: Cluster, published: Iterable[tuple[str, bytes]]) -> list[bytes]:
-    """Of the subjects and payloads that crossed NATS, those that one router handed to another's lane."""
-    lanes = ((subject.partition(".lane.")[2], body) for subject, body in published if subject.startswith("switchyard."))
-    return [_open(cluster, f"hand-off {lane.replace('~', '.')}".encode(), body) for lane, body in lanes if lane]
+    """What routers handed to one another's lanes, given the subjects and payloads that crossed NATS.
+
+    After each hand-off come its envelopes, which are encrypted a second time, with their ids in front.
+    """
+    opened = []
+    for subject, payload in published:
+        if subject.startswith("switchyard.") and (lane := subject.partition(".lane.")[2].replace("~", ".")):
+            opened.append(hand_off := _open(cluster, f"hand-off {lane}".encode(), payload))
+            for delivery in cbor2.loads(hand_off)[2]:
+                message = struct.pack(">QQ", *delivery[1])
+                opened.append(message + _open(cluster, message, delivery[6]))
+    return opened
 
 
 def _open(cluster: Cluster, context: bytes, sealed: bytes) -> bytes:

@@ -70,7 +70,7 @@ class Uplink:
 
     @property
     def bytes_sent(self) -> int:
-        """From `home`, and not dropped by a fault."""
+        """From `home`, past the faults. It includes what a throttle's queue then has no room for."""
         return self._counter("sent")["bytes"]
 
     @property

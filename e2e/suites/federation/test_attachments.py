@@ -30,8 +30,8 @@ def test_a_cut_attachment_resumes(lab, uplink, mode):
     pi.apply(sealing(hub, hub) if mode == "sealed" else outward(hub))
     assert_crosses(pi, hub)
 
-    data = random.randbytes(7 * MIB)
-    uplink.cut_after(6 * MIB)
+    data = random.randbytes(5 * MIB)
+    uplink.cut_after(4 * MIB)
     message = pi.send("a survey", attachments=[attachment(data)])
     wait_for(lambda: uplink.packets_dropped, what="the cut")
     wait_linked(pi, hub, connected=False)
@@ -46,7 +46,7 @@ def test_a_cut_attachment_resumes(lab, uplink, mode):
     uplink.restore()
     delivery = hub.next()
     assert delivery["message_id"] == message and files(delivery) == {"file.bin": data}
-    assert MIB < uplink.bytes_sent - before < len(data) * 2 / 3
+    assert MIB < uplink.bytes_sent - before < len(data) * 3 / 4
 
 
 @pytest.mark.parametrize("transport", ["quic", "noise"])
@@ -63,7 +63,8 @@ def test_an_emergency_overtakes_an_attachment_on_a_slow_link(lab, uplink, transp
     pi.send("a survey", attachments=[attachment(data)])
     wait_for(lambda: uplink.bytes_sent > before + (48 << 10), what="the attachment to fill the link")
     assert assert_crosses(pi, hub, priority="emergency")["priority"] == "emergency"
-    assert hub.metric("federation_file_bytes_total", direction="received") <= CHUNK, "it waited behind queued chunks"
+    # Four chunks are on their way at a time.
+    assert hub.metric("federation_file_bytes_total", direction="received") <= CHUNK, "it waited behind them"
 
     uplink.throttle(None)
     assert files(hub.next()) == {"file.bin": data}

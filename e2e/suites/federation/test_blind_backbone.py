@@ -75,7 +75,7 @@ def test_a_sealed_message_crosses_and_the_backbone_holds_nothing_of_it(lab):
         assert (trace["security_mode"], trace["kind"], trace["body_bytes"]) == ("sealed", "sealed", 0)
         assert len(places["opened chunks"]) > sum(map(len, secret.files.values()))
         assert secret.id in places["logs"] and secret.id in places["database"]
-        assert UUID(secret.id).bytes[8:] in places["opened hand-offs"]
+        assert UUID(secret.id).bytes in places["opened hand-offs"]
         assert far.api.trace(secret.id)["provenance"]["opened"]
 
         # The same search finds each marker of a message that is not sealed, though only with the storage key.

@@ -124,8 +124,9 @@ def test_the_backlog_arrives_once_over_noise_when_udp_is_blocked(outage, uplink)
 def test_the_link_moves_when_its_router_is_killed_in_the_middle_of_the_backlog(outage, uplink):
     hub, pi = outage.hub, outage.pi
     outage.restore_slowly()
-    # By its own count, since the lane may still be with the link from before the cut.
-    (victim,) = (router for router in hub.nodes if router.metric("federation_ingress_total"))
+    # The one that is taking messages, since the lane may still be with the link from before the cut.
+    before = {router: router.metric("federation_ingress_total") for router in hub.nodes}
+    victim = wait_for(lambda: [it for it in before if it.metric("federation_ingress_total") > before[it]])[0]
     victim.kill()
     assert outage.arrived() < BACKLOG / 2
     uplink.throttle(None)

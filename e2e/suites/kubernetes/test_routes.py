@@ -1,6 +1,5 @@
 """What kubectl does to Routes, and what their status says."""
 
-
 from harness import adapter, manifests, route, wait_equal, wait_for
 from suites.kubernetes.backbone import ADAPTER, ROUTE, lives
 
