@@ -2,6 +2,7 @@
 //! `docs/performance.md` gives the method.
 
 mod dead_drop;
+mod federation;
 mod floor;
 mod load;
 mod measure;
@@ -11,6 +12,7 @@ mod policy;
 mod postgres;
 mod process;
 mod report;
+mod resource;
 mod runs;
 mod scenario;
 mod table;
@@ -51,6 +53,9 @@ async fn run(options: &Options) -> Result<bool> {
     warn_if_misleading(&options.dir)?;
     if options.scenarios.contains(&Scenario::DeadDrop) {
         dead_drop::check(options)?;
+    }
+    if options.scenarios.contains(&Scenario::Federation) {
+        federation::check(options)?;
     }
     let mut all_met = true;
     for &scenario in &options.scenarios {

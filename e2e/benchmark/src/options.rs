@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, value_parser};
 use url::Url;
 
-use crate::{process::ProcessGroup, scenario::Scenario};
+use crate::{federation::Part, process::ProcessGroup, scenario::Scenario};
 
 /// Measures Switchyard beside the floor of its storage engine.
 ///
@@ -19,7 +19,7 @@ use crate::{process::ProcessGroup, scenario::Scenario};
 #[command(bin_name = "e2e/bench")]
 pub(crate) struct Options {
     /// What to measure
-    #[arg(value_name = "SCENARIO", default_values = ["sqlite", "cluster", "policy", "deaddrop"])]
+    #[arg(value_name = "SCENARIO", default_values = ["sqlite", "cluster", "policy", "deaddrop", "federation"])]
     pub scenarios: Vec<Scenario>,
     /// Runs of each scenario; the report gives their median
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
@@ -40,13 +40,25 @@ pub(crate) struct Options {
     /// Deposits in the large store that is collected from: at least 1000 for each run, or 0 for no collects
     #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u32).range(..=100_000_000))]
     pub stored: u32,
+    /// The parts of `federation` to measure
+    #[arg(long, value_delimiter = ',', default_value = "memory,links,distance")]
+    pub parts: Vec<Part>,
+    /// Messages that the edge queues while its backbone is away
+    #[arg(long, default_value_t = 100_000, value_parser = value_parser!(u64).range(1..=100_000))]
+    pub queued: u64,
+    /// Edge links that one router holds
+    #[arg(long, default_value_t = 500, value_parser = value_parser!(u64).range(1..=2000))]
+    pub links: u64,
+    /// Seconds over which that router's idle CPU is counted
+    #[arg(long, default_value_t = 60, value_parser = value_parser!(u64).range(1..=86_400))]
+    pub rest_seconds: u64,
     /// Measure the engines alone
     #[arg(long)]
     pub floor_only: bool,
     /// The variable also places Postgres's data, so that both engines are on one disk.
     #[arg(long, hide = true, env = "SWITCHYARD_E2E_TMP", default_value = "/var/tmp")]
     pub dir: PathBuf,
-    /// The node to measure [default: the one built with this program]
+    /// The node to measure, with switchyard-edge and relayfabric-mqtt beside it [default: the one built with this program]
     #[arg(long, value_name = "PATH")]
     switchyardd: Option<PathBuf>,
     #[command(flatten)]
@@ -85,6 +97,10 @@ impl Options {
 
     pub(crate) fn time_limit(&self) -> Duration {
         Duration::from_secs(self.max_seconds)
+    }
+
+    pub(crate) fn edge(&self) -> Result<PathBuf> {
+        Ok(self.switchyardd()?.with_file_name("switchyard-edge"))
     }
 
     pub(crate) fn switchyardd(&self) -> Result<PathBuf> {

@@ -7,7 +7,7 @@ use crate::{
     measure::{Measurement, median},
     node::{NodeFigures, PACED_RATE, Phase},
     scenario::Run,
-    table::{Row, Target, cell, millis, write_cpu, write_line},
+    table::{Row, Target, cell, mib, millis, write_cpu, write_line},
 };
 
 /// Of the floor in batches, for the saturated node.
@@ -83,7 +83,7 @@ impl Report {
         for (router, _) in self.nodes().take(1).flat_map(|node| &node.peak_memory) {
             let peaks = self.nodes().flat_map(|node| &node.peak_memory).filter(|(name, _)| name == router);
             let kib = peaks.map(|&(_, kib)| kib).max().unwrap_or_default();
-            writeln!(f, "peak memory of {router}: {:.1} MiB", kib as f64 / 1024.0)?;
+            writeln!(f, "peak memory of {router}: {:.1} MiB", mib(kib))?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::{fmt, path::Path};
 use anyhow::{Context, Result};
 
 use crate::{
-    dead_drop,
+    dead_drop, federation,
     floor::{self, Floor},
     node::{Deployment, NodeFigures},
     options::Options,
@@ -26,6 +26,8 @@ pub(crate) enum Scenario {
     /// Deposits into the dead drop on Postgres, and collects from a small and a large one on each engine
     #[value(name = "deaddrop")]
     DeadDrop,
+    /// An edge's memory, 500 links on one router, and a link with a long round trip
+    Federation,
 }
 
 #[derive(Debug, Clone)]
@@ -43,6 +45,7 @@ impl Scenario {
             Self::Cluster => routing("Two routers on Postgres and JetStream", cluster, options).await,
             Self::Policy => policy::measure(options).await,
             Self::DeadDrop => dead_drop::measure(options).await,
+            Self::Federation => federation::measure(options).await,
         }
     }
 }

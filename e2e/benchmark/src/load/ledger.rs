@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub(super) const BODY_BYTES: usize = 200;
+pub(crate) const BODY_BYTES: usize = 200;
 const NUMBER_DIGITS: usize = 20;
 const FILLER: [u8; BODY_BYTES - NUMBER_DIGITS] = [b'x'; BODY_BYTES - NUMBER_DIGITS];
 

@@ -1,5 +1,6 @@
 //! The load: a source and a sink, attached as plugins and served by one task.
 
+mod backlog;
 mod ledger;
 mod plugin;
 
@@ -14,10 +15,8 @@ use switchyard_model::Refusal;
 use switchyard_plugin_protocol::{AckOutcome, Credit, DeliveryResult, Inbound, NodeFrame, PluginFrame, SendOutcome};
 use tokio::time::{sleep_until, timeout};
 
-use self::{
-    ledger::{BODY_BYTES, Ledger},
-    plugin::Plugin,
-};
+pub(crate) use self::{backlog::Backlog, ledger::BODY_BYTES};
+use self::{ledger::Ledger, plugin::Plugin};
 
 pub(crate) const SOURCE: &str = "source";
 pub(crate) const SINK: &str = "sink";
@@ -41,11 +40,13 @@ pub(crate) struct Load {
     ledger: Ledger,
     /// They take turns.
     senders: u64,
+    /// The source's. They take turns too.
+    endpoints: Vec<String>,
 }
 
-fn inbound(sender: u64, seq: u64, id: Option<String>, body: String) -> PluginFrame {
+fn inbound(endpoint: &str, sender: u64, seq: u64, id: Option<String>, body: String) -> PluginFrame {
     PluginFrame::Inbound(Box::new(Inbound {
-        endpoint: ENDPOINT.to_owned(),
+        endpoint: endpoint.to_owned(),
         sender: format!("sender-{sender}"),
         kind: "text".to_owned(),
         body,
@@ -60,7 +61,12 @@ impl Load {
         let both = async { tokio::try_join!(Plugin::attach(source_socket, SOURCE), Plugin::attach(sink_socket, SINK)) };
         let ((source, credit), (sink, _)) =
             timeout(PATIENCE, both).await.context("the source and the sink did not get their lanes")??;
-        Ok(Self { source, sink, credit, ledger: Ledger::default(), senders })
+        Ok(Self { source, sink, credit, ledger: Ledger::default(), senders, endpoints: Vec::new() })
+    }
+
+    /// Sends at these endpoints in turn, in place of [`ENDPOINT`].
+    pub(crate) fn spread_over(&mut self, endpoints: Vec<String>) {
+        self.endpoints = endpoints;
     }
 
     /// Over all calls of [`Self::run`].
@@ -74,7 +80,7 @@ impl Load {
 
     /// Sends one message from the first sender, outside the ledger. No other may be open.
     pub(crate) async fn expect_refusal(&mut self, body: &str, reason: Refusal) -> Result<()> {
-        self.source.queue(inbound(0, u64::MAX, None, body.to_owned()))?;
+        self.source.queue(inbound(ENDPOINT, 0, u64::MAX, None, body.to_owned()))?;
         let answer = async {
             loop {
                 if let Some(frame) = self.source.next_frame()? {
@@ -157,7 +163,9 @@ impl Load {
 
     fn send(&mut self, now: Instant) -> Result<()> {
         let (number, body) = self.ledger.send(now);
-        self.source.queue(inbound(number % self.senders, number, Some(number.to_string()), body))
+        let endpoint =
+            (number as usize).checked_rem(self.endpoints.len()).map_or(ENDPOINT, |turn| &self.endpoints[turn]);
+        self.source.queue(inbound(endpoint, number % self.senders, number, Some(number.to_string()), body))
     }
 
     /// Handles the frames that have been read. Returns whether any was about a message.
@@ -171,22 +179,28 @@ impl Load {
                 progress = true;
             }
         }
-        while let Some(frame) = self.sink.next_frame()? {
-            match frame {
-                NodeFrame::Send(send) => {
-                    self.ledger.arrive(send.corr, &send.body)?;
-                    self.sink.queue(PluginFrame::DeliveryResult(DeliveryResult {
-                        corr: send.corr,
-                        delivered: true,
-                        outcome: Some(SendOutcome::Sent),
-                        ..DeliveryResult::default()
-                    }))?;
-                }
-                NodeFrame::Settled { corrs } => corrs.into_iter().try_for_each(|corr| self.ledger.settle(corr, now))?,
-                _ => bail!("the sink got {frame:?}"),
-            }
-            progress = true;
-        }
-        Ok(progress)
+        Ok(serve_sink(&mut self.sink, &mut self.ledger, now)? || progress)
     }
+}
+
+/// Handles the frames that the sink has read. Returns whether there were any.
+fn serve_sink(sink: &mut Plugin, ledger: &mut Ledger, now: Instant) -> Result<bool> {
+    let mut progress = false;
+    while let Some(frame) = sink.next_frame()? {
+        match frame {
+            NodeFrame::Send(send) => {
+                ledger.arrive(send.corr, &send.body)?;
+                sink.queue(PluginFrame::DeliveryResult(DeliveryResult {
+                    corr: send.corr,
+                    delivered: true,
+                    outcome: Some(SendOutcome::Sent),
+                    ..DeliveryResult::default()
+                }))?;
+            }
+            NodeFrame::Settled { corrs } => corrs.into_iter().try_for_each(|corr| ledger.settle(corr, now))?,
+            _ => bail!("the sink got {frame:?}"),
+        }
+        progress = true;
+    }
+    Ok(progress)
 }

@@ -34,7 +34,7 @@ impl Admin {
     }
 
     /// `series` is as `/metrics` writes it, with its labels.
-    pub(super) async fn counter(&self, series: &str) -> Result<u64> {
+    pub(crate) async fn counter(&self, series: &str) -> Result<u64> {
         let metrics = self.get("/metrics").await?;
         let value = metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok());
         value.with_context(|| format!("/metrics has no count for {series}"))

@@ -11,8 +11,6 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use switchyard_api::{QueueCounts, Status};
-use switchyard_model::QueueState;
 use url::Url;
 
 use self::admin::Admin;
@@ -25,7 +23,7 @@ use crate::{
 };
 
 pub(crate) const PACED_RATE: u32 = 200;
-const WARM_UP_MESSAGES: u64 = 20;
+pub(crate) const WARM_UP_MESSAGES: u64 = 20;
 
 const STORE_READS: &str = "relayfabric_store_envelope_reads_total";
 const HANDED_OFF: &str = r#"relayfabric_handoff_envelopes_total{direction="received"}"#;
@@ -58,14 +56,7 @@ impl Deployment {
 
     pub(crate) async fn cluster(program: &Path, dir: &Path, database: &Url, nats: &Url) -> Result<Self> {
         let keys = dir.join("keys");
-        let args = [
-            OsStr::new("--database-url"),
-            OsStr::new(database.as_str()),
-            OsStr::new("--nats-url"),
-            OsStr::new(nats.as_str()),
-            OsStr::new("--keys-dir"),
-            keys.as_os_str(),
-        ];
+        let args = cluster_args(database, nats, &keys);
         let ingress = Router::start(program, dir, "ingress", one_route(), &args).await?;
         let egress = Router::start(program, dir, "egress", one_route(), &args).await?;
         ingress.joined(2).await?;
@@ -104,12 +95,7 @@ impl Deployment {
     /// Waits until every router serves this generation of resources.
     pub(crate) async fn serves(&self, generation: u64) -> Result<()> {
         for router in self.routers() {
-            eventually(async || {
-                let status: Status = router.admin.json("/v1/status").await?;
-                ensure!(status.generation >= generation, "{} serves generation {}", status.router, status.generation);
-                Ok(())
-            })
-            .await?;
+            router.serves(generation).await?;
         }
         Ok(())
     }
@@ -149,22 +135,26 @@ impl Deployment {
         Ok(total)
     }
 
-    /// Checks the node's own account against ours. Once it owes nothing, no repeat can follow.
     async fn audit(&self, sent: u64) -> Result<()> {
-        let expected = QueueCounts::from([(QueueState::Delivered, sent)]);
         for router in self.routers() {
-            eventually(async || {
-                let counts: QueueCounts = router.admin.json("/v1/queue").await?;
-                ensure!(counts == expected, "{sent} messages were settled, and the node counts {counts:?}");
-                Ok(())
-            })
-            .await?;
+            router.has_delivered(sent).await?;
         }
         if let Some(egress) = &self.egress {
             ensure!(egress.admin.counter(HANDED_OFF).await? > 0, "no envelope crossed JetStream");
         }
         Ok(())
     }
+}
+
+pub(crate) fn cluster_args<'a>(database: &'a Url, nats: &'a Url, keys: &'a Path) -> [&'a OsStr; 6] {
+    [
+        OsStr::new("--database-url"),
+        OsStr::new(database.as_str()),
+        OsStr::new("--nats-url"),
+        OsStr::new(nats.as_str()),
+        OsStr::new("--keys-dir"),
+        keys.as_os_str(),
+    ]
 }
 
 /// Default settings, and a route from the source to the sink.

@@ -1,4 +1,4 @@
-//! One `switchyardd` process.
+//! One `switchyardd` or `switchyard-edge` process.
 
 use std::{
     ffi::OsStr,
@@ -11,7 +11,8 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use switchyard_api::{ConveyorState, Status};
+use switchyard_api::{ConveyorState, QueueCounts, Status};
+use switchyard_model::QueueState;
 use tokio::{
     process::{Child, Command},
     time::timeout,
@@ -23,7 +24,7 @@ use crate::process::ProcessGroup;
 const STOP_DEADLINE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Router {
-    pub(super) admin: Admin,
+    pub admin: Admin,
     pub process: ProcessGroup,
     data_dir: PathBuf,
     child: Child,
@@ -43,18 +44,26 @@ impl Router {
         config["node"] = json!({"name": "bench", "data_dir": data_dir});
         fs::write(&config_file, config.to_string())?;
 
+        let mut command = Self::command(program);
+        command.arg("--config").arg(&config_file).args(["--router-name", name]).args(args);
+        Self::launch(command, name, data_dir).await
+    }
+
+    pub(crate) fn command(program: &Path) -> Command {
         // An inherited SWITCHYARD_* variable would change what is measured, or point at a real database.
-        let mut child = Command::new(program)
+        let mut command = Command::new(program);
+        command
             .env_clear()
             .env("RUST_LOG", std::env::var_os("RUST_LOG").unwrap_or_else(|| "warn".into()))
-            .arg("--config")
-            .arg(&config_file)
-            .args(["--router-name", name])
-            .args(args)
             .stdin(Stdio::null())
-            .kill_on_drop(true)
-            .spawn()
-            .with_context(|| format!("cannot start {}", program.display()))?;
+            .kill_on_drop(true);
+        command
+    }
+
+    /// Returns once the node that `command` runs in `data_dir` is ready.
+    pub(crate) async fn launch(mut command: Command, name: &'static str, data_dir: PathBuf) -> Result<Self> {
+        let mut child =
+            command.spawn().with_context(|| format!("cannot start {}", command.as_std().get_program().display()))?;
         let process = ProcessGroup { name, pid: child.id().context("the router has no process id")? };
         let admin = Admin::new(&data_dir);
         tokio::select! {
@@ -77,7 +86,28 @@ impl Router {
         .await
     }
 
-    pub(super) fn plugin_socket(&self, plugin: &str) -> PathBuf {
+    /// Waits until it serves this generation of resources.
+    pub(crate) async fn serves(&self, generation: u64) -> Result<()> {
+        eventually(async || {
+            let status: Status = self.admin.json("/v1/status").await?;
+            ensure!(status.generation >= generation, "{} serves generation {}", status.router, status.generation);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Checks the node's own account against ours. Once it owes nothing, no repeat can follow.
+    pub(crate) async fn has_delivered(&self, deliveries: u64) -> Result<()> {
+        let (name, expected) = (self.process.name, QueueCounts::from([(QueueState::Delivered, deliveries)]));
+        eventually(async || {
+            let counts: QueueCounts = self.admin.json("/v1/queue").await?;
+            ensure!(counts == expected, "{deliveries} deliveries were settled, and {name} counts {counts:?}");
+            Ok(())
+        })
+        .await
+    }
+
+    pub(crate) fn plugin_socket(&self, plugin: &str) -> PathBuf {
         self.data_dir.join(format!("plugins.d/{plugin}.sock"))
     }
 

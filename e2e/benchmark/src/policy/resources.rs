@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use serde_json::{Value, json};
-use switchyard_model::API_VERSION;
 
-use crate::load::{SINK, SOURCE};
+use crate::{
+    load::{SINK, SOURCE},
+    resource::resource,
+};
 
 pub(super) const FEW_ROUTES: usize = 10;
 pub(super) const MANY_ROUTES: usize = 10_000;
@@ -13,10 +15,6 @@ pub(super) const MANY_ROUTES: usize = 10_000;
 pub(super) const MATCHING: [&str; 4] = ["attachments", "locations", "payload", "timestamps"];
 /// A text that the pattern filter drops.
 pub(super) const SPAM: &str = "Claim your FREE bitcoin today";
-
-fn resource(kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec})
-}
 
 /// Routes from other endpoints of the load's own adapter, every other one with a wildcard.
 pub(super) fn routes(numbers: Range<usize>) -> Vec<Value> {
