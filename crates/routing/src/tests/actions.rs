@@ -1,6 +1,6 @@
 //! What each rule of a Policy does when a message arrives.
 
-use switchyard_model::{LocationRule, Vouched};
+use switchyard_model::{IdentityMode, LocationRule, Presentation, Vouched};
 
 use super::*;
 
@@ -13,6 +13,10 @@ fn ruled(route: Value, rules: &[Value]) -> RouteTable {
 
 fn fate(rules: &[Value], envelope: &Envelope) -> Option<Reason> {
     first_copy(&ruled(json!({}), rules), envelope).refused
+}
+
+fn presentation(fields: Value) -> Presentation {
+    serde_json::from_value(fields).unwrap()
 }
 
 fn to_b(name: &str, rules: Value) -> Resource {
@@ -86,14 +90,15 @@ fn of_several_transforms_the_strictest_holds_and_the_first_template() {
         "timestampPrecision": "1h", "identityMode": "anonymous", "template": "second {body}", "stripMetadata": true,
     });
     let route = json!({"nativeMetadata": ["rssi"], "template": "route {body}"});
-    let shown = |rules: &[Value]| json!(first_copy(&ruled(route.clone(), rules), &hello()).treatment.presentation);
-    assert_eq!(shown(&[]), route);
-    assert_eq!(shown(&[json!({"identityMode": "linked"})])["identityMode"], Value::Null, "a policy only hides");
+    let shown = |rules: &[Value]| first_copy(&ruled(route.clone(), rules), &hello()).treatment.presentation.clone();
+    assert_eq!(shown(&[]), presentation(route.clone()));
+    let linked = shown(&[json!({"identityMode": "linked"})]);
+    assert_eq!(linked.identity_mode, IdentityMode::Pseudonymous, "a policy only hides");
     let strictest = json!({
         "maxBytes": 100, "maxParts": 2, "rejectsAttachments": true, "maxAttachmentBytes": 500, "location": "region",
         "timestampPrecision": "1h", "identityMode": "anonymous", "template": "first {body}", "policies": ["p0", "p1"],
     });
-    assert_eq!(shown(&[loose, strict]), strictest);
+    assert_eq!(shown(&[loose, strict]), presentation(strictest));
 }
 
 #[test]
@@ -135,7 +140,7 @@ fn a_diverted_copy_shows_no_more_than_the_original_and_pays_its_charges() {
     let rules = json!({"redirect": ["radio:x"], "identityMode": "anonymous", "rateLimit": {"messages": 1}});
     let table = table(&[a_to_b(json!({})), to_b("p", rules)]);
     let copy = first_copy(&table, &hello());
-    assert_eq!(json!(copy.treatment.presentation), json!({"identityMode": "anonymous", "policies": ["p"]}));
+    assert_eq!(copy.treatment.presentation, presentation(json!({"identityMode": "anonymous", "policies": ["p"]})));
     assert_eq!(copy.diverted_by, Some("p"));
     assert_eq!(copy.charges.iter().map(|charge| &charge.limit.name).collect::<Vec<_>>(), ["Policy/p"]);
     assert!(table.serves("r", "radio:x") && !table.serves("r", "c:x"));
