@@ -1,9 +1,8 @@
 """The examples do what their comments say. The routing suite runs mqtt-bridge.yaml, with the README."""
 
-from harness.edge import new_edge
-
 from harness import REPOSITORY, DropClient, Key, route, wait_for
 from harness.drop import payload
+from harness.edge import new_edge
 from suites.support import wait_health
 
 

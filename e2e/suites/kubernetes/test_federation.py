@@ -5,9 +5,9 @@ import secrets
 import time
 
 import pytest
-from harness.edge import new_edge
 
 from harness import PATIENCE, adapter, route, wait_equal, wait_for
+from harness.edge import new_edge
 from suites.kubernetes.backbone import RELEASE, ROUTE, name_of
 
 PEER = "sypeer"
