@@ -53,13 +53,16 @@ impl Engine {
         Ok(read)
     }
 
-    /// For what an earlier run accepted and never learned the time of. Its life starts again now.
+    /// For what an earlier run left under another setting of the clock. If that run never learned the time, the life of
+    /// what it accepted starts again now. If this one has not, no retry waits for a date that it would never reach.
     pub(crate) async fn date_the_undated(&self) -> Result<()> {
+        if self.store.is_shared() {
+            return Ok(());
+        }
         let now = Timestamp::now();
-        if !self.store.is_shared()
-            && !is_unset(now)
-            && let Some(last) = self.store.last_accepted_before(EARLIEST).await?
-        {
+        if is_unset(now) {
+            self.store.make_all_retries_due(now).await?;
+        } else if let Some(last) = self.store.last_accepted_before(EARLIEST).await? {
             let step = Duration::try_from(now.duration_since(last)).unwrap_or_default();
             self.shift_times(Timestamp::UNIX_EPOCH, last, step).await?;
         }

@@ -158,7 +158,8 @@ async fn retain(engine: Engine) -> Result<()> {
     let (served, now) = (engine.served(), engine.steady_now().await?);
     let ago = |period: Period| now.checked_sub(period.get()).unwrap_or(Timestamp::MIN);
     let retention = Retention {
-        delivered_before: ago(served.settings().retention),
+        // The record of what has arrived must not keep out what has not.
+        delivered_before: if engine.has_disk_room() { ago(served.settings().retention) } else { now },
         abandoned_before: ago(served.settings().dead_letter_retention),
         dedup_before: now,
     };

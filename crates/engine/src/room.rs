@@ -154,7 +154,7 @@ impl Engine {
         lock(&self.room.state).since_reading.clear();
         let tallies = self.store.tallies().await;
         self.room.store_answers.store(tallies.is_ok(), Ordering::Relaxed);
-        let (tallies, free_disk) = (Arc::new(tallies?), self.store.free_disk_bytes());
+        let (tallies, free_disk) = (Arc::new(tallies?), self.store.measure_disk().await?);
 
         let (served, mut owed_under) = (self.served(), HashMap::<QueueCap, u64>::new());
         for tally in tallies.iter().filter(|tally| tally.state.is_open() && served.routes.has_caps()) {

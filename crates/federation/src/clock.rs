@@ -6,6 +6,7 @@ use std::{sync::Mutex, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use switchyard_engine::lock;
+use switchyard_model::limits::MAX_FEDERATED_TTL;
 use switchyard_routing::after;
 use tokio::time::Instant;
 
@@ -47,6 +48,14 @@ impl Now {
         shifted(local, self.agreed.duration_since(self.local))
     }
 
+    /// A delivery's deadline as a peer must be told it. One that an earlier run set by a clock that was further ahead,
+    /// as before a power cut, is true as it stands.
+    pub(crate) fn deadline(self, received_at: Timestamp, expires_at: Timestamp) -> Timestamp {
+        let is_by_this_clock = received_at <= self.local && expires_at <= after(self.local, MAX_FEDERATED_TTL);
+        (if is_by_this_clock { self.to_agreed(expires_at) } else { expires_at })
+            .min(after(self.agreed, MAX_FEDERATED_TTL))
+    }
+
     pub(crate) fn to_local(self, agreed: Timestamp) -> Timestamp {
         shifted(agreed, self.local.duration_since(self.agreed))
     }
@@ -72,5 +81,16 @@ mod tests {
         assert_eq!(now.to_agreed(at(70)), at(1_800_000_060));
         assert_eq!(now.to_local(at(1_800_000_060)), at(70));
         assert_eq!(now.to_agreed(Timestamp::MAX), Timestamp::MAX);
+    }
+
+    #[test]
+    fn a_deadline_from_before_the_clock_went_back_is_not_moved() {
+        const TRUE: i64 = 1_800_000_000;
+        let deadline =
+            |local, received, expires| Now::of(at(local), Some(at(TRUE))).deadline(at(received), at(expires));
+        assert_eq!(deadline(10, 5, 70), at(TRUE + 60));
+        assert_eq!(deadline(10, TRUE - 5, TRUE + 60), at(TRUE + 60));
+        assert_eq!(deadline(10, 5, TRUE + 60), at(TRUE + 60), "it was dated in between");
+        assert_eq!(deadline(TRUE - 86_400, TRUE - 5, TRUE + 60), at(TRUE + 60));
     }
 }

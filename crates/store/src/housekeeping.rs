@@ -54,6 +54,11 @@ impl Store {
         self.in_batches(|| sql!("WHERE due_at > 0 AND due_at <= ?", now), Action::MakeDue, now).await
     }
 
+    /// Whatever times they wait for.
+    pub async fn make_all_retries_due(&self, now: Timestamp) -> Result<u64> {
+        self.in_batches(|| sql!("WHERE due_at > 0"), Action::MakeDue, now).await
+    }
+
     /// Puts what waits for a policy or a quota back in its queue, oldest first, to be judged again.
     pub async fn release_deferred(&self, now: Timestamp) -> Result<u64> {
         let deferred = "WHERE due_at > 0 AND reason IN ('HELD', 'RATE_LIMITED') AND updated_at <= ? ORDER BY id + 0";

@@ -19,6 +19,7 @@ mod claim;
 mod cluster;
 mod commit;
 mod deposits;
+mod disk;
 mod error;
 mod housekeeping;
 mod inspect;

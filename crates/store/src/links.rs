@@ -107,6 +107,8 @@ impl Store {
             return Ok(true);
         }
         let outcome = self.writer.fetch::<(i64, i64, i64)>(sql!("PRAGMA wal_checkpoint(TRUNCATE)")).await?;
+        // That also freed what was set aside.
+        self.measure_disk().await?;
         Ok(outcome.iter().all(|(busy, ..)| *busy == 0))
     }
 }

@@ -18,6 +18,7 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
     Error, OpenError, Store,
+    disk::LOG_BYTES,
     sql::{Pool, in_time},
 };
 
@@ -39,7 +40,9 @@ const POSTGRES_SETTINGS: &str = "
 
 #[derive(Debug)]
 pub(crate) struct LocalFiles {
-    dir: PathBuf,
+    pub(crate) dir: PathBuf,
+    /// Kept open, since closing it would drop SQLite's locks on the same file.
+    pub(crate) database: File,
     /// Held for the life of the process. It is why a lone node's leases need no expiry.
     _lock: File,
     turns: Mutex<()>,
@@ -58,14 +61,14 @@ impl Store {
             TryLockError::WouldBlock => OpenError::InUse(dir.to_owned()),
             TryLockError::Error(source) => OpenError::Io { path: lock_path, source },
         })?;
-        create_private(path.clone())?;
+        let database = create_private(path.clone())?;
 
         let options = SqliteConnectOptions::new()
             .filename(path)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
             .pragma("temp_store", "memory")
-            .pragma("journal_size_limit", "33554432")
+            .pragma("journal_size_limit", LOG_BYTES.to_string())
             .row_buffer_size(1024)
             .disable_statement_logging();
         let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false).max_lifetime(None);
@@ -76,7 +79,7 @@ impl Store {
         let writer = in_time(pool(1).idle_timeout(None).connect_with(writing)).await?;
         tolerant(sqlx::migrate!("../../migrations/sqlite")).run(&writer).await.map_err(migration_failure)?;
         let reader = in_time(pool(2).connect_with(options.read_only(true))).await?;
-        let local = Some(Arc::new(LocalFiles { dir: dir.to_owned(), _lock: lock, turns: Mutex::default() }));
+        let local = Some(Arc::new(LocalFiles { dir: dir.to_owned(), database, _lock: lock, turns: Mutex::default() }));
         Ok(Self { writer: Pool::Sqlite(writer), reader: Pool::Sqlite(reader), local })
     }
 
@@ -131,12 +134,6 @@ impl Store {
     /// Writing without a turn is safe too.
     pub async fn writer_turn(&self) -> Option<MutexGuard<'_, ()>> {
         Some(self.local.as_ref()?.turns.lock().await)
-    }
-
-    /// Free bytes on the store's disk, where this process can see it.
-    pub fn free_disk_bytes(&self) -> Option<u64> {
-        let disk = rustix::fs::statvfs(&self.local.as_ref()?.dir).ok()?;
-        Some(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
     /// Waits for operations in progress. SQLite then folds its log into the main file.

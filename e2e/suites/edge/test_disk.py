@@ -69,8 +69,8 @@ def assert_arrived_once(edge, hub, bodies):
 
 
 def test_a_queue_that_fills_the_disk_is_refused_more_and_delivered_whole(lab, hub):
-    # 64 MiB of it are the reserve.
-    edge = edge_on(lab, Disk(lab, 96), hub)
+    # 64 MiB of it are the reserve, and 40 are set aside.
+    edge = edge_on(lab, Disk(lab, 128), hub)
     hub.stop()
     accepted, code = send_until_refused(edge, 30_000)
     assert (code, len(accepted) > 100) == ("NODE_FULL", True)
@@ -83,7 +83,7 @@ def test_a_queue_that_fills_the_disk_is_refused_more_and_delivered_whole(lab, hu
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_disk_that_another_program_fills_loses_nothing(lab, hub, restart):
-    disk = Disk(lab, 96)
+    disk = Disk(lab, 128)
     edge = edge_on(lab, disk, hub)
     hub.stop()
     send_all(edge.api, "api:up", queued := numbered(300))

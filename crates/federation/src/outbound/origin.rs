@@ -105,7 +105,7 @@ impl Shift {
 
 impl Departure<'_> {
     pub(super) fn expires_at(&self) -> Timestamp {
-        self.now.to_agreed(self.dispatch.expires_at)
+        self.now.deadline(self.dispatch.received_at, self.dispatch.expires_at)
     }
 
     /// A network's own time for a message may be right while this node's is not.
