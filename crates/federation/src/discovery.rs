@@ -178,7 +178,10 @@ impl Link {
 
     pub(crate) fn advertise(&self, roster: &Roster, telling: Option<&Telling>) {
         let Some(Telling { offers, .. }) = telling else {
-            return self.is_extended.then(|| self.send(Class::Control, Extension::Withdraw)).unwrap_or_default();
+            if self.is_extended {
+                self.send(Class::Control, Extension::Withdraw);
+            }
+            return;
         };
         let advert = self.node.signed_advert(roster);
         let offers = self.is_extended.then(|| SignedOffers::new(self.node.key(), &advert, self.peer, offers));

@@ -75,8 +75,10 @@ fn addresses_of(given: &[String], by_default: &[PeerAddress]) -> Result<Vec<Peer
 impl Federation {
     pub async fn invite(&self, peer: &str, request: NewInvite) -> Result<Invited> {
         let (engine, served) = (&self.node.engine, self.node.engine.refresh().await?);
-        let spec =
-            served.routes().peer(peer).ok_or_else(|| Error::NotFound("there is no such FederationPeer".to_owned()))?;
+        let spec = served
+            .routes()
+            .peer(peer)
+            .ok_or_else(|| Error::NotFound(format!("there is no FederationPeer named {peer:?}")))?;
         if spec.trust() == TrustLevel::Blocked {
             return Err(refusal("the peer is blocked, so it could not join"));
         }

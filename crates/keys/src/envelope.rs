@@ -190,7 +190,7 @@ mod tests {
     fn the_format_is_pinned_and_a_later_field_is_skipped() {
         let fields = "0163613a78626e3165782d6e657763c3a9008184616663612f620250eeeeeeeeeeeeeeeeeeeeeeeeeeeeeeee81616e01820102820304028108820506820007677b2272223a397d616983fb3ff0000000000000fb4000000000000000f683f5f4f5";
         assert_eq!(hex::encode(minicbor::to_vec(Stored::of(&full())).unwrap()), format!("92{fields}"));
-        let later = keys_of(1).seal(full().id.0.as_bytes(), &hex::decode(format!("93{fields}f5")).unwrap());
+        let later = keys_of(1).seal(full().id.0.as_bytes(), &hex::decode(format!("94{fields}f6f5")).unwrap());
         assert_eq!(keys_of(1).open_envelope(full().id, &later), Ok(full()));
     }
 }

@@ -217,7 +217,7 @@ def test_an_unwritable_folder_does_not_cost_the_invite(lab, hub, closed):
 def test_a_file_that_exists_is_never_written_to(lab, hub):
     folder, secret = lab.folder(), invite(hub)
     join = [built("switchyard-edge"), "join", "--data-dir", "d", "--config", "site.yaml"]
-    (folder / "site.yaml").write_text("node: {nmae: pi}\n")
+    (folder / "site.yaml").write_text("node: {name: [pi]}\n")
     assert_fails(run(join, input=secret, cwd=folder, check=False), "site.yaml:1", "not valid")
     (folder / "site.yaml").write_text("node: {name: pi}\n")
     assert_fails(run(join, input=secret, cwd=folder, check=False), "not spent", "a folder or a new file")

@@ -171,13 +171,16 @@ def test_a_key_rotates_under_traffic(lab, near, middle):
     near.apply(sealing(middle, far))
     assert_crosses(near, far)
 
+    def stored_card():
+        return near.node.sql("SELECT hex(sealed) FROM peer_records WHERE kind = 'card'")
+
     keys = []
     with api_traffic([near.node], "api:out") as traffic:
         for router in far.nodes:
             traffic.flow(30)
-            cards = len(far.api.deliveries(destination="fed:middle/@node"))
+            old = stored_card()
             keys.append(router.api.post(ROTATE))
-            wait_for(lambda cards=cards: len(far.api.deliveries(destination="fed:middle/@node")) > cards, what="a card")
+            wait_for(stored_card, lambda card, old=old: card != old, what="the origin to have a new card")
         traffic.flow(30)
     assert len({key["current"] for key in keys}) == 3 and [key["retained"] for key in keys] == [1, 2, 3]
     assert sorted(far.bodies(len(traffic.acknowledged))) == sorted(traffic.acknowledged)

@@ -245,6 +245,10 @@ impl Engine {
             config.settings.data_dir.clone_from(&before.settings().data_dir);
             restart_required.push("node.data_dir".to_owned());
         }
+        if config.settings.federation.listen != before.settings().federation.listen {
+            config.settings.federation.listen = before.settings().federation.listen;
+            restart_required.push("federation.listen".to_owned());
+        }
         let count = |kind| config.resources.iter().filter(|resource| resource.kind() == kind).count() as u64;
         let mut reloaded = Reloaded {
             routes: count(Kind::Route),

@@ -116,9 +116,7 @@ impl Reader {
         match self.assembly.add(piece).map_err(|_| "the peer's calls are too many or too large")? {
             Some(answer) if is_answer => self.link.calls.answered(call, answer),
             Some(request) => {
-                if self.requests.try_send((call, request)).is_err() {
-                    return Err("the peer's calls are too many or too large".to_owned());
-                }
+                self.requests.try_send((call, request)).map_err(|_| "the peer's calls are too many or too large")?;
             }
             None => {}
         }

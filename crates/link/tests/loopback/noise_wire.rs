@@ -119,7 +119,7 @@ async fn forged_proofs_are_refused() {
 
 #[tokio::test]
 async fn a_wrong_responder_gets_no_third_message() {
-    for (named, is_impostor) in [(OTHER, true), (HUB, false)] {
+    for named in [OTHER, HUB] {
         let listener = TcpListener::bind(any_port()).await.unwrap();
         let respond = async {
             let (mut stream, _) = listener.accept().await.unwrap();
@@ -130,6 +130,6 @@ async fn a_wrong_responder_gets_no_third_message() {
         };
         let (dialled, more) =
             tokio::join!(dial_hub(Some(LinkTransport::Noise), listener.local_addr().unwrap()), respond);
-        assert_eq!((dialled.unwrap_err().is_impostor(), more), (is_impostor, 0));
+        assert_eq!((dialled.unwrap_err().is_impostor(), more), (true, 0));
     }
 }

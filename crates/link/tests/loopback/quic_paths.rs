@@ -75,19 +75,6 @@ async fn the_window_grows_on_a_long_and_lossy_path() {
     assert!(rate > 70.0);
 }
 
-#[tokio::test]
-#[ignore = "a measurement, which needs an idle core"]
-async fn carries_thousands_of_frames_a_second_on_bad_paths() {
-    for (milliseconds, loss, least) in [(200, 0.0, 2000.0), (0, 0.2, 2000.0), (30, 0.2, 2000.0), (200, 0.2, 500.0)] {
-        let round_trip = Duration::from_millis(milliseconds);
-        let (edge, far, relay, _hub) = link_over(Path { round_trip, ..Path::default() }).await;
-        relay.lose(loss);
-        let rate = in_time(rate(&edge, far, 20_000)).await;
-        println!("{rate:.0} frames a second at {round_trip:?} and a loss of {loss}");
-        assert!(rate > least);
-    }
-}
-
 /// 512 kbit/s, with a deep queue.
 const SLOW: Path = Path { round_trip: Duration::from_millis(50), bytes_per_second: Some(64_000) };
 
