@@ -89,6 +89,10 @@ pub enum Outcome {
     Unavailable,
     /// It lacks something, and waits by itself for [`Engine::release_held`].
     Held,
+    /// A rate further on has no room for it. It waits by itself for so long, at no cost in attempts.
+    Limited(Duration),
+    /// It has been moved to another lane's queue, and is no longer this one's to settle.
+    Moved,
     Rejected(Reason),
 }
 

@@ -66,7 +66,7 @@ impl fmt::Debug for Invite {
     }
 }
 
-/// It reads as it comes out of a mail or a chat: wrapped, quoted, or with a capital first letter.
+/// It reads as it comes out of a mail or a chat: wrapped, quoted, amid other text, or with a capital first letter.
 impl FromStr for Invite {
     type Err = InviteError;
 
@@ -75,15 +75,31 @@ impl FromStr for Invite {
             return Err(InviteError::NotAnInvite);
         }
         let is_wrapping = |c: char| c.is_whitespace() || "\"'`<>“”‘’\u{feff}\u{200b}\u{ad}".contains(c);
-        let text = text.replace(is_wrapping, "");
-        let (_, rest) = text
-            .split_at_checked(PREFIX.len())
-            .filter(|(prefix, _)| prefix.eq_ignore_ascii_case(PREFIX))
-            .ok_or(InviteError::NotAnInvite)?;
-        let bytes = URL_SAFE_NO_PAD.decode(rest.trim_end_matches('.')).map_err(|_| InviteError::Damaged)?;
-        let (fields, checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>().ok_or(InviteError::Damaged)?;
+        let (mut joined, mut ends) = (String::new(), Vec::new());
+        for word in text.split(is_wrapping).filter(|word| !word.is_empty()) {
+            joined.push_str(word);
+            ends.push(joined.len());
+        }
+        let lower = joined.to_ascii_lowercase();
+        let mut starts = lower.match_indices(PREFIX).map(|(start, _)| start + PREFIX.len()).peekable();
+        starts.peek().ok_or(InviteError::NotAnInvite)?;
+        // Words may follow it, and only the checksum tells them from the rest of a wrapped invite.
+        let from = |start: usize| {
+            let rest = joined.get(start..)?;
+            let run = rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_').unwrap_or(rest.len());
+            let shorter = ends.iter().filter_map(|end| end.checked_sub(start)).take_while(|length| *length < run);
+            shorter.chain([run]).find_map(|length| Self::from_base64(rest.get(..length)?))
+        };
+        starts.find_map(from).ok_or(InviteError::Damaged)
+    }
+}
+
+impl Invite {
+    fn from_base64(text: &str) -> Option<Self> {
+        let bytes = URL_SAFE_NO_PAD.decode(text).ok()?;
+        let (fields, checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>()?;
         let invite = decode::<Self>(fields).ok().filter(|_| sha256(fields).starts_with(checksum));
-        invite.filter(|it| (1..=MAX_PEER_ADDRESSES).contains(&it.addresses.len())).ok_or(InviteError::Damaged)
+        invite.filter(|it| (1..=MAX_PEER_ADDRESSES).contains(&it.addresses.len()))
     }
 }
 
@@ -101,7 +117,8 @@ mod tests {
     fn an_invite_reads_as_people_paste_it() {
         let text = invite().to_string();
         let wrapped = format!("> {}\r\n> {}\r\n", &text[..70], &text[70..]);
-        for pasted in [&text, &wrapped, &format!("\u{feff}“{text}”."), &text.replacen('s', "S", 1)] {
+        let mail = format!("Hello,\n\nit starts with {PREFIX} Invite: {wrapped}Thanks again\n");
+        for pasted in [&text, &wrapped, &mail, &format!("\u{feff}“{text}”."), &text.replacen('s', "S", 1)] {
             assert_eq!(pasted.parse(), Ok(invite()));
         }
     }

@@ -52,8 +52,7 @@ impl Now {
     /// as before a power cut, is true as it stands.
     pub(crate) fn deadline(self, received_at: Timestamp, expires_at: Timestamp) -> Timestamp {
         let is_by_this_clock = received_at <= self.local && expires_at <= after(self.local, MAX_FEDERATED_TTL);
-        (if is_by_this_clock { self.to_agreed(expires_at) } else { expires_at })
-            .min(after(self.agreed, MAX_FEDERATED_TTL))
+        if is_by_this_clock { self.to_agreed(expires_at) } else { expires_at }
     }
 
     pub(crate) fn to_local(self, agreed: Timestamp) -> Timestamp {

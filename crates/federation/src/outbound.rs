@@ -22,7 +22,7 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub(crate) use self::flights::{Flights, Ticket};
-use self::{flights::Flight, inquiries::Inquiries};
+use self::{flights::Flight, inquiries::{Concern, Inquiries}};
 use crate::link::Link;
 
 /// Unanswered messages to each of the peer's routes. At a round trip of 200 ms it allows 5,000 a second.
@@ -42,7 +42,7 @@ struct Shift {
     lane: LaneHandle,
     inquiries: Inquiries,
     /// What an operator should know of a link that is up.
-    concern: watch::Sender<Option<String>>,
+    concern: watch::Sender<Option<Concern>>,
 }
 
 /// What goes over the link for one delivery.
@@ -156,7 +156,7 @@ impl Shift {
             up.set(obstacle.is_none().into());
             self.lane.describe(
                 link.terms(obstacle.is_none(), false),
-                link.report(obstacle, concerns.borrow_and_update().clone()),
+                link.report(obstacle, concerns.borrow_and_update().as_ref().map(|it| it.text.clone())),
             );
             tokio::select! {
                 Ok(()) = rosters.changed() => {}
@@ -254,6 +254,11 @@ impl Shift {
             Turn::Behind(..) => None,
         };
         let (whole, class) = (dispatch.whole.take().ok_or(Reason::Unreadable)?, class_of(dispatch.priority));
+        if let Some(passage) = whole.envelope.passage.as_ref().filter(|it| it.visited.contains(&self.link.name))
+            && dispatch.destination.service().is_some()
+        {
+            return Err(Stopped(self.link.node.steer_around(&dispatch, &passage.visited).await?));
+        }
         self.link.sender.room(class).await;
         let is_transit = whole.envelope.passage.as_ref().is_some_and(|passage| !passage.is_opened());
         let Packed { load, is_sealed } =
@@ -266,6 +271,7 @@ impl Shift {
             is_message,
             is_sealed,
             to_service,
+            is_emergency: dispatch.priority == Priority::Emergency,
             _ahead: ahead,
         };
         match load {

@@ -3,17 +3,21 @@
 use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use switchyard_api::Advertisement;
-use switchyard_engine::Result;
+use switchyard_engine::{Dispatch, Outcome, Result};
 use switchyard_model::{Endpoint, QueueState, SERVICES_LANE};
 use switchyard_routing::RouteEntry;
 
 use crate::{
     Node,
-    records::Followed,
+    records::{self, Followed},
     roster::{Peer, Roster},
 };
 
 const POLL: Duration = Duration::from_millis(500);
+
+fn queue_at(peer: &Peer, service: &str) -> String {
+    format!("{}/@{service}", peer.lane)
+}
 
 impl Node {
     /// The connected peers that offer `service` and that `route` may use: the cheapest first, then the most trusted.
@@ -32,6 +36,21 @@ impl Node {
         let mut providers: Vec<_> = adverts.iter().filter_map(offered).collect();
         providers.sort_by_key(|(cost, peer)| (*cost, Reverse(peer.spec.trust()), &peer.name));
         providers.into_iter().map(|(_, peer)| peer).collect()
+    }
+
+    /// For a message that was given to a provider that it has been through. It waits if there is no other.
+    pub(crate) async fn steer_around(&self, dispatch: &Dispatch, visited: &[String]) -> Result<Outcome> {
+        let (roster, adverts) = (self.roster(), records::all(&self.engine).await?);
+        let Some((route, service)) = roster.served.routes().get(&dispatch.route).zip(dispatch.destination.service()) else {
+            return Ok(Outcome::Held);
+        };
+        let providers = self.providers(&roster, &adverts, route, service);
+        let Some(next) = providers.into_iter().find(|peer| !visited.contains(&peer.name)) else {
+            return Ok(Outcome::Held);
+        };
+        self.engine.store().move_claimed(dispatch.id, dispatch.destination.as_str(), &queue_at(next, service)).await?;
+        self.engine.ring(&next.lane);
+        Ok(Outcome::Moved)
     }
 
     async fn steer(&self, adverts: &mut Followed<Advertisement>) -> Result<()> {
@@ -57,7 +76,7 @@ impl Node {
                 continue;
             }
             let (lane, next) = match providers.first() {
-                Some(peer) => (peer.lane.as_str(), format!("{}/@{service}", peer.lane)),
+                Some(peer) => (peer.lane.as_str(), queue_at(peer, service)),
                 None => (SERVICES_LANE, format!("{SERVICES_LANE}{service}")),
             };
             let is_abandoned = !held.contains_key(queue.lane());

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttachmentRule, IdentityMode, LocationRule, Period, PolicyRules, Render, RouteSpec, SenderTag, Template,
+    AttachmentRule, IdentityMode, LocationRule, Period, PolicyRules, Render, RouteSpec, SecurityMode, SenderTag, Template,
     TemplatePiece,
 };
 
@@ -38,6 +38,9 @@ pub struct Presentation {
     pub location: LocationRule,
     #[serde(rename = "t", alias = "timestampPrecision", skip_serializing_if = "is_default")]
     pub timestamp_precision: Option<Period>,
+    /// The least that it may be sent to a peer with, whatever becomes of its route meanwhile.
+    #[serde(rename = "s", skip_serializing_if = "is_default")]
+    pub security: SecurityMode,
     /// The names of the Policies that matched, for a trace.
     #[serde(rename = "p", alias = "policies", skip_serializing_if = "is_default")]
     pub policies: Vec<String>,
@@ -70,6 +73,7 @@ impl Presentation {
             max_attachment_bytes: each().filter_map(|rules| rules.max_attachment_bytes).min(),
             location: each().filter_map(|rules| rules.location).max().unwrap_or(default_location),
             timestamp_precision: each().filter_map(|rules| rules.timestamp_precision).max(),
+            security: route.mode(),
             policies: rules.clone().map(|(name, _)| name.to_owned()).collect(),
             is_unjudged: false,
         }
@@ -109,6 +113,7 @@ impl Presentation {
         strict.max_attachment_bytes = least(self.max_attachment_bytes, other.max_attachment_bytes);
         strict.location = self.location.max(other.location);
         strict.timestamp_precision = self.timestamp_precision.max(other.timestamp_precision);
+        strict.security = self.security.max(other.security);
         strict.policies.extend(other.policies.iter().filter(|name| !self.policies.contains(name)).cloned());
         strict
     }

@@ -38,7 +38,11 @@ pub(crate) fn passes_over(envelope: &Envelope, route: &RouteSpec, destination: &
     let is_beside = |recipient: &str| route.destinations.iter().any(|to| to.peer() == Some(recipient));
     let is_for_another =
         recipient.is_some_and(|recipient| is_beside(recipient) && destination.peer() != Some(recipient));
-    is_for_another || destination.peer().is_some_and(|peer| passage.visited.iter().any(|visited| visited == peer))
+    let origin = passage.gateways.first().map(|(origin, _)| *origin);
+    let seals_to_origin = passage.is_opened()
+        && destination.is_fed()
+        && route.sealed_to.as_deref().is_some_and(|far| far.parse().ok() == origin);
+    is_for_another || seals_to_origin || destination.peer().is_some_and(|peer| passage.visited.iter().any(|visited| visited == peer))
 }
 
 /// Whether `rules` would change a message, which would break its signature. They cannot see into a seal.

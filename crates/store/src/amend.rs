@@ -36,6 +36,13 @@ impl Store {
         Ok(moved)
     }
 
+    /// Moves one delivery that the lane of `from` has claimed and not sent.
+    pub async fn move_claimed(&self, id: DeliveryId, from: &str, to: &str) -> Result<()> {
+        let update = "UPDATE deliveries SET destination = ?, state = 'pending', claim = 0, attempts = attempts - 1
+                      WHERE id = ? AND destination = ? AND state = 'attempting'";
+        self.writer.execute(sql!(update, to, id.0, from)).await.map(drop)
+    }
+
     /// Records that a delivery's recipient has it. That is true even if its lane has not heard from the next node.
     pub async fn confirm(&self, id: DeliveryId, now: Timestamp) -> Result<()> {
         let confirmed = Verdict::Delivered(Progress::DestinationAcknowledged);

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import sightings, stays, wait_equal, wait_for
+from harness import quota, sightings, stays, wait_equal, wait_for
 from harness.parcels import GATEWAY
 from harness.sites import connect, lone, peer, seconds
 from suites.federation.common import assert_crosses, chain, inward, outward, wait_dead, wait_outcome
@@ -167,3 +167,22 @@ def test_a_peer_that_is_trusted_too_little_keeps_its_messages_until_that_changes
 
     far.apply(peer(near, trust="trusted"))
     assert far.next()["message_id"] == message
+
+
+def test_what_a_peers_quota_refuses_waits_at_no_cost_in_attempts_and_holds_up_nobody(lab, far):
+    near = lone(lab, "near", {"retry": {"max_attempts": 1}})
+    connect(near, far)
+    far.apply(inward(), quota("each", per=["sender"], ingress=[{"messages": 2, "period": "1h"}]))
+    near.apply(outward(far))
+
+    for body in numbered(5):
+        near.send(body, sender="talker")
+    assert far.bodies(2) == numbered(2)
+    assert_crosses(near, far, sender="another")
+    wait_equal(
+        lambda: [(it["reason"], it["attempts"]) for it in near.api.deliveries(state="failed")],
+        [("RATE_LIMITED", 0)] * 3,
+    )
+
+    far.api.delete("/v1/resources/quotas/each")
+    assert sorted(far.bodies(3)) == numbered(5)[2:]

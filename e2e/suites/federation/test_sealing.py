@@ -222,3 +222,58 @@ def test_a_route_below_the_nodes_floor_is_refused_at_load(lab, far):
     far.apply(opening(near))
     near.apply(sealing(far, far))
     assert_crosses(near, far)
+
+
+def test_two_seals_of_one_message_both_cross_one_route_of_the_backbone(near, middle, far):
+    chain(near, middle, far)
+    middle.apply(route("in", [], ["fed:far/a", "fed:far/b"]))
+    far.apply(opening(near, name="a"), opening(near, name="b"))
+    for name in "ab":
+        near.apply(
+            route(name, ["api:out"], ["fed:middle/in"], securityMode="sealed", sealedTo=far.id, sealedRoute=name)
+        )
+
+    message = near.send("for both")
+
+    assert [far.next(name)["message_id"] for name in "ab"] == [message] * 2
+
+
+def test_what_waits_to_be_sealed_does_not_leave_when_its_route_is_made_weaker(near, middle, far):
+    connect(near, middle)
+    middle.apply(inward())
+    near.apply(sealing(middle, far), sealing(middle, far, "other"))
+    secret = near.send("a secret")
+    near.wait_status(middle, connected=True)
+
+    near.apply(outward(middle))
+
+    wait_dead(near, secret, DOWNGRADE)
+    assert near.api.trace(secret)["security_mode"] == "sealed"
+    assert_crosses(near, middle)
+    wait_for(lambda: near.status(middle)["detail"], lambda said: "route other" in (said or ""), what="a true status")
+
+
+def test_a_blocked_node_gets_nothing_in_through_a_backbone(near, middle, far):
+    chain(near, middle, far)
+    far.apply(opening(near))
+    near.apply(sealing(middle, far))
+    assert_crosses(near, far)
+
+    far.apply(peer(near, trust="blocked"))
+
+    wait_dead(middle, near.send("shut out"), "ORIGIN_NOT_ACCEPTED")
+
+
+def test_a_chat_over_two_backbones_is_not_sealed_back_to_its_origin(lab, near, middle, far):
+    other = lone(lab, "other")
+    for hub in (middle, other):
+        for site in (near, far):
+            connect(site, hub)
+        hub.apply(route("in", [], ["fed:near/in", "fed:far/in"]))
+    for site, to in [(near, far), (far, near)]:
+        ways = ["api:in", "fed:middle/in", "fed:other/in"]
+        site.apply(route("in", ["api:out"], ways, securityMode="sealed", sealedTo=to.id, origins=[to.id], **PLAIN))
+
+    message = assert_crosses(near, far)["message_id"]
+
+    assert [copy["destination"] for copy in far.api.trace(message)["deliveries"]] == ["api:in"]

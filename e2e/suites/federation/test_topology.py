@@ -3,8 +3,8 @@
 import itertools
 
 from harness import public_service, route, wait_equal, wait_for
-from harness.sites import connect, lone, peer, wait_linked
-from suites.federation.common import IMPATIENT, PLAIN, assert_crosses, inward
+from harness.sites import connect, lone, peer, seconds, wait_linked
+from suites.federation.common import IMPATIENT, PLAIN, assert_crosses, inward, outward
 from suites.support import numbered, send_all, wait_drained
 
 DISCOVERABLE = {"discovery": {"mode": "federation"}}
@@ -93,6 +93,32 @@ def test_a_service_route_takes_the_cheapest_peer_that_it_trusts_enough(lab):
     wait_for(lambda: sum(bool(it["offers"]) for it in client.api.get("/v1/discovery")["peers"]) == 3, what="the news")
     assert_crosses(client, metered, "careful")
     assert stranger.api.queue() == {}
+
+
+def test_a_service_keeps_to_the_chosen_peers_longest_life(lab):
+    client, far = lone(lab, "client"), provider(lab, "far")
+    connect(client, far, {"maxTtl": "10m"})
+    client.apply(route("out", ["api:out"], ["fed:@chat"]))
+
+    trace = far.api.trace(assert_crosses(client, far)["message_id"])
+
+    assert seconds(trace["expires_at"]) - seconds(trace["received_at"]) <= 600
+
+
+def test_a_service_passes_over_the_peer_that_a_message_came_from(lab):
+    hub, cheap, dear = lone(lab, "hub"), provider(lab, "cheap"), provider(lab, "dear", metered=True)
+    connect(hub, cheap)
+    hub.apply(route("in", [], ["fed:@chat"]))
+    cheap.apply(outward(hub))
+    wait_offers(hub, cheap)
+
+    waiting = cheap.send("before there is another")
+    wait_equal(lambda: [it["reason"] for it in hub.api.deliveries()], ["HELD"])
+    connect(hub, dear)
+    assert dear.next()["message_id"] == waiting
+    assert_crosses(cheap, dear)
+    assert wait_drained(hub) == {"delivered": 2}
+    assert cheap.api.pull("in") == []
 
 
 def test_a_service_route_fails_over_and_back(lab):

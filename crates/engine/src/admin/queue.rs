@@ -126,7 +126,7 @@ impl Engine {
         let last_to_expire = records.iter().max_by_key(|record| record.expires_at).ok_or_else(unknown)?;
         let (came_at, expires_at) = (last_to_expire.created_at, last_to_expire.expires_at);
         let served = self.served();
-        let modes = records.iter().filter_map(|record| Some(served.routes.get(&record.route)?.spec.mode()));
+        let modes = records.iter().filter_map(|record| Some(Treatment::read(record.presentation.as_deref())?.security));
         let mode = modes.max().unwrap_or_default();
         let ledger =
             Trace { expires_at, deliveries: records.into_iter().rev().map(status).collect(), ..blank(id, came_at) };

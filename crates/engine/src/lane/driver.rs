@@ -478,6 +478,11 @@ impl Driver {
                 self.refunds.extend(flight.bill.clone());
                 Stop::deferred(None, Reason::Held).verdict()
             }
+            Outcome::Limited(wait) => {
+                queue.answered();
+                Verdict::Defer(Some(after(Timestamp::now(), wait)), Reason::RateLimited)
+            }
+            Outcome::Moved => return self.refunds.extend(flight.bill),
             Outcome::Retry { reason, after: wait } => {
                 let served = self.engine.served();
                 let policy = served.retry_policy(&self.name);

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use switchyard_engine::Prepared;
 use switchyard_federation_protocol::{Cargo, Fault, Form, decode, v1};
-use switchyard_model::{Envelope, NodeId, Priority, Reason, Refusal, SecurityMode, limits::MAX_BODY_BYTES};
+use switchyard_model::{Envelope, NodeId, Priority, Reason, Refusal, SecurityMode, TrustLevel, limits::MAX_BODY_BYTES};
 use switchyard_routing::RouteEntry;
 
 use super::{Arrival, replies::Errand};
@@ -134,6 +134,10 @@ impl<'a> Door<'a> {
         if gateways.iter().any(|(gateway, _)| *gateway == self.node.id) {
             return Err(Declined::refused(Refusal::RouteLoop, "it has been through this node before"));
         }
+        let is_blocked = |node| self.roster.with_id(node).is_some_and(|peer| peer.spec.trust() == TrustLevel::Blocked);
+        if gateways.iter().any(|(gateway, _)| is_blocked(*gateway)) {
+            return Err(Declined::refused(Refusal::OriginNotAccepted, "it has been through a node that is blocked"));
+        }
         if !self.peer.spec.allows_link(links) {
             return Err(Declined::Refused(
                 Refusal::HopLimit,
@@ -156,11 +160,16 @@ impl<'a> Door<'a> {
 
     /// Plans a message. Until `replayable_until`, another copy for the same route and recipient is a duplicate.
     pub(super) fn accept(&self, envelope: Envelope, recipient: Option<NodeId>, replayable_until: Timestamp) -> Judged {
+        self.accept_as(envelope, recipient, &[], replayable_until)
+    }
+
+    /// As [`Door::accept`], where a copy is a duplicate only if it has the same `variant` too.
+    pub(super) fn accept_as(&self, envelope: Envelope, recipient: Option<NodeId>, variant: &[u8], replayable_until: Timestamp) -> Judged {
         let passage = envelope.passage.as_deref().ok_or(Fault::Malformed)?;
         let (origin, recipient) =
             (passage.gateways.first().map_or(self.from, |first| first.0), recipient.unwrap_or(self.node.id));
-        let parts: [&[u8]; 5] =
-            [b"passage", &origin.0, passage.id.0.as_bytes(), passage.route.as_bytes(), &recipient.0];
+        let parts: [&[u8]; 6] =
+            [b"passage", &origin.0, passage.id.0.as_bytes(), passage.route.as_bytes(), &recipient.0, variant];
         let (identity, bytes) = (self.node.engine.keys().digest(parts), envelope.size());
         let is_emergency = envelope.priority == Priority::Emergency;
         // The margin is for routers whose clocks differ.

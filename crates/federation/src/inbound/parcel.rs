@@ -75,7 +75,8 @@ impl Door<'_> {
             _ => Seal::Closed { recipient },
         });
         self.attach_files(&mut draft.envelope, header, None, left_out).await?;
-        self.accept(draft.finish(), header.recipient, header.expires_at)
+        // Two seals of one message may be for two routes of its recipient, who alone can tell.
+        self.accept_as(draft.finish(), header.recipient, &header.content[..], header.expires_at)
     }
 
     async fn open(&self, mut draft: Draft, verified: &Verified<'_>) -> Judged {

@@ -33,6 +33,12 @@ struct Inquiry {
     next_at: Instant,
 }
 
+/// Why a route has no card, for an operator.
+pub(super) struct Concern {
+    pub(super) route: Arc<str>,
+    pub(super) text: String,
+}
+
 #[derive(Default)]
 pub(super) struct Inquiries {
     open: Mutex<HashMap<Way, Inquiry>>,
@@ -120,7 +126,7 @@ impl Shift {
     /// Closes the inquiries that have been answered, and repeats those that are due.
     async fn pursue(&self) {
         let (node, roster) = (&self.link.node, self.link.node.roster());
-        let (ways, mut lacking): (Vec<Way>, _) = (lock(&self.inquiries.open).keys().cloned().collect(), None);
+        let (ways, mut lacking): (Vec<Way>, _) = (lock(&self.inquiries.open).keys().cloned().collect(), Vec::new());
         for way in ways {
             let recipient = roster.served.routes().get(&way.0).and_then(|route| far_node(&route.spec));
             let card = match recipient {
@@ -132,8 +138,10 @@ impl Shift {
                 open.remove(&way);
                 continue;
             };
-            lacking = lacking
-                .or(card.is_none().then(|| format!("the route {} waits for the sealing keys of {recipient}", way.0)));
+            if card.is_none() {
+                let text = format!("the route {} waits for the sealing keys of {recipient}", way.0);
+                lacking.push(Concern { route: way.0.clone(), text });
+            }
             if let Some(inquiry) =
                 open.get_mut(&way).filter(|it| it.next_at <= Instant::now() && self.link.obstacle().is_none())
             {
@@ -142,9 +150,13 @@ impl Shift {
                 self.inquire(&way, recipient);
             }
         }
-        // A refusal says more than that the card is lacking, so it stays.
+        // A refusal says more than that the card is lacking, so it stays for as long as that is so.
         self.concern.send_if_modified(|concern| {
-            concern.is_some() != lacking.is_some() && std::mem::replace(concern, lacking) != *concern
+            let stands = concern.as_ref().map_or(lacking.is_empty(), |it| lacking.iter().any(|lack| lack.route == it.route));
+            if !stands {
+                *concern = lacking.pop();
+            }
+            !stands
         });
     }
 

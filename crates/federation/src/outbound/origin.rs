@@ -12,7 +12,7 @@ use switchyard_model::{
     Envelope, IdentityMode, NodeId, Presentation, Priority, Reason, RouteSpec, SecurityMode, SenderTag,
     limits::ALIAS_LENGTHS, parse_sealed_key,
 };
-use switchyard_routing::{Outlet, fit_for_peer, shed_missing_attachment};
+use switchyard_routing::{Outlet, after, fit_for_peer, shed_missing_attachment};
 
 use super::{Load, Packed, Shift, Stopped, files::Source, target_of};
 use crate::{
@@ -93,6 +93,9 @@ impl Shift {
         let changing = Stopped(Outcome::Retry { reason: Reason::RouteRemoved, after: Duration::ZERO });
         let served = link.node.engine.served();
         let route = &served.routes().get(&dispatch.route).ok_or(changing)?.spec;
+        if route.mode() < whole.presentation.security {
+            return Err(Reason::SecurityDowngradeRefused.into());
+        }
         match protection(route, link.peer, departure.peer.spec.sealed_key.as_deref())? {
             Protection::Open(form) if link.is_extended => departure.in_the_open(whole, form).await,
             Protection::Open(_) => departure.as_v1(whole),
@@ -104,8 +107,10 @@ impl Shift {
 }
 
 impl Departure<'_> {
+    /// A message for a service was planned before its peer was chosen, so the peer's limit is applied here too.
     pub(super) fn expires_at(&self) -> Timestamp {
-        self.now.deadline(self.dispatch.received_at, self.dispatch.expires_at)
+        let latest = after(self.now.agreed, self.peer.spec.max_ttl());
+        self.now.deadline(self.dispatch.received_at, self.dispatch.expires_at).min(latest)
     }
 
     /// A network's own time for a message may be right while this node's is not.
