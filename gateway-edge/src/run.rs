@@ -16,6 +16,8 @@ use crate::{
 
 /// No other router can take a lone node's lanes, so this only paces its housekeeping.
 const LEASE: Duration = Duration::from_secs(5);
+/// The kernel caches the file too, and gives that memory back when another program needs it.
+const CACHE_KIB: u32 = 2048;
 
 pub(crate) fn run(places: &Places, args: RunArgs) -> Result<()> {
     let config_paths = places.config_paths();
@@ -45,7 +47,7 @@ pub(crate) fn run(places: &Places, args: RunArgs) -> Result<()> {
 }
 
 async fn start_engine(data_dir: &Path, keys_dir: &Path, config: LocalConfig) -> Result<Engine> {
-    let store = Store::open_sqlite(data_dir).await?;
+    let store = Store::open_sqlite_with_cache(data_dir, CACHE_KIB).await?;
     let Founded { keys, .. } = switchyard_engine::found(&store, keys_dir).await?;
     let router_name = switchyard_node::host_name();
     Ok(Engine::start(Options { store, keys, config, bus: None, router_name, lease: LEASE }).await?)

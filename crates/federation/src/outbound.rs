@@ -22,7 +22,10 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub(crate) use self::flights::{Flights, Ticket};
-use self::{flights::Flight, inquiries::{Concern, Inquiries}};
+use self::{
+    flights::Flight,
+    inquiries::{Concern, Inquiries},
+};
 use crate::link::Link;
 
 /// Unanswered messages to each of the peer's routes. At a round trip of 200 ms it allows 5,000 a second.

@@ -41,7 +41,8 @@ impl Node {
     /// For a message that was given to a provider that it has been through. It waits if there is no other.
     pub(crate) async fn steer_around(&self, dispatch: &Dispatch, visited: &[String]) -> Result<Outcome> {
         let (roster, adverts) = (self.roster(), records::all(&self.engine).await?);
-        let Some((route, service)) = roster.served.routes().get(&dispatch.route).zip(dispatch.destination.service()) else {
+        let Some((route, service)) = roster.served.routes().get(&dispatch.route).zip(dispatch.destination.service())
+        else {
             return Ok(Outcome::Held);
         };
         let providers = self.providers(&roster, &adverts, route, service);

@@ -18,7 +18,10 @@ use std::{ops::Deref, sync::Arc};
 
 use axum::{Router, http::StatusCode, middleware};
 use tokio::sync::Mutex;
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::{
+    router::{OpenApiRouter, UtoipaMethodRouter},
+    routes,
+};
 
 use crate::{Api, access, budget::Budget, problem::Problem, public::Crowd};
 
@@ -61,69 +64,73 @@ impl Deref for Context {
 
 pub(crate) type Routes = OpenApiRouter<Context>;
 
-fn for_anyone() -> Routes {
-    Routes::new().routes(routes!(node::health)).routes(routes!(node::ready))
-}
+/// One path's handlers, with their description.
+type Operations = fn() -> UtoipaMethodRouter<Context>;
+
+const FOR_ANYONE: &[Operations] = &[|| routes!(node::health), || routes!(node::ready)];
 
 /// Each of these checks its caller itself.
-fn for_adapters() -> Routes {
-    Routes::new().routes(routes!(attach::attach))
-}
+const FOR_ADAPTERS: &[Operations] = &[|| routes!(attach::attach)];
 
-fn for_admins() -> Routes {
-    Routes::new()
-        .routes(routes!(node::metrics))
-        .routes(routes!(description::openapi))
-        .routes(routes!(node::status))
-        .routes(routes!(node::plugins))
-        .routes(routes!(node::routes))
-        .routes(routes!(node::reload))
-        .routes(routes!(queue::queue))
-        .routes(routes!(queue::retry))
-        .routes(routes!(queue::purge))
-        .routes(routes!(messages::send))
-        .routes(routes!(messages::trace))
-        .routes(routes!(messages::refusals))
-        .routes(routes!(attachments::upload_attachment))
-        .routes(routes!(attachments::download_attachment))
-        .routes(routes!(policy::test_policy))
-        .routes(routes!(endpoints::pull))
-        .routes(routes!(endpoints::ack))
-        .routes(routes!(endpoints::nack))
-        .routes(routes!(endpoints::stream))
-        .routes(routes!(resources::list_resources, resources::apply_resources))
-        .routes(routes!(resources::delete_resources))
-        .routes(routes!(resources::sync_resources))
-        .routes(routes!(resources::get_resource, resources::delete_resource))
-        .routes(routes!(dead_drop::export_deposits))
-        .routes(routes!(dead_drop::import_deposits))
-        .routes(routes!(dead_drop::take_down_deposits))
-        .routes(routes!(federation::list_peers))
-        .routes(routes!(federation::discovery))
-        .routes(routes!(federation::invite_peer))
-        .routes(routes!(federation::rotate_sealing_key))
-        .routes(routes!(links::list_links))
-        .routes(routes!(links::list_challenges))
-        .routes(routes!(links::start_link))
-        .routes(routes!(links::erase_link))
-        .routes(routes!(tokens::list_tokens, tokens::create_token))
-        .routes(routes!(tokens::revoke_token))
+const FOR_ADMINS: &[Operations] = &[
+    || routes!(node::metrics),
+    || routes!(description::openapi),
+    || routes!(node::status),
+    || routes!(node::plugins),
+    || routes!(node::routes),
+    || routes!(node::reload),
+    || routes!(queue::queue),
+    || routes!(queue::retry),
+    || routes!(queue::purge),
+    || routes!(messages::send),
+    || routes!(messages::trace),
+    || routes!(messages::refusals),
+    || routes!(attachments::upload_attachment),
+    || routes!(attachments::download_attachment),
+    || routes!(policy::test_policy),
+    || routes!(endpoints::pull),
+    || routes!(endpoints::ack),
+    || routes!(endpoints::nack),
+    || routes!(endpoints::stream),
+    || routes!(resources::list_resources, resources::apply_resources),
+    || routes!(resources::delete_resources),
+    || routes!(resources::sync_resources),
+    || routes!(resources::get_resource, resources::delete_resource),
+    || routes!(dead_drop::export_deposits),
+    || routes!(dead_drop::import_deposits),
+    || routes!(dead_drop::take_down_deposits),
+    || routes!(federation::list_peers),
+    || routes!(federation::discovery),
+    || routes!(federation::invite_peer),
+    || routes!(federation::rotate_sealing_key),
+    || routes!(links::list_links),
+    || routes!(links::list_challenges),
+    || routes!(links::start_link),
+    || routes!(links::erase_link),
+    || routes!(tokens::list_tokens, tokens::create_token),
+    || routes!(tokens::revoke_token),
+];
+
+/// Each description is dropped before the next is made. Together they would be a third of an idle edge's heap.
+fn undescribed(paths: &[Operations]) -> Router<Context> {
+    paths.iter().fold(Router::new(), |router, operations| router.merge(Routes::new().routes(operations())))
 }
 
 /// For the socket and the admin listener.
 pub(crate) fn admin(context: &Context) -> Router {
     let guard = middleware::from_fn_with_state(context.clone(), access::admins_only);
-    let routes = for_admins().route_layer(guard).merge(for_adapters()).merge(for_anyone());
+    let routes =
+        undescribed(FOR_ADMINS).route_layer(guard).merge(undescribed(FOR_ADAPTERS)).merge(undescribed(FOR_ANYONE));
     finish(routes, context, "there is no such path; /v1/openapi.json lists them")
 }
 
 pub(crate) fn metrics(context: &Context) -> Router {
-    let routes = for_anyone().routes(routes!(node::metrics));
+    let routes = undescribed(FOR_ANYONE).merge(undescribed(&[|| routes!(node::metrics)]));
     finish(routes, context, "this listener serves only /healthz, /readyz and /metrics")
 }
 
-fn finish(routes: Routes, context: &Context, unknown_path: &'static str) -> Router {
-    Router::from(routes)
+fn finish(routes: Router<Context>, context: &Context, unknown_path: &'static str) -> Router {
+    routes
         .fallback(async move || Problem::not_found(unknown_path))
         .method_not_allowed_fallback(async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "BAD_REQUEST", WRONG_METHOD))
         .with_state(context.clone())

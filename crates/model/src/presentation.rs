@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttachmentRule, IdentityMode, LocationRule, Period, PolicyRules, Render, RouteSpec, SecurityMode, SenderTag, Template,
-    TemplatePiece,
+    AttachmentRule, IdentityMode, LocationRule, Period, PolicyRules, Render, RouteSpec, SecurityMode, SenderTag,
+    Template, TemplatePiece,
 };
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

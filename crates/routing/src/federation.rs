@@ -42,7 +42,9 @@ pub(crate) fn passes_over(envelope: &Envelope, route: &RouteSpec, destination: &
     let seals_to_origin = passage.is_opened()
         && destination.is_fed()
         && route.sealed_to.as_deref().is_some_and(|far| far.parse().ok() == origin);
-    is_for_another || seals_to_origin || destination.peer().is_some_and(|peer| passage.visited.iter().any(|visited| visited == peer))
+    is_for_another
+        || seals_to_origin
+        || destination.peer().is_some_and(|peer| passage.visited.iter().any(|visited| visited == peer))
 }
 
 /// Whether `rules` would change a message, which would break its signature. They cannot see into a seal.

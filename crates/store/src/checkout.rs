@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use sqlx::{Executor, PgConnection, PgPool, Postgres, pool::PoolConnection};
 use tokio::{runtime::Handle, time::timeout};
 
@@ -19,8 +20,9 @@ pub(crate) struct Checkout {
 }
 
 impl Checkout {
-    pub(crate) async fn take(pool: &PgPool) -> Result<Self> {
-        Ok(Self { connection: Some(in_time(pool.acquire()).await?), in_transaction: false })
+    /// Boxed, since the state of a TLS handshake would otherwise be part of every future that uses the store.
+    pub(crate) fn take(pool: &PgPool) -> BoxFuture<'_, Result<Self>> {
+        Box::pin(async { Ok(Self { connection: Some(in_time(pool.acquire()).await?), in_transaction: false }) })
     }
 
     pub(crate) fn connection(&mut self) -> Result<&mut PgConnection> {

@@ -51,6 +51,11 @@ pub(crate) struct LocalFiles {
 impl Store {
     /// Opens or creates `switchyard.db` in `dir`, for this process alone.
     pub async fn open_sqlite(dir: &Path) -> Result<Self, OpenError> {
+        Self::open_sqlite_with_cache(dir, 8192).await
+    }
+
+    /// The writer may keep `cache_kib` of pages, and each of the two readers a quarter of that.
+    pub async fn open_sqlite_with_cache(dir: &Path, cache_kib: u32) -> Result<Self, OpenError> {
         let create_private = |path: PathBuf| {
             let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
             file.map_err(|source| OpenError::Io { path, source })
@@ -73,12 +78,14 @@ impl Store {
             .disable_statement_logging();
         let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false).max_lifetime(None);
         // Fewer, larger checkpoints write each hot index page to the main file less often.
-        let writing = options.clone().pragma("cache_size", "-8192").pragma("wal_autocheckpoint", "6144");
+        let writing =
+            options.clone().pragma("cache_size", format!("-{cache_kib}")).pragma("wal_autocheckpoint", "6144");
         // What is erased, such as a link between two identities, must not linger in a free page.
         let writing = writing.pragma("secure_delete", "on");
         let writer = in_time(pool(1).idle_timeout(None).connect_with(writing)).await?;
         tolerant(sqlx::migrate!("../../migrations/sqlite")).run(&writer).await.map_err(migration_failure)?;
-        let reader = in_time(pool(2).connect_with(options.read_only(true))).await?;
+        let reading = options.read_only(true).pragma("cache_size", format!("-{}", cache_kib / 4));
+        let reader = in_time(pool(2).connect_with(reading)).await?;
         let local = Some(Arc::new(LocalFiles { dir: dir.to_owned(), database, _lock: lock, turns: Mutex::default() }));
         Ok(Self { writer: Pool::Sqlite(writer), reader: Pool::Sqlite(reader), local })
     }

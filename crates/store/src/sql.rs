@@ -6,6 +6,7 @@
 
 use std::{borrow::Cow, fmt::Write, time::Duration};
 
+use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use sqlx::{
     Arguments, AssertSqlSafe, FromRow, PgPool, Sqlite, SqlitePool, Transaction,
@@ -258,10 +259,13 @@ runs_sql!(Pool, &Self, |pool| pool, Checkout::take(pool).await?);
 runs_sql!(Tx, &mut Self, |tx| &mut **tx, tx);
 
 impl Pool {
-    pub(crate) async fn begin(&self) -> Result<Tx> {
-        Ok(match self {
-            Self::Sqlite(pool) => Tx::Sqlite(in_time(pool.begin_with("BEGIN IMMEDIATE")).await?),
-            Self::Postgres(pool) => Tx::Postgres(Checkout::take(pool).await?.begin("BEGIN").await?),
+    /// Boxed, like [`Checkout::take`].
+    pub(crate) fn begin(&self) -> BoxFuture<'_, Result<Tx>> {
+        Box::pin(async move {
+            Ok(match self {
+                Self::Sqlite(pool) => Tx::Sqlite(in_time(pool.begin_with("BEGIN IMMEDIATE")).await?),
+                Self::Postgres(pool) => Tx::Postgres(Checkout::take(pool).await?.begin("BEGIN").await?),
+            })
         })
     }
 

@@ -58,9 +58,12 @@ pub(crate) struct Options {
     /// The variable also places Postgres's data, so that both engines are on one disk.
     #[arg(long, hide = true, env = "SWITCHYARD_E2E_TMP", default_value = "/var/tmp")]
     pub dir: PathBuf,
-    /// The node to measure, with switchyard-edge and relayfabric-mqtt beside it [default: the one built with this program]
+    /// The node to measure [default: the one built with this program]
     #[arg(long, value_name = "PATH")]
     switchyardd: Option<PathBuf>,
+    /// The edge to measure, with relayfabric-mqtt beside it [default: the one beside the node]
+    #[arg(long, value_name = "PATH", env = "SWITCHYARD_BENCH_EDGE", hide_env = true)]
+    edge: Option<PathBuf>,
     #[command(flatten)]
     servers: Option<Servers>,
 }
@@ -100,7 +103,7 @@ impl Options {
     }
 
     pub(crate) fn edge(&self) -> Result<PathBuf> {
-        Ok(self.switchyardd()?.with_file_name("switchyard-edge"))
+        Ok(self.edge.clone().unwrap_or(self.switchyardd()?.with_file_name("switchyard-edge")))
     }
 
     pub(crate) fn switchyardd(&self) -> Result<PathBuf> {

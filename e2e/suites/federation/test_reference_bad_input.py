@@ -382,9 +382,10 @@ def test_a_stranger_is_not_lent_the_memory_for_a_large_frame(rig):
     good, stranger = rig.linked(), rig.stranger()
 
     link = rig.dial(stranger)
+    wait_links_refused(rig, {"unknown": 1})
     link.write(MAX_FRAME_BYTES.to_bytes(4, "big"))
 
-    wait_links_refused(rig, {"oversized": 1})
+    wait_links_refused(rig, {"unknown": 1, "oversized": 1})
     wait_closed(stranger, link)
     rig.exchanges_with(good)
 

@@ -227,7 +227,7 @@ def test_a_route_below_the_nodes_floor_is_refused_at_load(lab, far):
 def test_two_seals_of_one_message_both_cross_one_route_of_the_backbone(near, middle, far):
     chain(near, middle, far)
     middle.apply(route("in", [], ["fed:far/a", "fed:far/b"]))
-    far.apply(opening(near, name="a"), opening(near, name="b"))
+    far.apply(opening(near, name="a"), opening(near, name="b"), peer(middle, ingressRoutes=["a", "b"]))
     for name in "ab":
         near.apply(
             route(name, ["api:out"], ["fed:middle/in"], securityMode="sealed", sealedTo=far.id, sealedRoute=name)
@@ -272,8 +272,8 @@ def test_a_chat_over_two_backbones_is_not_sealed_back_to_its_origin(lab, near, m
         hub.apply(route("in", [], ["fed:near/in", "fed:far/in"]))
     for site, to in [(near, far), (far, near)]:
         ways = ["api:in", "fed:middle/in", "fed:other/in"]
-        site.apply(route("in", ["api:out"], ways, securityMode="sealed", sealedTo=to.id, origins=[to.id], **PLAIN))
+        site.apply(route("in", ["api:in"], ways, securityMode="sealed", sealedTo=to.id, origins=[to.id], **PLAIN))
 
-    message = assert_crosses(near, far)["message_id"]
+    message = assert_crosses(near, far, "in")["message_id"]
 
     assert [copy["destination"] for copy in far.api.trace(message)["deliveries"]] == ["api:in"]

@@ -109,7 +109,7 @@ def test_a_service_passes_over_the_peer_that_a_message_came_from(lab):
     hub, cheap, dear = lone(lab, "hub"), provider(lab, "cheap"), provider(lab, "dear", metered=True)
     connect(hub, cheap)
     hub.apply(route("in", [], ["fed:@chat"]))
-    cheap.apply(outward(hub))
+    cheap.apply(public_service("up", ["api"], ["fed"], type="relay"), outward(hub))
     wait_offers(hub, cheap)
 
     waiting = cheap.send("before there is another")

@@ -164,7 +164,13 @@ impl<'a> Door<'a> {
     }
 
     /// As [`Door::accept`], where a copy is a duplicate only if it has the same `variant` too.
-    pub(super) fn accept_as(&self, envelope: Envelope, recipient: Option<NodeId>, variant: &[u8], replayable_until: Timestamp) -> Judged {
+    pub(super) fn accept_as(
+        &self,
+        envelope: Envelope,
+        recipient: Option<NodeId>,
+        variant: &[u8],
+        replayable_until: Timestamp,
+    ) -> Judged {
         let passage = envelope.passage.as_deref().ok_or(Fault::Malformed)?;
         let (origin, recipient) =
             (passage.gateways.first().map_or(self.from, |first| first.0), recipient.unwrap_or(self.node.id));

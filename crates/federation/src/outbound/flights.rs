@@ -104,7 +104,9 @@ fn outcome_of(answer: &Answer, to_service: bool) -> Outcome {
         Ok(Refusal::PeerNotTrusted) => Outcome::Unavailable,
         Ok(Refusal::RateLimited) => Outcome::Limited(PAUSE_AFTER_REFUSAL),
         // Another peer may offer it.
-        Ok(Refusal::RouteNotAllowed | Refusal::NoRoute) if to_service => Outcome::Retry { reason: Reason::RouteNotAllowed, after: PAUSE_AFTER_REFUSAL },
+        Ok(Refusal::RouteNotAllowed | Refusal::NoRoute) if to_service => {
+            Outcome::Retry { reason: Reason::RouteNotAllowed, after: PAUSE_AFTER_REFUSAL }
+        }
         Ok(Refusal::NoRoute) => Outcome::Rejected(Reason::DestinationUnknown),
         Ok(refusal) => Outcome::Rejected(refusal.as_str().parse().unwrap_or(Reason::SendFailed)),
         Err(_) => Outcome::Rejected(Reason::SendFailed),

@@ -93,6 +93,10 @@ impl Shift {
                 }
                 return Ok(card);
             }
+            if node.engine.served().routes().get(route).and_then(|it| far_node(&it.spec)) != Some(recipient) {
+                // Its route has changed, so it is judged afresh.
+                return Err(Stopped(Outcome::Unavailable));
+            }
             let until = inquire() + PATIENCE;
             if until <= Instant::now() {
                 return Err(Stopped(Outcome::Held));
@@ -152,7 +156,8 @@ impl Shift {
         }
         // A refusal says more than that the card is lacking, so it stays for as long as that is so.
         self.concern.send_if_modified(|concern| {
-            let stands = concern.as_ref().map_or(lacking.is_empty(), |it| lacking.iter().any(|lack| lack.route == it.route));
+            let stands =
+                concern.as_ref().map_or(lacking.is_empty(), |it| lacking.iter().any(|lack| lack.route == it.route));
             if !stands {
                 *concern = lacking.pop();
             }

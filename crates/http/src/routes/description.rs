@@ -12,7 +12,7 @@ use utoipa::{
     },
 };
 
-use super::{Routes, for_adapters, for_admins, for_anyone};
+use super::{FOR_ADAPTERS, FOR_ADMINS, FOR_ANYONE, Routes};
 use crate::problem::MEDIA_TYPE;
 
 #[derive(OpenApi)]
@@ -27,7 +27,8 @@ use crate::problem::MEDIA_TYPE;
 struct Base;
 
 fn describe() -> String {
-    let routes = Routes::with_openapi(Base::openapi()).merge(for_anyone()).merge(for_adapters()).merge(for_admins());
+    let paths = [FOR_ANYONE, FOR_ADAPTERS, FOR_ADMINS].into_iter().flatten();
+    let routes = paths.fold(Routes::with_openapi(Base::openapi()), |routes, operations| routes.routes(operations()));
     let mut description = routes.into_openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     description.components.get_or_insert_default().add_security_scheme("token", bearer);
