@@ -8,6 +8,7 @@ mod load;
 mod measure;
 mod node;
 mod options;
+mod pages;
 mod policy;
 mod postgres;
 mod process;

@@ -20,6 +20,7 @@ use crate::{
     measure::median,
     node::{Router, eventually},
     options::Options,
+    pages::shared_between,
     process::{Memory, ProcessGroup},
     table::{Target, mib, write_line},
 };
@@ -35,18 +36,26 @@ const ADAPTER: &str = "mqtt";
 struct Reading {
     edge: Memory,
     adapter: Memory,
+    /// The KiB of libraries that both have resident.
+    shared: u64,
 }
 
 impl Reading {
     async fn take(edge: &Router, adapter: ProcessGroup) -> Result<Self> {
         sleep(REST).await;
-        let reading = Self { edge: edge.process.memory()?, adapter: adapter.memory()? };
+        let shared = shared_between(edge.process.pid, adapter.pid)?;
+        let reading = Self { edge: edge.process.memory()?, adapter: adapter.memory()?, shared };
         check_adapter(edge).await?;
         Ok(reading)
     }
 
     fn both(self) -> Memory {
         self.edge + self.adapter
+    }
+
+    /// Every page that either has resident, once.
+    fn in_all_mib(self) -> f64 {
+        mib(self.both().resident.saturating_sub(self.shared))
     }
 }
 
@@ -126,11 +135,11 @@ async fn wait_for_backlog(edge: &Router, messages: u64) -> Result<()> {
 
 impl Run {
     fn idle_mib(&self) -> f64 {
-        mib(self.idle.both().resident)
+        self.idle.in_all_mib()
     }
 
     fn growth_mib(&self) -> f64 {
-        mib(self.queued.both().resident) - self.idle_mib()
+        self.queued.in_all_mib() - self.idle_mib()
     }
 }
 
@@ -163,14 +172,12 @@ impl Figures for Run {
         vec![
             Target {
                 met: idle < MAX_IDLE_MIB,
-                finding: format!(
-                    "idle, the sum of both processes' RSS is {idle:.1} MiB (target: under {MAX_IDLE_MIB})"
-                ),
+                finding: format!("idle, the two have {idle:.1} MiB resident in all (target: under {MAX_IDLE_MIB})"),
             },
             Target {
                 met: growth < MAX_GROWTH_MIB && messages >= TARGET_QUEUED,
                 finding: format!(
-                    "with {messages} queued, that sum is {growth:.1} MiB more \
+                    "with {messages} queued, they have {growth:.1} MiB more \
                      (target: under {MAX_GROWTH_MIB} with {TARGET_QUEUED})"
                 ),
             },
@@ -182,16 +189,17 @@ impl Figures for Run {
 mod tests {
     use super::*;
 
-    /// For the edge's resident KiB, beside an adapter of 4 MiB.
+    /// For the edge's resident KiB, beside an adapter with 4 MiB of its own.
     fn verdicts(messages: u64, idle: u64, queued: u64) -> Vec<bool> {
         let memory = |resident| Memory { resident, proportional: 1, anonymous: 1 };
-        let [idle, queued] = [idle, queued].map(|edge| Reading { edge: memory(edge), adapter: memory(4 << 10) });
+        let [idle, queued] =
+            [idle, queued].map(|edge| Reading { edge: memory(edge), adapter: memory(5 << 10), shared: 1 << 10 });
         let run = Run { messages, idle, queued, caught_up: idle, peaks: [0, 0] };
         Run::targets(&[run]).iter().map(|target| target.met).collect()
     }
 
     #[test]
-    fn the_sum_of_resident_sizes_is_judged_and_a_short_queue_meets_nothing() {
+    fn each_resident_page_is_judged_once_and_a_short_queue_meets_nothing() {
         assert_eq!(verdicts(100_000, (16 << 10) - 1, (36 << 10) - 2), [true, true]);
         assert_eq!(verdicts(100_000, 16 << 10, 16 << 10), [false, true]);
         assert_eq!(verdicts(100_000, 10 << 10, 30 << 10), [true, false]);
