@@ -81,6 +81,7 @@ impl Inbox {
         let work = async move {
             let mut arrivals = Vec::new();
             while queued.recv_many(&mut arrivals, BATCH).await > 0 {
+                let _until_answered = link.taking_in.read().await;
                 Box::pin(link.take_in(std::mem::take(&mut arrivals))).await;
             }
         };

@@ -13,7 +13,10 @@ use std::{
 use switchyard_federation_protocol::{Extension, Frame, Hello, v1};
 use switchyard_link::{Class, Closed, Handshaken, MAX_FRAME_BYTES, Receiver, Sender};
 use switchyard_model::{LinkTransport, NodeId, TrustLevel};
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::{RwLock, watch},
+    time::timeout,
+};
 
 use self::{calls::Calls, reader::Reader};
 use crate::{
@@ -24,6 +27,8 @@ use crate::{
 };
 
 const MAX_QUOTED_CHARS: usize = 400;
+/// How long a link that is closing waits to answer what it is committing.
+const LAST_ANSWERS: Duration = Duration::from_secs(3);
 
 /// A link with a FederationPeer.
 pub(crate) struct Link {
@@ -38,6 +43,8 @@ pub(crate) struct Link {
     /// The peer's latest, which a RelayFabric node never sends.
     pub(crate) hello: watch::Sender<Option<Hello>>,
     pub(crate) flights: Mutex<Flights>,
+    /// Shared by the inboxes while they take a batch in, and taken whole to stop them between two.
+    pub(crate) taking_in: RwLock<()>,
     calls: Calls,
 }
 
@@ -75,6 +82,10 @@ impl Link {
             outbound::run(self, &stop).await;
             stop.cancel();
         };
+        let stopped = async {
+            stop.cancelled().await;
+            timeout(LAST_ANSWERS, self.taking_in.write()).await
+        };
         let the_rest = async {
             let ending = tokio::select! {
                 ending = reader.run(&mut receiver) => ending,
@@ -82,7 +93,7 @@ impl Link {
                 ending = self.follow_roster() => ending,
                 () = workers => "this node is stopping".to_owned(),
                 () = self.record_presence() => "this node is stopping".to_owned(),
-                () = stop.cancelled() => {
+                _no_more = stopped => {
                     self.sender.finish().await;
                     "this node is stopping".to_owned()
                 }
@@ -162,6 +173,7 @@ impl Node {
             is_dialled,
             hello: watch::Sender::new(None),
             flights: Mutex::default(),
+            taking_in: RwLock::default(),
             calls: Calls::new(),
         });
         let ending = Box::pin(link.carry(receiver, first)).await;
