@@ -26,6 +26,21 @@ pub(crate) struct Reading {
     at: Instant,
 }
 
+/// One moment by the clock, and by the time that really passes.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Moment(pub(crate) Instant, pub(crate) Timestamp);
+
+impl Moment {
+    pub(crate) fn now() -> Self {
+        Self(Instant::now(), Timestamp::now())
+    }
+
+    /// Whether the clock has been put forward since.
+    pub(crate) fn was_before_a_step(self) -> bool {
+        Timestamp::now() >= after(self.1, self.0.elapsed() + LEAST_STEP)
+    }
+}
+
 impl Reading {
     pub(crate) fn new() -> Self {
         let read = Timestamp::now();

@@ -80,7 +80,9 @@ def test_the_jump_expires_nothing_that_is_queued(lab, hub, clock, jump):
         wait_connected(edge, "hub")
         clock.set()
 
-    assert texts(hub, "arrived", len(queued)) == queued
+    arrived = texts(hub, "arrived", len(queued))
+    # What is on its way at the jump is sent again, and may be overtaken.
+    assert sorted(arrived) == sorted(queued) if jump == "as the link returns" else arrived == queued
     assert wait_drained(edge) == {"delivered": len(queued)}
     assert hub.api.pull("arrived") == []
     wait_for(lambda: received_at(edge, ids[0]).year > 1970, what="the ledger to be dated")

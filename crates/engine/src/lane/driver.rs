@@ -30,6 +30,7 @@ use super::{
 use crate::{
     Engine, Served,
     budgets::Bill,
+    clock::Moment,
     conveyor::Conveyed,
     dispatch::{Dispatched, Stop, Way, after_failure},
     handoff::{Arrival, Sequences},
@@ -66,6 +67,7 @@ pub(super) struct Driver {
     refunds: Vec<Arc<Bill>>,
     /// Taken from their queues, and not yet sent.
     claiming: Vec<(Endpoint, Ready)>,
+    picked: Moment,
     retry_times: BTreeSet<Instant>,
     next_sweep: Instant,
     /// Hand-offs were missed, so no buffer can be trusted.
@@ -100,6 +102,7 @@ impl Driver {
             references: Vec::new(),
             refunds: Vec::new(),
             claiming: Vec::new(),
+            picked: Moment::now(),
             retry_times: BTreeSet::new(),
             next_sweep: Instant::now(),
             missed: true,
@@ -320,7 +323,8 @@ impl Driver {
         if !self.may_pick() {
             return;
         }
-        let (window, now, today) = (self.window(), Instant::now(), Timestamp::now());
+        self.picked = Moment::now();
+        let (window, Moment(now, today)) = (self.window(), self.picked);
         let mut queues: Vec<_> =
             self.queues.iter_mut().filter_map(|entry| Some((entry.1.next(window, now)?, entry))).collect();
         queues.sort_unstable_by_key(|(place, _)| *place);
@@ -415,6 +419,7 @@ impl Driver {
                 bytes,
                 received_at,
                 bill,
+                picked: self.picked,
             };
             match dispatch {
                 Ok(dispatch) => {
@@ -423,6 +428,9 @@ impl Driver {
                     let parts = if is_split { self.parts.launch(ready.id, texts) } else { Vec::new() };
                     self.flights.launch(ready.id, flight, now);
                     sends.push(Sending { dispatch, parts });
+                }
+                Err(Stop::GivenUp(Reason::TtlExpired)) => {
+                    self.judge(ready.id, flight, Outcome::Rejected(Reason::TtlExpired))
                 }
                 Err(stop) => {
                     let queue = self.queues.entry(flight.destination.clone()).or_default();
@@ -460,7 +468,9 @@ impl Driver {
     fn judge(&mut self, id: DeliveryId, flight: Flight, outcome: Outcome) {
         let queue = self.queues.entry(flight.destination.clone()).or_default();
         queue.landed(flight.bytes);
-        let verdict = match outcome {
+        // Its deadline was by a clock that was wrong. The ledger's is corrected, and housekeeping judges by that.
+        let is_misjudged = outcome == Outcome::Rejected(Reason::TtlExpired) && flight.picked.was_before_a_step();
+        let verdict = match if is_misjudged { Outcome::Unavailable } else { outcome } {
             Outcome::Delivered(progress) => {
                 queue.answered();
                 Verdict::Delivered(progress)
@@ -507,6 +517,7 @@ impl Driver {
                 bytes: 0,
                 received_at: Timestamp::UNIX_EPOCH,
                 bill: None,
+                picked: self.picked,
             };
             (id, Verdict::Requeue { counted: false }, flight)
         });

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use switchyard_model::{DeliveryId, Endpoint, MessageId};
 use tokio::time::Instant;
 
-use crate::budgets::Bill;
+use crate::{budgets::Bill, clock::Moment};
 
 /// Timed-out sends whose late answer is still recognised.
 const REMEMBERED_OVERDUE: usize = 4096;
@@ -24,6 +24,8 @@ pub(super) struct Flight {
     pub(super) bytes: usize,
     pub(super) received_at: Timestamp,
     pub(super) bill: Option<Arc<Bill>>,
+    /// When it was last known not to have expired.
+    pub(super) picked: Moment,
 }
 
 struct Waiting {
@@ -119,6 +121,7 @@ mod tests {
             bytes: 0,
             received_at: Timestamp::UNIX_EPOCH,
             bill: None,
+            picked: Moment::now(),
         };
         (1..=3).for_each(|id| flights.launch(DeliveryId(id), flight.clone(), start));
         assert!(flights.land(DeliveryId(2)).is_some());
