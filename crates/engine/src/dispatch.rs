@@ -50,6 +50,8 @@ pub(crate) enum Stop {
         wait: Duration,
         stops_emergencies: bool,
     },
+    /// Deliveries that came before it have just been freed, so it goes back behind them.
+    Overtaking,
 }
 
 impl Stop {
@@ -58,6 +60,7 @@ impl Stop {
             Self::GivenUp(reason) => Verdict::Abandon(reason),
             Self::Deferred(until, reason) => Verdict::Defer(Some(until), reason),
             Self::BudgetSpent { .. } => Verdict::Defer(None, Reason::RateLimited),
+            Self::Overtaking => Verdict::Defer(None, Reason::Held),
         }
     }
 

@@ -60,6 +60,8 @@ pub(super) struct Driver {
     parts: Parts,
     /// The configuration that the queues' budgets were judged under.
     served: Arc<Served>,
+    /// The one that the latest claims were reviewed under.
+    reviewed_under: Arc<Served>,
     /// Answered, and not yet committed.
     verdicts: Vec<(DeliveryId, Verdict, Flight)>,
     references: Vec<NativeId>,
@@ -87,6 +89,7 @@ impl Driver {
         let current = *link.borrow();
         Self {
             served: engine.served(),
+            reviewed_under: engine.served(),
             engine,
             name,
             fence: lease.fence,
@@ -374,10 +377,28 @@ impl Driver {
         settled
     }
 
+    /// Frees what this round has put off under a configuration that has gone since, and returns whether there was any.
+    /// Housekeeping may have looked for it too early.
+    async fn free_outdated_holds(&mut self, served: &Arc<Served>) -> StoreResult<bool> {
+        let is_put_off = |(_, verdict, _): &(_, Verdict, _)| matches!(verdict, Verdict::Defer(Some(_), _));
+        let is_outdated = !Arc::ptr_eq(served, &self.reviewed_under) && self.verdicts.iter().any(is_put_off);
+        if is_outdated {
+            self.engine.store.release_deferred(Timestamp::now()).await?;
+            self.engine.wake_lanes();
+            self.missed = true;
+        }
+        self.reviewed_under = served.clone();
+        Ok(is_outdated)
+    }
+
     /// For each of `claiming` that the store let this lane claim, its attempt and what is to become of it.
-    async fn dispatch(&self, claimed: Vec<Claimed>) -> StoreResult<Vec<Option<(u32, Dispatched)>>> {
+    async fn dispatch(&mut self, claimed: Vec<Claimed>) -> StoreResult<Vec<Option<(u32, Dispatched)>>> {
         let attempts: HashMap<_, _> = claimed.into_iter().map(|claimed| (claimed.id, claimed.attempt)).collect();
         let served = self.engine.served();
+        if self.free_outdated_holds(&served).await? {
+            let put_back = |(_, ready): &(Endpoint, Ready)| Some((*attempts.get(&ready.id)?, Err(Stop::Overtaking)));
+            return Ok(self.claiming.iter().map(put_back).collect());
+        }
         // Only attempts that nobody lived to answer can add up to more than the policy allows.
         let max_attempts = served.retry_policy(&self.name).max_attempts;
         let mut tried = Vec::with_capacity(attempts.len());
@@ -435,8 +456,12 @@ impl Driver {
                 Err(stop) => {
                     let queue = self.queues.entry(flight.destination.clone()).or_default();
                     queue.landed(bytes);
-                    if let Stop::BudgetSpent { wait, stops_emergencies } = stop {
-                        queue.save_until(now + wait, stops_emergencies);
+                    match stop {
+                        Stop::BudgetSpent { wait, stops_emergencies } => {
+                            queue.save_until(now + wait, stops_emergencies)
+                        }
+                        Stop::Overtaking => queue.fall_behind(),
+                        Stop::GivenUp(_) | Stop::Deferred(..) => {}
                     }
                     self.verdicts.push((ready.id, stop.verdict(), flight));
                 }
