@@ -6,7 +6,7 @@ import pytest
 
 from harness import route, wait_equal, wait_for
 from harness.reference_peer import ReferencePeer, Settings
-from suites.support import apply
+from suites.support import DELIVERED, apply, wait_fate
 
 #: The route of a reference peer that our node sends into.
 THEIRS = "theirs"
@@ -112,6 +112,8 @@ class Rig:
         self.takes_from(peer)
         sent = self.node.api.send(f"api:{peer.settings.name}", "still sending")["id"]
         assert peer.next().id == sent
+        # Or a fault that follows could take its acknowledgement, and it would come again.
+        wait_fate(self.node, sent, DELIVERED)
 
 
 def wait_closed(peer, link):
