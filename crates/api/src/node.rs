@@ -85,6 +85,21 @@ pub struct PluginStatus {
     pub restarts: u32,
     /// Deliveries that it is still owed.
     pub queued: u64,
+    /// If its radio's time is budgeted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub airtime: Option<AirtimeStatus>,
+}
+
+/// Milliseconds of the last hour.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct AirtimeStatus {
+    /// An unanswered send counts as the most that it can take.
+    pub used_ms: u64,
+    pub budget_ms: u64,
+    /// The part of the budget that only emergencies may use.
+    pub reserve_ms: u64,
+    /// The limit of the radio's region, if its adapter knows of one.
+    pub legal_ms: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -182,6 +182,8 @@ fn of_adapter(owner: &str, field: &str) -> Option<Value> {
                 "the timeout is under a second; use 1s or more",
             ),
         ]),
+        ("Airtime", "perHour" | "emergencyReserve") => period(),
+        ("Airtime", "bitRate") => range(1, u32::MAX, "the rate"),
         ("RetryPolicy", "delays") => all([
             list(MAX_RETRY_DELAYS, listed_period()),
             check("size(self) > 0", "a schedule needs a delay; write it like [5s, 30s, 2m]"),

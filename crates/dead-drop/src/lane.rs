@@ -104,7 +104,7 @@ impl DeadDrop {
                     Err(_) => Outcome::Unavailable,
                 },
             };
-            answers.push(Answer { id, outcome, native_id: None });
+            answers.push(Answer::of(id, outcome));
         }
         answers
     }

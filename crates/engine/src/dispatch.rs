@@ -83,8 +83,9 @@ pub(crate) struct Way<'a> {
 
 /// Of the parts that no earlier attempt delivered.
 fn cost_of(id: DeliveryId, content: &Rendered, earlier: Option<&Parts>) -> Cost {
-    let unsent = earlier.map_or_else(|| content.parts.iter().collect(), |parts| parts.unsent(id, &content.parts));
-    let bytes = unsent.iter().map(|part| part.len() as u64).chain(content.attachments.iter().map(|file| file.size));
+    let unsent = earlier.map_or_else(|| (1..).zip(&content.parts).collect(), |parts| parts.unsent(id, &content.parts));
+    let bytes =
+        unsent.iter().map(|(_, part)| part.len() as u64).chain(content.attachments.iter().map(|file| file.size));
     Cost { messages: unsent.len() as u64, bytes: bytes.sum() }
 }
 

@@ -3,6 +3,7 @@
 //! [`Engine::open_lane`] wins the lease and starts the lane. Its user then reads [`Lane::events`], passes answers to
 //! [`LaneHandle::answer`], and at last calls [`Lane::close`].
 
+mod air;
 mod checkpoints;
 mod driver;
 mod flights;
@@ -21,7 +22,7 @@ use std::{
 
 use switchyard_api::PluginStatus;
 use switchyard_model::{DeliveryId, Progress, Reason, TransportLimits};
-use switchyard_routing::Outlet;
+use switchyard_routing::{Outlet, airtime::Tariffs};
 use tokio::{
     sync::{mpsc, oneshot, watch},
     time::Instant,
@@ -36,7 +37,7 @@ const WAITING_ANSWERS: usize = 1 << 16;
 const WAITING_EVENTS: usize = 4;
 
 /// What the adapter can take just now.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Link {
     pub outlet: Outlet,
     /// Whether each part of a split text is sent and answered by itself.
@@ -50,6 +51,8 @@ pub struct Link {
     pub backend_up: bool,
     /// Once set, nothing more is sent.
     pub draining: bool,
+    /// With these its airtime is budgeted, and `window` is for all of its endpoints together.
+    pub tariffs: Option<Arc<Tariffs>>,
 }
 
 /// What an adapter that reports `status` can take over its transport. One that has reported nothing takes text.
@@ -75,6 +78,14 @@ pub struct Answer {
     pub outcome: Outcome,
     /// The id that the network gave a delivered message.
     pub native_id: Option<String>,
+    /// For how long it was on the air, if that is known.
+    pub airtime_ms: Option<u64>,
+}
+
+impl Answer {
+    pub fn of(id: DeliveryId, outcome: Outcome) -> Self {
+        Self { id, outcome, native_id: None, airtime_ms: None }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -145,9 +156,10 @@ impl LaneHandle {
 
     /// Says what the adapter can take now, and what every router should report about it.
     pub fn describe(&self, link: Link, report: PluginStatus) {
-        self.link.send_if_modified(|current| std::mem::replace(current, link) != link);
+        self.link.send_if_modified(|current| std::mem::replace(current, link) != *current);
         self.report.send_modify(|current| {
-            *current = PluginStatus { connected: true, router: current.router.take(), ..report };
+            *current =
+                PluginStatus { connected: true, router: current.router.take(), airtime: current.airtime, ..report };
         });
     }
 }
@@ -180,13 +192,12 @@ impl Engine {
             report: watch::Sender::new(report),
             owed_answers: Arc::default(),
         };
-        let (link, report) = (handle.link.subscribe(), handle.report.subscribe());
+        let report = handle.report.subscribe();
         lock(&self.adapters).attached.insert(adapter.to_owned(), report.clone());
         let valid_until = lease.watch();
 
         let (engine, listening) = (self.clone(), inbox.listen());
-        let mut driver =
-            driver::Driver::new(self.clone(), name.clone(), &lease, link, answered, handle.owed_answers.clone());
+        let mut driver = driver::Driver::new(self.clone(), name.clone(), &lease, &handle, answered);
         self.spawn(async move {
             let fence = lease.fence;
             // Each of these may be dropped at any await: the driver keeps its state consistent across them.

@@ -146,7 +146,20 @@ impl Engine {
         }
         let up: Labelled<Gauge> = add(&mut gauges, "plugin_up", "Whether an adapter is attached to any router");
         let own: Labelled<Gauge<f64, AtomicU64>, 2> = add(&mut gauges, "plugin_gauge", "What adapters report");
+        let airtime: Labelled<Gauge<f64, AtomicU64>, 2> =
+            add(&mut gauges, "airtime_seconds", "A radio's use of the last hour, and its limits");
         for (name, status) in self.known_plugins() {
+            let figures = status.airtime.into_iter().flat_map(|it| {
+                [
+                    ("used", Some(it.used_ms)),
+                    ("budget", Some(it.budget_ms)),
+                    ("reserve", Some(it.reserve_ms)),
+                    ("legal", it.legal_ms),
+                ]
+            });
+            for (figure, ms) in figures.filter_map(|(figure, ms)| Some((figure, ms?))) {
+                airtime.get_or_create(&[label("plugin", &name), label("figure", figure)]).set(ms as f64 / 1000.0);
+            }
             up.get_or_create(&[label("plugin", &name)]).set(status.connected.into());
             for (gauge, reading) in &status.gauges {
                 own.get_or_create(&[label("plugin", &name), label("name", gauge)]).set(reading.value);

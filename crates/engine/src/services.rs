@@ -24,6 +24,7 @@ const BUILT_IN: Link = Link {
     send_timeout: Duration::from_secs(60),
     backend_up: true,
     draining: false,
+    tariffs: None,
 };
 
 impl Engine {

@@ -127,6 +127,7 @@ impl Link {
             send_timeout: if self.is_extended { ANSWER_TIMEOUT } else { REFERENCE_TIMEOUT },
             backend_up,
             draining,
+            tariffs: None,
         }
     }
 
@@ -243,7 +244,7 @@ impl Shift {
             let (dispatch, turn) = *next;
             let id = dispatch.id;
             if let Err(Stopped(outcome)) = Box::pin(self.send(dispatch, turn)).await {
-                self.lane.answer(Answer { id, outcome, native_id: None }).await;
+                self.lane.answer(Answer::of(id, outcome)).await;
             }
         }
     }

@@ -67,7 +67,7 @@ impl Identities {
             let outcome = if is_stalled { Outcome::Unavailable } else { self.outcome_of(&dispatch).await };
             // The rest wait too, so that an `/unlink` does not overtake a code.
             is_stalled = outcome == Outcome::Unavailable;
-            answers.push(Answer { id: dispatch.id, outcome, native_id: None });
+            answers.push(Answer::of(dispatch.id, outcome));
         }
         answers
     }

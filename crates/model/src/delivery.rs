@@ -78,6 +78,8 @@ named_enum! {
         RateLimited = "RATE_LIMITED",
         /// A Policy says to queue it, its route names a Policy that is not in force, or the key to seal it with has not come.
         Held = "HELD",
+        /// It waits for its turn on a radio, or for room in the radio's hour.
+        Airtime = "AIRTIME",
         PolicyDropped = "POLICY_DROPPED",
         /// It is a position and nothing else, and positions do not cross.
         LocationStripped = "LOCATION_STRIPPED",

@@ -2,6 +2,7 @@
 //!
 //! Nothing here does I/O or reads a clock. Each type parses once, at the edge, so that a value of it is valid.
 
+mod airtime;
 mod criteria;
 mod dead_drop;
 mod delivery;
@@ -26,6 +27,7 @@ mod trail;
 mod transport;
 mod validate;
 
+pub use airtime::Airtime;
 pub use criteria::{
     ContentTrait, Criteria, MetadataTest, SecurityMode, TimeOfDay, TrustDomain, TrustDomains, compile_pattern,
 };

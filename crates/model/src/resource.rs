@@ -339,6 +339,9 @@ pub struct AdapterSpec {
     /// How long the adapter may hold sends without answering any. By default, 60 seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub send_timeout: Option<Period>,
+    /// How much of each hour its radio may transmit for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub airtime: Option<crate::Airtime>,
     /// Replaces the node's retry schedule for this adapter.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry: Option<RetryPolicy>,
@@ -377,6 +380,7 @@ impl Default for AdapterSpec {
             max_payload_bytes: None,
             window: None,
             send_timeout: None,
+            airtime: None,
             retry: None,
             ping: false,
             pod: None,

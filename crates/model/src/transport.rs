@@ -60,6 +60,10 @@ impl TransportClass {
         matches!(self, Self::TerrestrialInternet | Self::SatelliteInternet)
     }
 
+    pub fn is_radio(self) -> bool {
+        matches!(self, Self::Bluetooth | Self::Reticulum | Self::Meshtastic | Self::MeshCore)
+    }
+
     /// The most text, and whether images and video cross.
     fn carries(self) -> (Option<u32>, bool) {
         match self {

@@ -91,7 +91,7 @@ pub(crate) struct Session {
 impl Session {
     pub(crate) fn description(&self) -> (Link, PluginStatus) {
         let (served, profile) = (self.engine.served(), lock(&self.profile));
-        (profile.link(&self.adapter, served.adapter(&self.adapter).unwrap_or(&Default::default())), profile.status())
+        profile.description(&self.adapter, served.adapter(&self.adapter).unwrap_or(&Default::default()))
     }
 
     /// Changes what is known of the plugin, and tells its lane.

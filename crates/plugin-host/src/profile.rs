@@ -1,14 +1,15 @@
 //! What a plugin has said about itself, and what follows for its lane and its status. No I/O and no clock.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use switchyard_api::{Gauge, PluginCapabilities, PluginHealth, PluginStatus};
 use switchyard_engine::{Link, outlet_of};
 use switchyard_model::{AdapterSpec, Period, limits::MAX_WINDOW};
 use switchyard_plugin_protocol::{Capabilities, Health, HealthReport, Hello};
+use switchyard_routing::airtime::Tariffs;
 
-use crate::handshake::Agreed;
+use crate::{handshake::Agreed, translate};
 
 /// A v1 plugin queues whatever it is sent, where nothing can overtake or recall it.
 const DEFAULT_WINDOW: u32 = 8;
@@ -21,6 +22,7 @@ const MAX_DETAIL_CHARS: usize = 256;
 pub(crate) struct Profile {
     window: Option<u32>,
     capabilities: Capabilities,
+    tariffs: Option<Arc<Tariffs>>,
     status: PluginStatus,
     pub(crate) draining: bool,
 }
@@ -34,10 +36,10 @@ impl Profile {
             ..PluginStatus::default()
         };
         let window = hello.window.filter(|_| agreed.credit);
-        Self { window, capabilities: hello.capabilities, status, draining: false }
+        Self { window, capabilities: hello.capabilities, tariffs: None, status, draining: false }
     }
 
-    pub(crate) fn take_health(&mut self, HealthReport { state, detail, capabilities }: HealthReport) {
+    pub(crate) fn take_health(&mut self, HealthReport { state, detail, capabilities, airtime }: HealthReport) {
         self.status.health = match state {
             Health::Healthy => PluginHealth::Healthy,
             Health::Degraded => PluginHealth::Degraded,
@@ -45,6 +47,7 @@ impl Profile {
         };
         self.status.detail = detail.map(|detail| one_line(&detail, MAX_DETAIL_CHARS));
         self.capabilities = capabilities.unwrap_or(self.capabilities);
+        self.tariffs = airtime.map(|airtime| translate::tariffs(airtime).into()).or(self.tariffs.take());
     }
 
     pub(crate) fn take_gauges(&mut self, gauges: BTreeMap<String, f64>, now: Timestamp) {
@@ -55,7 +58,16 @@ impl Profile {
         self.status.gauges_at = Some(now);
     }
 
-    pub(crate) fn link(&self, name: &str, spec: &AdapterSpec) -> Link {
+    pub(crate) fn description(&self, name: &str, spec: &AdapterSpec) -> (Link, PluginStatus) {
+        let (link, mut status) = (self.link(name, spec), self.status());
+        if spec.airtime.is_some() && link.tariffs.is_none() && link.backend_up {
+            let detail = "its airtime is not budgeted, since it does not say what messages cost; set airtime.bitRate";
+            (status.health, status.detail) = (PluginHealth::Degraded, Some(detail.to_owned()));
+        }
+        (link, status)
+    }
+
+    fn link(&self, name: &str, spec: &AdapterSpec) -> Link {
         Link {
             emergency_window: 0,
             outlet: outlet_of(&self.status(), spec.transport_limits(name)),
@@ -64,10 +76,11 @@ impl Profile {
             send_timeout: spec.send_timeout.map_or(DEFAULT_SEND_TIMEOUT, Period::get),
             backend_up: self.status.health != PluginHealth::Down,
             draining: self.draining,
+            tariffs: self.tariffs.clone().or_else(|| Tariffs::configured(spec.airtime.as_ref()?).map(Arc::new)),
         }
     }
 
-    pub(crate) fn status(&self) -> PluginStatus {
+    fn status(&self) -> PluginStatus {
         PluginStatus { capabilities: Some(self.reported()), ..self.status.clone() }
     }
 

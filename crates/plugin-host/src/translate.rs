@@ -11,6 +11,7 @@ use switchyard_plugin_protocol::{
     self as protocol, Ack, AckOutcome, DeliveryResult, Inbound, NodeFrame, Outbound, Part, Security, SendDirect,
     SendOutcome,
 };
+use switchyard_routing::airtime::{Tariff, Tariffs};
 
 /// The reasons that only a network can know. The rest describe the node's own decisions.
 const ADAPTER_REASONS: [Reason; 7] = [
@@ -105,6 +106,18 @@ fn outbound(dispatch: &mut Dispatch, part: Option<Part>, with_envelope: bool) ->
     }
 }
 
+pub(crate) fn tariffs(protocol::Airtime { tariff, endpoints, legal_ms }: protocol::Airtime) -> Tariffs {
+    let of = |protocol::Tariff { steps, us_per_byte }| Tariff {
+        steps: steps.into_iter().collect(),
+        micros_per_byte: us_per_byte,
+    };
+    Tariffs {
+        general: of(tariff),
+        by_endpoint: endpoints.into_iter().map(|(name, it)| (name, of(it))).collect(),
+        legal_ms,
+    }
+}
+
 pub(crate) fn answer(result: DeliveryResult) -> Answer {
     let named = ADAPTER_REASONS.into_iter().find(|reason| Some(reason.as_str()) == result.reason.as_deref());
     let reason = named.unwrap_or(Reason::SendFailed);
@@ -116,9 +129,11 @@ pub(crate) fn answer(result: DeliveryResult) -> Answer {
         SendOutcome::Retry => {
             Outcome::Retry { reason, after: Duration::from_millis(result.retry_after_ms.unwrap_or(0)) }
         }
-        SendOutcome::Unavailable => Outcome::Unavailable,
+        SendOutcome::Unavailable => {
+            result.retry_after_ms.map_or(Outcome::Unavailable, |ms| Outcome::Limited(Duration::from_millis(ms)))
+        }
         SendOutcome::Rejected => Outcome::Rejected(reason),
     };
     let native_id = result.native_id.filter(|id| !id.is_empty() && id.len() <= MAX_NATIVE_REF_BYTES);
-    Answer { id: DeliveryId(result.corr), outcome, native_id }
+    Answer { id: DeliveryId(result.corr), outcome, native_id, airtime_ms: result.airtime_ms }
 }

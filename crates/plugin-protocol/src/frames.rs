@@ -366,12 +366,15 @@ pub struct DeliveryResult {
     /// For `rejected` and `retry`: a reason of specification §44, such as `DESTINATION_UNKNOWN`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// For `retry`: the least time to wait.
+    /// For `retry`, the least time to wait. For `unavailable`, how long this message alone waits for a limit to pass.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after_ms: Option<u64>,
     /// The id that the network gave the message, so that replies to it can be matched.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub native_id: Option<String>,
+    /// For how long the radio transmitted it, retries included. Without it, the most that its [`Tariff`] allows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub airtime_ms: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -400,6 +403,31 @@ pub struct HealthReport {
     /// Replaces those of `hello`, for a plugin that learns its limits from its backend.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub capabilities: Option<Capabilities>,
+    /// From the first report that has it, the node budgets the plugin's airtime.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub airtime: Option<Airtime>,
+}
+
+/// What a radio's messages cost.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Airtime {
+    /// For direct messages, and for endpoints that are not listed.
+    pub tariff: Tariff,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub endpoints: BTreeMap<String, Tariff>,
+    /// What the law allows the radio in an hour.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub legal_ms: Option<u32>,
+}
+
+/// The most that one `send` can take, with every retry, by the bytes of its body and attachments.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tariff {
+    /// Up to so many bytes take at most so many milliseconds.
+    pub steps: Vec<(u32, u32)>,
+    /// Microseconds for each byte beyond the last step.
+    pub us_per_byte: u32,
 }
 
 /// A plugin with the `health` extension counts as `down` until it reports, and gets no `send` while it is.

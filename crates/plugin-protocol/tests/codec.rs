@@ -162,7 +162,12 @@ fn extension_frames_survive_the_wire() {
     let cursor = Some(Cursor { key: "k".into(), value: "v".into() });
     to_node(&inbound(Inbound { seq: Some(u64::MAX), native: native.clone(), expires_at, cursor, ..plain() }));
     to_node(&PluginFrame::Checkpoint { seq: 1, key: "k".into(), value: None });
-    to_node(&PluginFrame::Health(HealthReport { state: Health::Degraded, detail: None, capabilities: None }));
+    to_node(&PluginFrame::Health(HealthReport {
+        state: Health::Degraded,
+        detail: None,
+        capabilities: None,
+        airtime: None,
+    }));
     to_node(&PluginFrame::DeliveryResult(DeliveryResult {
         corr: i64::MIN,
         outcome: Some(SendOutcome::TransportAcknowledged),
@@ -188,7 +193,7 @@ fn security_location_replies_and_parts_survive_the_wire() {
     let location = Some(Location { latitude: 51.5, longitude: -0.1, altitude: Some(11.0) });
     to_node(&inbound(Inbound { security: Some(Security { signed: true, ..<_>::default() }), location, ..plain() }));
     let capabilities = Some(Capabilities { replies: true, ..<_>::default() });
-    to_node(&PluginFrame::Health(HealthReport { state: Health::Healthy, detail: None, capabilities }));
+    to_node(&PluginFrame::Health(HealthReport { state: Health::Healthy, detail: None, capabilities, airtime: None }));
     to_plugin(&NodeFrame::Send(Box::new(Outbound {
         corr: 9 + (2 << 48),
         created_at: Some("2027-01-15T08:00:00Z".parse().unwrap()),

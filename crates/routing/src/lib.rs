@@ -4,6 +4,7 @@
 //! go when its turn comes. [`render`] decides what a destination gets, [`Meter`] whether a quota has room, and
 //! [`retry_delay`] what follows a failure. `docs/policy.md` gives the order of evaluation.
 
+pub mod airtime;
 mod arrival;
 mod backoff;
 mod command;

@@ -29,7 +29,7 @@ impl Deliveries {
     /// As [`next`](Self::next), for a backend that can lose a delivery without a word.
     pub async fn next_attempt(&mut self) -> Option<Attempt> {
         loop {
-            let delivery = tokio::select! {
+            let mut delivery = tokio::select! {
                 delivery = self.queue.recv() => delivery?,
                 Some(corr) = self.overdue.recv() => return Some(Attempt::Again { corr }),
             };
@@ -37,8 +37,12 @@ impl Deliveries {
                 // Handed back: a slow backend might still be sending it when the time to drain is up.
                 drop(delivery);
             } else if delivery.expires_at.is_some_and(|deadline| deadline <= Timestamp::now()) {
-                delivery.finish(Outcome::rejected("TTL_EXPIRED", "it expired while it waited in the adapter"));
+                delivery.finish(
+                    Outcome::rejected("TTL_EXPIRED", "it expired while it waited in the adapter")
+                        .on_air(Duration::ZERO),
+                );
             } else {
+                delivery.outcome = Outcome::unavailable("the adapter gave no verdict");
                 return Some(Attempt::First(delivery));
             }
         }
@@ -58,7 +62,8 @@ pub enum Attempt {
 pub struct Delivery {
     message: Box<Outbound>,
     person: Option<String>,
-    outcome: Option<Outcome>,
+    /// What the node is told when this is dropped.
+    outcome: Outcome,
     commands: mpsc::UnboundedSender<Command>,
 }
 
@@ -68,7 +73,8 @@ impl Delivery {
         person: Option<String>,
         commands: mpsc::UnboundedSender<Command>,
     ) -> Self {
-        Self { message, person, outcome: None, commands }
+        let outcome = Outcome::unavailable("the adapter did not begin it").on_air(Duration::ZERO);
+        Self { message, person, outcome, commands }
     }
 
     /// For a direct message, the one person who may see it, as [`Inbound::sender`](crate::Inbound::sender) names them.
@@ -78,7 +84,7 @@ impl Delivery {
     }
 
     pub fn finish(mut self, outcome: Outcome) {
-        self.outcome = Some(outcome);
+        self.outcome = outcome;
     }
 }
 
@@ -92,7 +98,7 @@ impl Deref for Delivery {
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        let outcome = self.outcome.take().unwrap_or_else(|| Outcome::unavailable("the adapter gave no verdict"));
+        let outcome = Outcome(std::mem::take(&mut self.outcome.0));
         self.commands.send(Command::Answer(outcome.answering(self.message.corr))).ok();
     }
 }
@@ -132,7 +138,7 @@ impl Outcome {
         Self(DeliveryResult { reason: Some(reason.to_owned()), ..Self::failed(SendOutcome::Rejected, detail.into()).0 })
     }
 
-    /// The least time to wait before a retry.
+    /// The least time to wait before a retry. With it, an `unavailable` message waits by itself, and others go on.
     #[must_use]
     pub fn after(self, wait: Duration) -> Self {
         Self(DeliveryResult { retry_after_ms: Some(wait.as_millis().try_into().unwrap_or(u64::MAX)), ..self.0 })
@@ -142,6 +148,16 @@ impl Outcome {
     #[must_use]
     pub fn with_native_id(self, id: impl Into<String>) -> Self {
         Self(DeliveryResult { native_id: Some(id.into()), ..self.0 })
+    }
+
+    /// For how long the radio transmitted it. Without this, it is charged the most that its tariff allows.
+    #[must_use]
+    pub fn on_air(self, time: Duration) -> Self {
+        Self(DeliveryResult { airtime_ms: Some(time.as_micros().div_ceil(1000) as u64), ..self.0 })
+    }
+
+    pub fn is_delivered(&self) -> bool {
+        self.0.delivered
     }
 
     pub(crate) fn answering(self, corr: i64) -> DeliveryResult {

@@ -61,7 +61,9 @@ struct Unsettled {
 
 impl Ledger {
     pub(crate) fn admit(&mut self, send: &Outbound, person: Option<&str>, now: Instant) -> Admission {
-        let busy = || Admission::Answered(Outcome::unavailable("the adapter is busy").answering(send.corr));
+        let busy = || {
+            Admission::Answered(Outcome::unavailable("the adapter is busy").on_air(Duration::ZERO).answering(send.corr))
+        };
         // A retry may be split in other places than the first attempt, and a part is then not the one that was sent.
         let body = (send.message_id.is_none() || send.part.is_some()).then_some(&send.body);
         let fingerprint = self.hasher.hash_one((&send.endpoint, person, &send.message_id, body));
@@ -97,7 +99,9 @@ impl Ledger {
             if self.unsettled.len() >= MAX_UNSETTLED {
                 self.unsettled.pop_first();
             }
-            self.unsettled.insert(Age::of(result.corr), Unsettled { fingerprint, since: now, result: result.clone() });
+            // A repeat is not transmitted.
+            let result = DeliveryResult { airtime_ms: result.airtime_ms.map(|_| 0), ..result.clone() };
+            self.unsettled.insert(Age::of(result.corr), Unsettled { fingerprint, since: now, result });
         }
     }
 

@@ -26,7 +26,7 @@ pub use process::{main, start_logging};
 pub use runner::{Refused, serve};
 pub use switchyard_dial::Remote;
 pub use switchyard_plugin_protocol::{
-    Attachment, Capabilities, Cursor, Health, Inbound, Location, MAX_CHECKPOINT_KEY_BYTES, MAX_CHECKPOINT_VALUE_BYTES,
-    MAX_CHECKPOINTS, Outbound, Part, Security,
+    Airtime, Attachment, Capabilities, Cursor, Health, Inbound, Location, MAX_CHECKPOINT_KEY_BYTES,
+    MAX_CHECKPOINT_VALUE_BYTES, MAX_CHECKPOINTS, Outbound, Part, Security, Tariff,
 };
 pub use target::{Target, TargetError, Token};

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::{
-    Capabilities, Health, Inbound,
+    Airtime, Capabilities, Health, Inbound,
     outbox::{Submission, is_emergency},
 };
 
@@ -89,13 +89,20 @@ impl Node {
 
     /// The backend is open and works. The node sends nothing before this, or a [`report`](Self::report).
     pub fn healthy(&self) {
-        self.send(Command::Report(HealthReport { state: Health::Healthy, detail: None, capabilities: None }));
+        self.report(Health::Healthy, None, None);
     }
 
     /// `detail` is for operators, and must hold no content or native identifier. `capabilities` replace those of
     /// [`Adapter::describe`](crate::Adapter::describe), for limits that only the backend knows.
     pub fn report(&self, state: Health, detail: Option<String>, capabilities: Option<Capabilities>) {
-        self.send(Command::Report(HealthReport { state, detail, capabilities }));
+        self.send(Command::Report(HealthReport { state, detail, capabilities, airtime: None }));
+    }
+
+    /// A [`report`](Self::report) with what a radio's messages cost. Make it the first, so that the node sends nothing
+    /// outside its budget.
+    pub fn on_air(&self, state: Health, detail: Option<String>, capabilities: Capabilities, airtime: Airtime) {
+        let (capabilities, airtime) = (Some(capabilities), Some(airtime));
+        self.send(Command::Report(HealthReport { state, detail, capabilities, airtime }));
     }
 
     /// Replaces the adapter's gauges.

@@ -145,7 +145,7 @@ fn queue_of(destination: Sql<'_>, claim: i64, now: Timestamp, limit: usize) -> S
 }
 
 /// Loads the envelopes of `rows` until they add up to `max_bytes`; always at least one.
-fn with_envelopes(rows: Sql<'_>, max_bytes: usize) -> Sql<'_> {
+pub(crate) fn with_envelopes(rows: Sql<'_>, max_bytes: usize) -> Sql<'_> {
     sql!(
         "SELECT id, message_id, route, presentation, priority, expires_at, attempts, size,
                 (SELECT sealed FROM messages WHERE messages.id = message_id)
@@ -156,9 +156,9 @@ fn with_envelopes(rows: Sql<'_>, max_bytes: usize) -> Sql<'_> {
     .then(sql!(") AS head) AS sized WHERE bytes_ahead < ? ORDER BY priority, id", max_bytes.max(1)))
 }
 
-type ReadyRow = (i64, Uuid, String, Option<String>, i64, i64, i64, i64, Option<Vec<u8>>);
+pub(crate) type ReadyRow = (i64, Uuid, String, Option<String>, i64, i64, i64, i64, Option<Vec<u8>>);
 
-fn ready_from(
+pub(crate) fn ready_from(
     (id, message_id, route, presentation, priority, expires_at, attempts, size, sealed): ReadyRow,
 ) -> Result<Ready> {
     Ok(Ready {

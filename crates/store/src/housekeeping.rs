@@ -59,9 +59,10 @@ impl Store {
         self.in_batches(|| sql!("WHERE due_at > 0"), Action::MakeDue, now).await
     }
 
-    /// Puts what waits for a policy or a quota back in its queue, oldest first, to be judged again.
+    /// Puts what waits for a policy, a quota or airtime back in its queue, oldest first, to be judged again.
     pub async fn release_deferred(&self, now: Timestamp) -> Result<u64> {
-        let deferred = "WHERE due_at > 0 AND reason IN ('HELD', 'RATE_LIMITED') AND updated_at <= ? ORDER BY id + 0";
+        let deferred =
+            "WHERE due_at > 0 AND reason IN ('HELD', 'RATE_LIMITED', 'AIRTIME') AND updated_at <= ? ORDER BY id + 0";
         self.in_batches(|| sql!(deferred, now), Action::MakeDue, now).await
     }
 

@@ -11,6 +11,7 @@
 //!                        └───── failed ◀────┘
 //! ```
 
+mod airtime;
 mod amend;
 mod catalog;
 mod checkout;
@@ -35,6 +36,7 @@ mod trim;
 
 use std::sync::Arc;
 
+pub use airtime::{AirLine, Enrolment};
 pub use catalog::StoredResource;
 pub use chunks::NewChunk;
 pub use claim::{Claimed, Fence, Leased, ReadSize, Ready, Turn, Verdict};

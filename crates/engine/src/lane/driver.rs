@@ -1,6 +1,8 @@
 //! The task that runs a lane. Each round it takes in what has arrived, then makes one write that settles the answers
 //! and claims the next sends. Rounds do not overlap, so what it reads from the store and what it is handed never race.
 
+mod radio;
+
 use std::{
     collections::{BTreeSet, HashMap},
     sync::{
@@ -11,7 +13,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use switchyard_api::AttachmentForm;
+use switchyard_api::{AttachmentForm, PluginStatus};
 use switchyard_model::{DeliveryId, Endpoint, Reason};
 use switchyard_routing::after;
 use switchyard_store::{Claimed, Fence, NativeId, ReadSize, Ready, Turn, Verdict};
@@ -21,7 +23,8 @@ use tokio::{
 };
 
 use super::{
-    Answer, LaneEvent, Link, Outcome, Sending,
+    Answer, LaneEvent, LaneHandle, Link, Outcome, Sending,
+    air::Air,
     flights::{Flight, Flights},
     lease::Lease,
     parts::{Parts, split_id},
@@ -75,6 +78,9 @@ pub(super) struct Driver {
     /// Hand-offs were missed, so no buffer can be trusted.
     missed: bool,
     owed_answers: Arc<AtomicBool>,
+    /// While the adapter has tariffs.
+    air: Option<Air>,
+    report: watch::Sender<PluginStatus>,
 }
 
 impl Driver {
@@ -82,11 +88,11 @@ impl Driver {
         engine: Engine,
         name: Arc<str>,
         lease: &Lease,
-        link: watch::Receiver<Link>,
+        handle: &LaneHandle,
         answers: mpsc::Receiver<Answer>,
-        owed_answers: Arc<AtomicBool>,
     ) -> Self {
-        let current = *link.borrow();
+        let link = handle.link.subscribe();
+        let current = link.borrow().clone();
         Self {
             served: engine.served(),
             reviewed_under: engine.served(),
@@ -109,7 +115,9 @@ impl Driver {
             retry_times: BTreeSet::new(),
             next_sweep: Instant::now(),
             missed: true,
-            owed_answers,
+            owed_answers: handle.owed_answers.clone(),
+            air: None,
+            report: handle.report.clone(),
         }
     }
 
@@ -168,7 +176,8 @@ impl Driver {
             // Taken first: a refund that is lost errs on the side of the limit, and one that is repeated would not.
             engine.refund(&std::mem::take(&mut self.refunds)).await?;
         }
-        let dispatched = self.dispatch(claimed).await?;
+        let mut dispatched = self.dispatch(claimed).await?;
+        self.spend_airtime(dispatched.first_mut().and_then(Option::as_mut).map(|(_, called)| called)).await?;
 
         let mut events = Vec::new();
         if !self.verdicts.is_empty() {
@@ -184,7 +193,8 @@ impl Driver {
     async fn wait(&mut self, inbox: &mut mpsc::Receiver<Conveyed>) -> Option<()> {
         let now = Instant::now();
         let pauses = self.queues.values().filter_map(|queue| queue.wakes_at(now));
-        let wake = pauses.chain(self.retry_times.first().copied()).fold(self.next_sweep, Instant::min);
+        let look = self.air.as_ref().and_then(|air| air.look_at).filter(|at| *at > now);
+        let wake = pauses.chain(look).chain(self.retry_times.first().copied()).fold(self.next_sweep, Instant::min);
         tokio::select! {
             answer = self.answers.recv() => self.take_answer(answer?),
             conveyed = inbox.recv() => self.take_conveyed(conveyed?),
@@ -200,12 +210,18 @@ impl Driver {
 
     fn has_work(&self) -> bool {
         let (window, now) = (self.window(), Instant::now());
-        let is_ready = |queue: &EndpointQueue| queue.needs_refill(window) || queue.next(window, now).is_some();
-        !self.verdicts.is_empty() || (self.may_send() && self.queues.values().any(is_ready))
+        let is_ready = |queue: &EndpointQueue| match self.air {
+            Some(_) => queue.is_behind() || queue.buffered().next().is_some(),
+            None => queue.needs_refill(window) || queue.next(window, now).is_some(),
+        };
+        let is_due = self.air.as_ref().is_some_and(|air| air.is_due(now));
+        !self.verdicts.is_empty() || (self.may_send() && (is_due || self.queues.values().any(is_ready)))
     }
 
     fn window(&self) -> Window {
-        Window { size: self.link.window, for_emergencies: self.link.emergency_window }
+        // What is only to be enrolled takes no place.
+        let size = if self.air.is_some() { usize::MAX / 2 } else { self.link.window };
+        Window { size, for_emergencies: self.link.emergency_window }
     }
 
     fn capacity(&self) -> ReadSize {
@@ -215,14 +231,20 @@ impl Driver {
 
     /// Takes in all that is waiting, and reads from the store what no hand-off brought.
     async fn catch_up(&mut self, inbox: &mut mpsc::Receiver<Conveyed>) -> StoreResult {
-        let link = *self.link_changes.borrow_and_update();
+        let link = self.link_changes.borrow_and_update().clone();
         if link.backend_up && !self.link.backend_up {
             self.queues.values_mut().for_each(EndpointQueue::resume);
         }
-        self.link = link;
-        if !Arc::ptr_eq(&std::mem::replace(&mut self.served, self.engine.served()), &self.served) {
+        let is_new_link = std::mem::replace(&mut self.link, link) != self.link;
+        let is_reconfigured = !Arc::ptr_eq(&std::mem::replace(&mut self.served, self.engine.served()), &self.served);
+        if is_reconfigured {
             self.queues.values_mut().for_each(EndpointQueue::stop_saving);
         }
+        if let Some(air) = self.air.as_mut().filter(|_| is_new_link || is_reconfigured) {
+            air.blocked = None;
+            air.look_now();
+        }
+        self.follow_tariffs().await?;
         self.take_waiting_answers();
         self.take_waiting_handoffs(inbox);
         let now = Instant::now();
@@ -231,6 +253,11 @@ impl Driver {
         }
         if self.may_pick() {
             self.refill().await?;
+        }
+        // An answered delivery may belong back in line, where only its verdict puts it.
+        if self.air.is_some() && self.may_pick() && self.verdicts.is_empty() {
+            self.enrol().await?;
+            self.call_next().await?;
         }
         Ok(())
     }
@@ -286,7 +313,7 @@ impl Driver {
         let missed = std::mem::take(&mut self.missed);
         // A hand-off that was on its way during the read is no reason to read its envelopes again.
         self.take_waiting_handoffs(inbox);
-        self.queues.retain(|_, queue| !queue.is_idle());
+        self.queues.retain(|_, queue| !queue.is_idle(now));
         for (destination, head) in heads {
             let queue = self.queues.entry(destination).or_default();
             if missed || !queue.holds(head) {
@@ -323,7 +350,7 @@ impl Driver {
 
     /// Moves what may be sent now from the queues to `claiming`, most urgent endpoint first.
     fn pick(&mut self) {
-        if !self.may_pick() {
+        if !self.may_pick() || self.air.is_some() {
             return;
         }
         self.picked = Moment::now();
@@ -470,7 +497,8 @@ impl Driver {
         sends
     }
 
-    fn take_answer(&mut self, Answer { id, mut outcome, native_id }: Answer) {
+    fn take_answer(&mut self, Answer { id, mut outcome, native_id, airtime_ms }: Answer) {
+        self.air.iter_mut().for_each(|air| air.settle(id, airtime_ms));
         let (id, part) = split_id(id);
         if let (Outcome::Delivered(_), Some(native_id), Some(flight)) = (outcome, native_id, self.flights.get(id)) {
             self.references.push(self.engine.native_id(flight.message_id, part, &flight.destination, &native_id));
@@ -491,6 +519,7 @@ impl Driver {
     }
 
     fn judge(&mut self, id: DeliveryId, flight: Flight, outcome: Outcome) {
+        self.air.iter_mut().for_each(Air::look_now);
         let queue = self.queues.entry(flight.destination.clone()).or_default();
         queue.landed(flight.bytes);
         // Its deadline was by a clock that was wrong. The ledger's is corrected, and housekeeping judges by that.
@@ -552,6 +581,7 @@ impl Driver {
                 sleep(STORE_RETRY_PAUSE).await;
             }
             self.account();
+            self.spend_airtime(None).await?;
             self.engine.store.release_lane(&self.name, fence).await
         };
         if !matches!(timeout(CLOSE_DEADLINE, close).await, Ok(Ok(()))) {

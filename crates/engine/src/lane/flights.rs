@@ -55,6 +55,10 @@ impl Flights {
         self.waiting.contains_key(&id)
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }

@@ -55,11 +55,11 @@ fn severity(outcome: &Outcome) -> u8 {
 }
 
 impl Parts {
-    /// Those of `texts` that [`Parts::launch`] would send.
-    pub(crate) fn unsent<'a>(&self, id: DeliveryId, texts: &'a [String]) -> Vec<&'a String> {
+    /// Those of `texts` that [`Parts::launch`] would send, with their numbers.
+    pub(crate) fn unsent<'a>(&self, id: DeliveryId, texts: &'a [String]) -> Vec<(u8, &'a String)> {
         let earlier = self.splits.get(&id).filter(|split| split.resumes(self.hasher.hash_one(texts)));
         let is_unsent = |index: usize| earlier.is_none_or(|split| split.delivered.get(index) == Some(&None));
-        texts.iter().enumerate().filter(|(index, _)| is_unsent(*index)).map(|(_, text)| text).collect()
+        (1..).zip(texts).filter(|(number, _)| is_unsent(usize::from(*number) - 1)).collect()
     }
 
     /// Whether some part of a delivery has gone out.

@@ -63,8 +63,7 @@ impl EndpointQueue {
 
     /// The store has something that the buffer lacks, and it may be anywhere in the order.
     pub(super) fn fall_behind(&mut self) {
-        self.buffer.clear();
-        self.buffered_bytes = 0;
+        self.forget_buffered();
         self.horizon = Some((Priority::Emergency, DeliveryId(i64::MIN)));
     }
 
@@ -100,19 +99,44 @@ impl EndpointQueue {
         let may_overtake = exempt && window.for_emergencies > 0 && ready.attached_bytes == 0;
         let has_room = (self.in_flight < size && self.bytes_in_flight < WINDOW_BYTES)
             || (may_overtake && self.in_flight < size + window.for_emergencies);
-        let paused = self.paused_until.is_some_and(|until| now < until) && !exempt;
-        let saves =
-            |(until, from_all): (Instant, bool)| now < until && (from_all || ready.priority != Priority::Emergency);
-        (!paused && !self.saving.is_some_and(saves) && has_room).then_some(*place)
+        (has_room && !self.is_waiting(ready.priority, exempt, now)).then_some(*place)
+    }
+
+    fn is_waiting(&self, priority: Priority, is_exempt_from_pauses: bool, now: Instant) -> bool {
+        let saves = |(until, from_all): (Instant, bool)| now < until && (from_all || priority != Priority::Emergency);
+        (self.paused_until.is_some_and(|until| now < until) && !is_exempt_from_pauses) || self.saving.is_some_and(saves)
+    }
+
+    /// Whether a delivery that is not in the buffer may be sent now.
+    pub(super) fn admits(&self, priority: Priority, now: Instant) -> bool {
+        !self.is_waiting(priority, priority == Priority::Emergency && self.outages == 0, now)
+    }
+
+    pub(super) fn buffered(&self) -> impl Iterator<Item = &Ready> {
+        self.buffer.values()
+    }
+
+    /// For deliveries that have left the store's queue.
+    pub(super) fn forget_buffered(&mut self) {
+        self.buffer.clear();
+        self.buffered_bytes = 0;
+    }
+
+    pub(super) fn is_behind(&self) -> bool {
+        self.horizon.is_some()
     }
 
     /// Takes the next delivery. It fills a place in the window until [`EndpointQueue::landed`].
     pub(super) fn take(&mut self, window: Window, now: Instant) -> Option<Ready> {
         let ready = self.buffer.remove(&self.next(window, now)?)?;
         self.buffered_bytes -= ready.size();
-        self.in_flight += 1;
-        self.bytes_in_flight += ready.size();
+        self.took(ready.size());
         Some(ready)
+    }
+
+    pub(super) fn took(&mut self, bytes: usize) {
+        self.in_flight += 1;
+        self.bytes_in_flight += bytes;
     }
 
     pub(super) fn landed(&mut self, bytes: usize) {
@@ -164,8 +188,9 @@ impl EndpointQueue {
     }
 
     /// Whether dropping it would forget nothing that matters.
-    pub(super) fn is_idle(&self) -> bool {
-        self.buffer.is_empty() && self.horizon.is_none() && self.in_flight == 0 && self.failures == 0 && !self.probing
+    pub(super) fn is_idle(&self, now: Instant) -> bool {
+        let is_empty = self.buffer.is_empty() && self.horizon.is_none() && self.in_flight == 0;
+        is_empty && self.failures == 0 && !self.probing && self.wakes_at(now).is_none()
     }
 }
 

@@ -129,7 +129,7 @@ impl Link {
                     }
                     outcome => outcome,
                 };
-                lane.answer(switchyard_engine::Answer { id, outcome, native_id: None }).await;
+                lane.answer(switchyard_engine::Answer::of(id, outcome)).await;
             }
             Some(Flight::Inquiry { route, concern }) => {
                 if let Answer::Refused(code) = answer {

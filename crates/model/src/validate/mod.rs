@@ -241,12 +241,29 @@ impl Report<'_> {
         for (field, message, remedy) in spec.retry.iter().flat_map(check_retry) {
             self.error(&format!("spec.retry.{field}"), message, remedy);
         }
+        spec.airtime.iter().for_each(|airtime| self.airtime(airtime));
         self.adapter_config(&spec.config);
         if let Some(pod) = &spec.pod {
             self.pod(spec, pod);
         }
         if self.owner == Owner::Kubernetes {
             self.warn_of_what_kubernetes_ignores(spec);
+        }
+    }
+
+    fn airtime(&mut self, airtime: &crate::Airtime) {
+        if !(1000..=3_600_000).contains(&airtime.per_hour().as_millis()) {
+            self.error("spec.airtime.perHour", "the budget is out of range", "use 1s to 1h; 36s is 1% of the hour");
+        } else if airtime.emergency_reserve() >= airtime.per_hour() {
+            let message = "the reserve leaves nothing for other messages";
+            self.error("spec.airtime.emergencyReserve", message, "make it less than perHour, which is 72s by default");
+        }
+        match (airtime.bit_rate, airtime.overhead_bytes) {
+            (Some(0), _) => self.error("spec.airtime.bitRate", "nothing can be sent at this rate", "use 1 or more"),
+            (None, Some(_)) => {
+                self.error("spec.airtime.overheadBytes", "it has no effect by itself", "set bitRate too")
+            }
+            _ => {}
         }
     }
 

@@ -140,7 +140,7 @@ impl<'a> Session<'a> {
     pub(crate) fn close_backend(&mut self, why: String) {
         self.wind_down();
         self.backend_is_open = false;
-        self.report(HealthReport { state: Health::Down, detail: Some(why), capabilities: None });
+        self.report(HealthReport { state: Health::Down, detail: Some(why), capabilities: None, airtime: None });
     }
 
     /// It is we who want the connection to end.

@@ -56,7 +56,12 @@ impl Plugin {
                 (None, _) => plugin.exchange().await?,
             }
         };
-        plugin.queue(PluginFrame::Health(HealthReport { state: Health::Healthy, detail: None, capabilities: None }))?;
+        plugin.queue(PluginFrame::Health(HealthReport {
+            state: Health::Healthy,
+            detail: None,
+            capabilities: None,
+            airtime: None,
+        }))?;
         plugin.flush()?;
         Ok((plugin, credit))
     }
