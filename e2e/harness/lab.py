@@ -45,6 +45,9 @@ class Lab:
     def close(self) -> None:
         self._cleanup.close()
 
+    def at_close(self, end: Callable[[], object]) -> None:
+        self._cleanup.callback(end)
+
     def folder(self, kind: str = "files") -> Path:
         """A new, empty folder with a short path."""
         self._names[kind] += 1
