@@ -26,6 +26,8 @@ pub struct Dispatch {
     pub destination: Endpoint,
     /// Set if it is for one person on the destination's network, and not for the endpoint.
     pub recipient: Option<String>,
+    /// Who wrote it, if that was on the destination's own adapter.
+    pub author: Option<String>,
     pub content: Rendered,
     pub priority: Priority,
     pub received_at: Timestamp,
@@ -160,6 +162,7 @@ impl Engine {
         let stamps = [stamp(&self.keys, StampOf::Source(&envelope.source)), route_stamp];
         let trail = envelope.trail.extended(stamps.map(|stamp| stamp.mark(rand::random())));
         let (message_id, received_at, reply_to) = (envelope.public_id(), envelope.received_at, envelope.reply_to);
+        let author = (envelope.source.adapter() == destination.adapter()).then(|| envelope.sender.clone());
         let mut whole = None;
         let rendered = if destination.is_fed() || destination.adapter() == COMMAND_ADAPTER {
             whole = Some(Box::new(Whole { envelope, presentation: presentation.clone() }));
@@ -190,6 +193,7 @@ impl Engine {
             route: ready.route.clone(),
             destination,
             recipient,
+            author,
             native_subject: native_subject.filter(|_| content.answers_natively),
             content,
             priority: ready.priority,
@@ -230,6 +234,7 @@ impl Engine {
 pub(crate) fn after_failure(policy: &RetryPolicy, attempt: u32, reason: Reason, not_before: Timestamp) -> Verdict {
     match retry_delay(policy, attempt, rand::random()) {
         Some(delay) => Verdict::RetryAt(after(Timestamp::now(), delay).max(not_before), reason),
+        None if reason == Reason::PartlyDelivered => Verdict::Abandon(reason),
         None => Verdict::Abandon(Reason::RetryExhausted),
     }
 }

@@ -66,6 +66,8 @@ named_enum! {
         UnsupportedCapability = "UNSUPPORTED_CAPABILITY",
         /// The adapter or reader reported a failure without naming one of the causes above.
         SendFailed = "SEND_FAILED",
+        /// Some of the people behind its endpoint have it, and others have not.
+        PartlyDelivered = "PARTLY_DELIVERED",
         RetryExhausted = "RETRY_EXHAUSTED",
         QueueFull = "QUEUE_FULL",
         HopLimit = "HOP_LIMIT",

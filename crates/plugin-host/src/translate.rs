@@ -14,7 +14,7 @@ use switchyard_plugin_protocol::{
 use switchyard_routing::airtime::{Tariff, Tariffs};
 
 /// The reasons that only a network can know. The rest describe the node's own decisions.
-const ADAPTER_REASONS: [Reason; 7] = [
+const ADAPTER_REASONS: [Reason; 8] = [
     Reason::PayloadTooLarge,
     Reason::DestinationUnknown,
     Reason::PolicyDenied,
@@ -22,6 +22,7 @@ const ADAPTER_REASONS: [Reason; 7] = [
     Reason::PluginUnavailable,
     Reason::TtlExpired,
     Reason::UnsupportedCapability,
+    Reason::PartlyDelivered,
 ];
 
 /// A priority, a reply or a trail that makes no sense is left out: it is no reason to lose the message.
@@ -102,6 +103,7 @@ fn outbound(dispatch: &mut Dispatch, part: Option<Part>, with_envelope: bool) ->
         location: content.location.filter(|_| is_first).map(location),
         native: content.native.clone(),
         part,
+        author: dispatch.author.clone(),
         ..plain
     }
 }

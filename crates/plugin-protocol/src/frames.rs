@@ -332,6 +332,9 @@ pub struct Outbound {
     pub reply_to_sender: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
+    /// Its [`Inbound::sender`], if it came in through this same adapter. A list of members leaves them out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
 }
 
 /// Which piece of a split text a `send` is. The body already says so to the reader.

@@ -201,6 +201,7 @@ fn security_location_replies_and_parts_survive_the_wire() {
         reply_to_native: Some("41".into()),
         reply_to_sender: Some("n1".into()),
         part: Some(Part { number: 2, of: 3 }),
+        author: Some("n2".into()),
         ..<_>::default()
     })));
 }

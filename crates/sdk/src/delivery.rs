@@ -128,6 +128,11 @@ impl Outcome {
         Self::failed(SendOutcome::Retry, detail.into())
     }
 
+    /// As [`retry`](Self::retry), when some of a group have it. The endpoint is not paused for those who have not.
+    pub fn partly_delivered(detail: impl Into<String>) -> Self {
+        Self(DeliveryResult { reason: Some("PARTLY_DELIVERED".to_owned()), ..Self::retry(detail).0 })
+    }
+
     /// The backend is down. The attempt does not count, and the message keeps its place.
     pub fn unavailable(detail: impl Into<String>) -> Self {
         Self::failed(SendOutcome::Unavailable, detail.into())

@@ -9,7 +9,7 @@ from suites.support import config, plain
 
 MANUAL = (REPOSITORY / "docs/configuration.md").read_text()
 EXAMPLES = sorted(path for path in (REPOSITORY / "examples").glob("*.yaml") if ".expectations" not in path.suffixes)
-EXAMPLES += sorted((REPOSITORY / "examples/federation").glob("*.yaml"))
+EXAMPLES += sorted(path for it in ("federation", "radios") for path in (REPOSITORY / "examples" / it).glob("*.yaml"))
 CHAT = route("chat", ["api:in"], ["api:out"])
 
 

@@ -1,6 +1,9 @@
 """A backbone with one edge in mind, and what the tests ask of both."""
 
-from harness import route, wait_for
+import os
+import re
+
+from harness import installed, route, run, wait_for
 from suites.support import apply
 
 PLAIN = {"render": {"tag": "none"}}
@@ -57,3 +60,29 @@ def assert_fails(done, *words, status=1):
 
 def files(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+class System:
+    """An empty root, as an image builder has one."""
+
+    def __init__(self, lab):
+        self.root = lab.folder("root")
+        for folder in ("etc", "var/lib/dpkg"):
+            (self.root / folder).mkdir(parents=True)
+        (self.root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
+        (self.root / "etc/group").write_text("root:x:0:\ndialout:x:20:\n")
+        self.data, self.config = self.root / "var/lib/relayfabric", self.root / "etc/switchyard-edge"
+
+    def dpkg(self, *args):
+        inside = [f"--root={self.root}", f"--log={self.root}/dpkg.log", "--force-script-chrootless", "--force-depends"]
+        path = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}
+        return run([installed("dpkg"), *inside, *args], env=path, timeout=240).stdout
+
+    def edge(self, *args, **options):
+        places = ["--data-dir", self.data, "--config", self.config]
+        return run([self.root / "usr/bin/switchyard-edge", *args, *places], **options)
+
+    @property
+    def user(self):
+        found = re.search(r"^switchyard:x:(\d+):(\d+):.*nologin$", (self.root / "etc/passwd").read_text(), re.M)
+        return int(found[1]), int(found[2])

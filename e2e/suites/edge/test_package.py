@@ -9,7 +9,7 @@ import pytest
 
 from harness import REPOSITORY, built, installed, run
 from harness.lab import Lab
-from suites.edge.common import assert_fails, invite
+from suites.edge.common import System, assert_fails, invite
 
 BUILD = REPOSITORY / "gateway-edge/package/build-deb"
 UNITS = ("switchyard-edge.service", "switchyard-adapter@radio.service")
@@ -26,32 +26,6 @@ def build(programs, folder):
 def package():
     with closing(Lab()) as lab:
         yield build(built("switchyard-edge").parent, lab.folder())
-
-
-class System:
-    """An empty root, as an image builder has one."""
-
-    def __init__(self, lab):
-        self.root = lab.folder("root")
-        for folder in ("etc", "var/lib/dpkg"):
-            (self.root / folder).mkdir(parents=True)
-        (self.root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\n")
-        (self.root / "etc/group").write_text("root:x:0:\ndialout:x:20:\n")
-        self.data, self.config = self.root / "var/lib/relayfabric", self.root / "etc/switchyard-edge"
-
-    def dpkg(self, *args):
-        inside = [f"--root={self.root}", f"--log={self.root}/dpkg.log", "--force-script-chrootless", "--force-depends"]
-        path = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}
-        return run([installed("dpkg"), *inside, *args], env=path, timeout=240).stdout
-
-    def edge(self, *args, **options):
-        places = ["--data-dir", self.data, "--config", self.config]
-        return run([self.root / "usr/bin/switchyard-edge", *args, *places], **options)
-
-    @property
-    def user(self):
-        found = re.search(r"^switchyard:x:(\d+):(\d+):.*nologin$", (self.root / "etc/passwd").read_text(), re.M)
-        return int(found[1]), int(found[2])
 
 
 def standing(path):

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from harness import REPOSITORY, built, run
 
-PROGRAMS = ("switchyardd", "switchyardctl", "switchyard-operator", "switchyard-sidecar", "relayfabric-mqtt")
+PROGRAMS = ("switchyardd", "switchyardctl", "switchyard-operator", "switchyard-sidecar")
+PROGRAMS += tuple(f"relayfabric-{name}" for name in ("mqtt", "meshtastic", "meshcore"))
 STAND_INS = Path(__file__).with_name("stand-ins")
 EXAMPLES = REPOSITORY / "examples/kubernetes"
 
@@ -39,6 +40,15 @@ def prebuilt_context(folder):
     for program in PROGRAMS:
         run(["strip", "-o", folder / "bin" / program, built(program)])
     return folder
+
+
+def build_lxmf(cluster, name, folder):
+    """From wheels that are fetched here, since only this side knows how to reach the index."""
+    shutil.copytree(REPOSITORY / "adapters/lxmf", folder)
+    for_the_image = ["--dest", folder / "wheels", "--python-version", "3.11", "--only-binary", ":all:"]
+    pinned = ["--constraint", REPOSITORY / "e2e/requirements.txt", "lxmf", "cbor2", "flit_core<5"]
+    run([sys.executable, "-m", "pip", "download", "--quiet", *for_the_image, *pinned], timeout=600)
+    cluster.build_image(name, folder, "--build-arg", "PIP_OPTIONS=--no-index --find-links /src/wheels")
 
 
 def third_party_context(folder):

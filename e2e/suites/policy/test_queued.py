@@ -1,7 +1,7 @@
 """Policies and the messages that are already waiting."""
 
 import time
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -148,7 +148,7 @@ def test_a_held_message_still_expires(lone):
 
 
 def test_quiet_hours_end_by_themselves(lone):
-    end = (datetime.now(timezone.utc) + timedelta(seconds=63)).replace(second=0, microsecond=0)
+    end = (datetime.now(UTC) + timedelta(seconds=63)).replace(second=0, microsecond=0)
     hours = {"from": f"{end - timedelta(hours=1):%H:%M}", "until": f"{end:%H:%M}"}
     lone.apply(BRIDGE, policy("quiet", {"timeOfDay": hours}, action="queue"))
     b = lone.plugin("b")

@@ -1,11 +1,25 @@
 """A gateway with one radio adapter: `api:out` leads to its channel `general`, and all that it hears to `api:in`."""
 
 import json
+import shlex
 
 from harness import built, run, wait_equal, wait_for
+from harness.radios import lxmf
 from suites.support import config, plain, wait_health
 
-NATIVE = ["snr", "rssi", "hops", "sender_time", "long_name", "ok_to_mqtt", "via_mqtt"]
+NATIVE = ["snr", "rssi", "hops", "sender_time", "long_name", "ok_to_mqtt", "via_mqtt", "signature", "method"]
+
+
+def program(name):
+    return (
+        ["env", f"PYTHONPATH={lxmf.ADAPTER_PATH}", *lxmf.ADAPTER] if name == "lxmf" else [built(f"relayfabric-{name}")]
+    )
+
+
+def plugin(name, settings, **spec):
+    """A supervised adapter, for a node's file."""
+    started = {"command": "exec " + shlex.join(program(name))} if name == "lxmf" else {"plugin": name}
+    return {**started, "config": settings, **spec}
 
 
 def start(lab, name, settings, *routes, health="healthy", **spec):
@@ -14,7 +28,7 @@ def start(lab, name, settings, *routes, health="healthy", **spec):
             plain("out", "api:out", f"{name}:general"),
             plain("in", f"{name}:#", "api:in", native_metadata=NATIVE),
             *routes,
-            plugins={name: {"plugin": name, "config": settings, **spec}},
+            plugins={name: plugin(name, settings, **spec)},
         )
     )
     wait_health(node, name, health)
@@ -52,7 +66,7 @@ def wait_detail(node, name, health, *words):
 def refusal_of(name, settings):
     """What the adapter says as it exits over its configuration."""
     env = {"RELAYFABRIC_SOCKET": "unused.sock", "RELAYFABRIC_PLUGIN_CONFIG": json.dumps(settings)}
-    done = run([built(f"relayfabric-{name}")], env=env, check=False)
+    done = run(program(name), env=env, check=False)
     assert done.returncode == 2, done.stderr
     return done.stderr
 
@@ -60,5 +74,20 @@ def refusal_of(name, settings):
 def conformance(name, settings, *options):
     """The verdicts of `switchyardctl plugin test`, which must pass."""
     test = [built("switchyardctl"), "--output", "json", "plugin", "test", "--timeout", 60, "--endpoint", "general"]
-    done = run([*test, "--config", json.dumps(settings), *options, built(f"relayfabric-{name}")], timeout=400)
+    done = run([*test, "--config", json.dumps(settings), *options, *program(name)], timeout=400)
     return json.loads(done.stdout)
+
+
+def lxmf_settings(lab, network, *members, channel=None, **more):
+    general = {"name": "general", "members": [member.address for member in members], **(channel or {})}
+    return {"storage": str(lab.folder("storage")), "interfaces": network.interfaces, "channels": [general], **more}
+
+
+def lxmf_address(node):
+    __tracebackhide__ = True
+    wait_detail(node, "lxmf", "healthy", "its address is")
+    return node.api.plugin("lxmf")["detail"].split()[-1]
+
+
+def gauge(node, name, figure):
+    return node.metric("plugin_gauge", plugin=name, name=figure)

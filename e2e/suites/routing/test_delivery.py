@@ -1,6 +1,6 @@
 """From commit to a final state: order, priorities, expiry, retries and dead letters."""
 
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -116,7 +116,7 @@ def test_a_message_expires_behind_a_full_window(lab, store):
 def test_the_senders_deadline_reaches_the_adapter_and_one_in_the_past_is_not_sent(lab):
     node = lab.node(config(plain("r", "a:in", "b:out")))
     a, b = node.plugin("a", EXTENSIONS), node.plugin("b", EXTENSIONS)
-    deadline = (datetime.now(timezone.utc) + timedelta(hours=1)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    deadline = (datetime.now(UTC) + timedelta(hours=1)).strftime("%Y-%m-%dT%H:%M:%SZ")
 
     late = a.submit("in", "late", expires_at="2020-01-01T00:00:00Z")
     a.submit("in", "in time", expires_at=deadline)

@@ -550,7 +550,11 @@ impl Driver {
             Outcome::Retry { reason, after: wait } => {
                 let served = self.engine.served();
                 let policy = served.retry_policy(&self.name);
-                queue.failed(policy.delays.first().map(|delay| delay.get()).unwrap_or_default(), Instant::now());
+                match reason {
+                    // One absent member must not slow the others down.
+                    Reason::PartlyDelivered => queue.answered(),
+                    _ => queue.failed(policy.delays.first().map(|it| it.get()).unwrap_or_default(), Instant::now()),
+                }
                 after_failure(policy, flight.attempt, reason, after(Timestamp::now(), wait))
             }
         };
