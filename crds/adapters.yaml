@@ -58,6 +58,47 @@ spec:
               With no `plugin`, `command` or `pod`, something else starts the program and the
               node waits for it to attach.
             properties:
+              airtime:
+                description: How much of each hour its radio may transmit for.
+                properties:
+                  bitRate:
+                    description: >-
+                      The link's bits a second, for an adapter that does not say what its messages
+                      cost.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the rate is out of range; use 1 to 4294967295
+                      rule: self >= 1 && self <= 4294967295
+                  emergencyReserve:
+                    description: The part of that which only emergencies may use. By default, a quarter.
+                    maxLength: 64
+                    minimum: 0
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        this is not a length of time of up to ten years; write it like 500ms, 30s, 10m,
+                        24h or 7d
+                      rule: "type(self) == int ? self <= 315619200 : self.matches(r'^ *([0-9]+ *|([0-9][0-9. ]*[nuµmshdwy][a-z]* *)+)$')"
+                  overheadBytes:
+                    description: What each message takes at that rate besides its content. By default, 0.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                  perHour:
+                    description: >-
+                      The most that it transmits in any hour, 1s to 1h. By default, 72s. A lower
+                      legal limit holds instead.
+                    maxLength: 64
+                    minimum: 0
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        this is not a length of time of up to ten years; write it like 500ms, 30s, 10m,
+                        24h or 7d
+                      rule: "type(self) == int ? self <= 315619200 : self.matches(r'^ *([0-9]+ *|([0-9][0-9. ]*[nuµmshdwy][a-z]* *)+)$')"
+                type: object
               aliasPrefix:
                 description: >-
                   What its senders' aliases start with. By default, the first four letters of its

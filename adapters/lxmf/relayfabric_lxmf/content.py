@@ -80,9 +80,9 @@ def _within(files: list[Frame], limit: int, image_limit: int) -> tuple[list[Fram
         if len(file["data"]) <= most:
             kept.append(file)
         else:
-            notes.append(f"[dropped an attachment: {len(file['data'])} B over {most} B limit]")
+            notes.append(f"(dropped an attachment: {len(file['data'])} B over {most} B limit)")
     if len(files) > _MAX_ATTACHMENTS:
-        notes.append(f"[dropped {len(files) - _MAX_ATTACHMENTS} more attachments]")
+        notes.append(f"(dropped {len(files) - _MAX_ATTACHMENTS} more attachments)")
     return kept, notes
 
 

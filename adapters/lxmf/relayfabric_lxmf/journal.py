@@ -105,10 +105,10 @@ class Journal:
         with self._transaction() as database:
             return dict(database.execute("SELECT address, outcome FROM copies WHERE key = ? AND outcome > ''", (key,)))
 
-    def announces_in_the_last_hour(self) -> int:
+    def announces_in_the_last_hour(self) -> list[float]:
         with self._transaction() as database:
-            query = "SELECT count(*) FROM announces WHERE abs(at - ?) < 3600"
-            return int(database.execute(query, (time.time(),)).fetchone()[0])
+            query = "SELECT at FROM announces WHERE ? - at BETWEEN 0 AND 3600 ORDER BY at"
+            return [row[0] for row in database.execute(query, (time.time(),))]
 
     def note_announce(self) -> None:
         with self._transaction() as database:

@@ -22,8 +22,9 @@ from relayfabric_lxmf.outbound import Outbox
 from relayfabric_lxmf.propagation import Propagation
 from relayfabric_lxmf.stack import Stack, StackError, claim_storage, write_durably
 
-# Beyond its interval: at a start, and when an interface comes back. A crash loop must not flood the network.
-_MAX_ANNOUNCES_AN_HOUR = 6
+# The seconds to wait after so many announces within an hour. A crash loop must not flood the network, but an
+# address that has reconnected cannot be reached until it announces.
+_ANNOUNCE_GAPS = (0, 0, 0, 5, 10, 20, 40, 80, 160, 320, 600)
 _DRAIN_SECONDS = 5
 _COUNTS = ("bad_signatures", "bad_stamps", "unverified_messages", "duplicate_messages", "ignored_messages")
 
@@ -106,6 +107,8 @@ class _Worker:
             self._next_trim = now + 3600
 
         problems = [it for it in (*survey.problems, self._inbox.problem, self._propagation.problem) if it]
+        if survey.online and self._has_news_to_announce:
+            problems.append("it has reconnected often, and waits before it announces its address again")
         state = "down" if not survey.online else "degraded" if problems else "healthy"
         detail = "; ".join(problems) or f"its address is {self._address.hash.hex()}"
         capabilities = {**CAPABILITIES, "max_payload": self._settings.max_text_bytes or None}
@@ -129,7 +132,8 @@ class _Worker:
 
     def _announce_if_due(self, now: float) -> None:
         if self._has_news_to_announce:
-            if self._journal.announces_in_the_last_hour() >= _MAX_ANNOUNCES_AN_HOUR:
+            earlier = self._journal.announces_in_the_last_hour()
+            if earlier and time.time() < earlier[-1] + _ANNOUNCE_GAPS[min(len(earlier), len(_ANNOUNCE_GAPS) - 1)]:
                 return
         elif now < self._next_announce:
             return

@@ -61,6 +61,8 @@ class Port:
             self._hang_up()
             self.path.unlink(missing_ok=True)
             if self._listener:
+                # Closing alone leaves it listening while the other thread selects on it.
+                self._listener.shutdown(socket.SHUT_RDWR)
                 self._listener.close()
             if self._far_end is not None:
                 os.close(self._far_end)

@@ -86,7 +86,7 @@ def bridge(lab, *sides):
 
 
 @pytest.mark.parametrize(
-    "pair", itertools.combinations([Meshtastic, MeshCore, Lxmf], 2), ids=lambda it: f"{it[0].name}-{it[1].name}"
+    "pair", [(Meshtastic, Lxmf), (MeshCore, Lxmf), (MeshCore, Meshtastic)], ids=lambda it: f"{it[0].name}-{it[1].name}"
 )
 def test_two_networks_talk_without_echo(lab, pair):
     one, other = (side(lab) for side in pair)
@@ -101,14 +101,11 @@ def test_a_radios_message_goes_from_an_edge_through_the_backbone_to_mqtt_and_the
         route("reports", [], ["mqtt:ops/heard"]),
         route("answers", ["mqtt:ops/say"], ["fed:ridge/to-radio"]),
     )
-    local = [
-        route("to-hub", ["meshtastic:general"], ["fed:hub/reports"]),
-        route("to-radio", [], ["meshtastic:general"]),
-    ]
+    site = {"plugins": {"meshtastic": plugin("meshtastic", mesh.settings)}}
     ridge = edge(
-        lab, "ridge", {"plugins": {"meshtastic": plugin("meshtastic", mesh.settings)}}, invite=hub.invite("ridge")
+        lab, "ridge", site, invite=hub.invite("ridge"), resources=[route("to-radio", [], ["meshtastic:general"])]
     )
-    ridge.apply(*local)
+    ridge.apply(route("to-hub", ["meshtastic:general"], ["fed:hub/reports"]))
     wait_linked(ridge, hub)
     operator = lab.subscriber(broker, "ops/heard")
     broker.wait_subscribed("ops/say")

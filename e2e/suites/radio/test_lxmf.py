@@ -36,6 +36,8 @@ def gateway(lab, network, *members, routes=(), spec=None, **more):
 
 def test_a_channel_reaches_each_member_in_order_and_hears_them_with_their_signatures(lab, network, ann, bob):
     node, address = gateway(lab, network, ann, bob)
+    for person in (ann, bob):
+        person.find(address)
     sent = send_all(node.api, "api:out", [*numbered(8), "same", "same"])
     wait_state(node, {"id": sent[-1]}, "destination_acknowledged")
     for person in (ann, bob):
@@ -80,14 +82,14 @@ def test_attachments_cross_both_ways_within_their_limits(lab, network, ann):
     sent = [attachment(photo, "a.jpg", "image/jpeg"), attachment(report, "a.pdf"), attachment(report, "b", "image/png")]
     wait_state(node, node.api.send("api:out", "look", attachments=sent), "destination_acknowledged")
     (message,) = ann.wait_heard(1)
-    assert message["text"] == "look\n[dropped an attachment: 40000 B over 30000 B limit]"
+    assert message["text"] == "look\n(dropped an attachment: 40000 B over 30000 B limit)"
     assert message["fields"] == {IMAGE: ["jpg", photo], FILES: [["a.pdf", report]]}
 
     listed = [["../../etc/passwd", report], ["big", bytes(50_001)], "nonsense"]
     ann.send(address, "", fields={IMAGE: ["webp", photo], AUDIO: [0x10, b"OggS"], FILES: listed})
     (delivery,) = heard(node)
     assert files(delivery) == {"image.webp": photo, "voice.ogg": b"OggS", "passwd": report}
-    assert delivery["body"] == "[dropped an attachment: 50001 B over 50000 B limit]"
+    assert delivery["body"] == "(dropped an attachment: 50001 B over 50000 B limit)"
 
     ann.call("limit_transfers", 1)
     too_large = node.api.send("api:out", base64.b64encode(os.urandom(3000)).decode())
@@ -150,7 +152,7 @@ def test_who_never_got_it_is_not_called_delivered(lab, network, ann):
 
 
 def test_a_bit_rate_puts_each_members_copy_under_the_budget(lab, network, ann, bob):
-    node, _ = gateway(lab, network, ann, bob, bit_rate=8000, max_text_bytes=100, spec={"airtime": {"perHour": "4s"}})
+    node, _ = gateway(lab, network, ann, bob, bit_rate=8000, max_text_bytes=100, spec={"airtime": {"per_hour": "4s"}})
     first, second = send_all(node.api, "api:out", ["x" * 300] * 2)
     wait_state(node, {"id": first}, "destination_acknowledged")
     assert len(ann.wait_heard(1)[0]["text"].encode()) == 100

@@ -3,6 +3,8 @@
 import os
 import shlex
 import signal
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -118,11 +120,13 @@ def test_it_announces_once_and_answers_a_command_once(lab, network, ann):
 def test_a_crash_loop_does_not_flood_the_network_with_announces(lab, network, ann):
     node = start(lab, "lxmf", lxmf_settings(lab, network, ann))
     address = lxmf_address(node)
-    for _ in range(8):
+    for _ in range(3):
         node.restart()
         wait_health(node, "lxmf")
     ann.send(address, "still found")
-    assert network.hub.call("announces").count(address) <= 6
+    with closing(sqlite3.connect(lab.root / "storage1/journal.db")) as journal:
+        times = [at for (at,) in journal.execute("SELECT at FROM announces")]
+    assert len(times) == 4 and times[3] - times[2] >= 5
 
 
 def test_a_kill_loses_nothing_that_was_acknowledged_and_forgets_no_duplicate(lab, network, ann):

@@ -18,6 +18,7 @@ macro_rules! on_both_engines {
     };
 }
 
+mod airtime;
 mod catalog;
 mod claims;
 mod commit;

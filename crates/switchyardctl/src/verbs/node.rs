@@ -62,12 +62,14 @@ fn describe(status: &Status, plugins: &Plugins) -> String {
 
 pub(super) async fn plugins(mut client: Client, format: Format) -> Result<()> {
     format.show(&client.call(&Request::get("/v1/plugins")).await?, |plugins: Plugins| {
-        let mut table = Table::new(["NAME", "HEALTH", "QUEUED", "RESTARTS", "VERSION", "ROUTER", "DETAIL"]);
+        let mut table = Table::new(["NAME", "HEALTH", "QUEUED", "AIRTIME", "RESTARTS", "VERSION", "ROUTER", "DETAIL"]);
         for (name, plugin) in plugins {
+            let airtime = plugin.airtime.map(|air| format!("{}/{}s", air.used_ms.div_ceil(1000), air.budget_ms / 1000));
             table.row([
                 &name,
                 &word(plugin.health),
                 &plugin.queued,
+                &optional(airtime),
                 &plugin.restarts,
                 &optional(plugin.version),
                 &optional(plugin.router),
