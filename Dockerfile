@@ -26,7 +26,7 @@ COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/src/target,sharing=locked \
     programs="switchyardd switchyardctl switchyard-edge switchyard-operator switchyard-sidecar" \
-    && programs="$programs $(printf 'relayfabric-%s ' mqtt meshtastic meshcore)" \
+    && programs="$programs $(printf 'relayfabric-%s ' mqtt meshtastic meshcore signal nostr bitchat webhook)" \
     && cargo build --locked --release $(printf -- '--package %s ' $programs) \
     && mkdir /out \
     && cd target/release \

@@ -65,7 +65,7 @@ def _location(telemetry: object) -> dict[str, float] | None:
     try:
         place = umsgpack.unpackb(telemetry)[_LOCATION_SENSOR]
         latitude, longitude, altitude = (int.from_bytes(part, "big", signed=True) for part in place[:3])
-    except (umsgpack.UnpackException, TypeError, LookupError, ValueError, RecursionError):
+    except Exception:  # The sender chose these bytes.
         return None
     if abs(latitude) > 90e6 or abs(longitude) > 180e6 or abs(altitude) >> 31:
         return None

@@ -118,14 +118,20 @@ class Inbox:
 
     def _submit(self, waiting: Waiting) -> None:
         packed, facts = self._journal.read(waiting.seq)
-        # However it came, this is where its signature is judged.
-        message = LXMessage.unpack_from_bytes(packed)
+        try:
+            # However it came, this is where its signature is judged.
+            message = LXMessage.unpack_from_bytes(packed)
+            frame = self._inbound(message, json.loads(facts))
+        except sqlite3.Error:
+            raise
+        except Exception:  # It is in the journal, so it would end every later worker too.
+            return self._discard(waiting, "malformed_messages")
         is_verified = message.signature_validated
         if not is_verified and message.unverified_reason != LXMessage.SOURCE_UNKNOWN:
             return self._discard(waiting, "bad_signatures")
         if self._journal.has_seen(message.hash):
             return self._discard(waiting, "duplicate_messages")
-        if not (frame := self._inbound(message, json.loads(facts))):
+        if not frame:
             return self._discard(waiting, "ignored_messages")
         self.counts["unverified_messages"] += not is_verified
         self._unanswered[waiting.seq] = (waiting, message.hash if is_verified else None)
@@ -144,6 +150,9 @@ class Inbox:
         )
         if said is None:
             return None
+        answered = self._journal.copy(said.subject, source) if said.subject and is_verified else None
+        if answered and answered.is_direct:
+            channel, said.location = None, None
         facts |= {"signature": "valid" if is_verified else "unverified", "sender_time": _number(message.timestamp)}
         if is_verified:
             endpoint, sender = channel.name if channel else DIRECT_PREFIX + source.hex(), source.hex()
@@ -160,7 +169,7 @@ class Inbox:
             "attachments": said.attachments,
             "location": said.location,
             "priority": "bulk" if said.kind == "location" else None,
-            "reply_to": self._journal.message_id_of(said.subject, source) if said.subject and is_verified else None,
+            "reply_to": answered and answered.message_id,
             "reply_to_native": said.subject and said.subject.hex(),
             "security": {"authenticated": is_verified, "signed": is_verified, "encrypted": True},
             "native": {name: fact for name, fact in facts.items() if fact is not None},

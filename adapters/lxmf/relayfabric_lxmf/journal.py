@@ -20,7 +20,8 @@ PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS waiting (
     seq INTEGER PRIMARY KEY AUTOINCREMENT, source BLOB NOT NULL, size INTEGER NOT NULL, facts TEXT NOT NULL,
     packed BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS sends (key BLOB PRIMARY KEY, written REAL NOT NULL, at REAL NOT NULL);
+CREATE TABLE IF NOT EXISTS sends (
+    key BLOB PRIMARY KEY, written REAL NOT NULL, is_direct INTEGER NOT NULL, at REAL NOT NULL);
 -- One LXMF message, to or from `address`. Only one that we sent has a `key`.
 CREATE TABLE IF NOT EXISTS copies (
     id BLOB PRIMARY KEY, address BLOB NOT NULL, message_id TEXT, key BLOB, outcome TEXT, at REAL NOT NULL);
@@ -35,6 +36,14 @@ class Waiting:
     seq: int
     source: bytes
     size: int
+
+
+@dataclass(frozen=True)
+class Copy:
+    #: The node's.
+    message_id: str | None
+    #: Whether we sent it to that person alone.
+    is_direct: bool
 
 
 class Journal:
@@ -79,20 +88,20 @@ class Journal:
         with self._transaction() as database:
             return database.execute("SELECT 1 FROM copies WHERE id = ?", (lxm_id,)).fetchone() is not None
 
-    def message_id_of(self, lxm_id: bytes, address: bytes) -> str | None:
+    def copy(self, lxm_id: bytes, address: bytes) -> Copy | None:
         with self._transaction() as database:
-            query = "SELECT message_id FROM copies WHERE id = ? AND address = ?"
-            return next((row[0] for row in database.execute(query, (lxm_id, address))), None)
+            query = "SELECT message_id, is_direct FROM copies LEFT JOIN sends USING (key) WHERE id = ? AND address = ?"
+            return next((Copy(row[0], bool(row[1])) for row in database.execute(query, (lxm_id, address))), None)
 
     def id_of(self, message_id: str, address: bytes) -> bytes | None:
         with self._transaction() as database:
             query = "SELECT id FROM copies WHERE message_id = ? AND address = ? ORDER BY rowid"
             return next((row[0] for row in database.execute(query, (message_id, address))), None)
 
-    def time_of(self, key: bytes, written: float) -> float:
+    def time_of(self, key: bytes, written: float, *, is_direct: bool) -> float:
         """The same for each attempt of a send, and different for two sends, since it is part of a message's id."""
         with self._transaction() as database:
-            database.execute("INSERT OR IGNORE INTO sends VALUES (?, ?, ?)", (key, written, time.time()))
+            database.execute("INSERT OR IGNORE INTO sends VALUES (?, ?, ?, ?)", (key, written, is_direct, time.time()))
             query = "SELECT written + rowid % 1000000 / 1e6 FROM sends WHERE key = ?"
             return float(database.execute(query, (key,)).fetchone()[0])
 

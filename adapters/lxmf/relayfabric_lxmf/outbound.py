@@ -26,6 +26,7 @@ from relayfabric_lxmf.stack import Stack
 DELIVERED, PROPAGATED, FAILED = "destination_acknowledged", "transport_acknowledged", "retry"
 TOO_LARGE, TOO_COSTLY, EXPIRED = "PAYLOAD_TOO_LARGE", "POLICY_DENIED", "TTL_EXPIRED"
 _POLL = 0.05
+_SECONDS_BETWEEN_PROBES = 120
 
 
 def verdict(outcomes: list[str]) -> tuple[str, dict[str, str]]:
@@ -84,6 +85,8 @@ class Outbox:
         self._settings, self._journal, self._propagation, self._source = settings, journal, propagation, source
         self._reticulum, self._router = stack.reticulum, stack.router
         self._lines: WeakValueDictionary[bytes, _Line] = WeakValueDictionary()
+        #: Members whose last copy failed, with when to try them again.
+        self._absent: dict[bytes, float] = {}
 
     async def send(self, send: Frame) -> Frame:
         recipients = self._recipients(send)
@@ -92,7 +95,9 @@ class Outbox:
             return frames.result(send["corr"], "rejected", reason="DESTINATION_UNKNOWN", detail=detail, airtime_ms=0)
         job = self._job(send)
         known = self._journal.outcomes(job.key)
-        fresh = await asyncio.gather(*(self._deliver(job, to) for to in recipients if to not in known))
+        fresh = await asyncio.gather(
+            *(self._deliver(job, to, len(recipients) > 1) for to in recipients if to not in known)
+        )
         outcome, more = verdict([*fresh, *(known[to] for to in recipients if to in known)])
         return frames.result(send["corr"], outcome, **more, airtime_ms=job.airtime_ms)
 
@@ -111,10 +116,16 @@ class Outbox:
         key = hashlib.sha256(repr(parts).encode()).digest()
         limit, image_limit = self._settings.max_attachment_bytes, self._settings.image_max_bytes
         text, fields = content.write(send, max_attachment_bytes=limit, image_max_bytes=image_limit)
-        return _Job(send, key, self._journal.time_of(key, _seconds(send.get("created_at"), time.time())), text, fields)
+        written, is_direct = (
+            _seconds(send.get("created_at"), time.time()),
+            send.get("endpoint") not in self._settings.channels,
+        )
+        return _Job(send, key, self._journal.time_of(key, written, is_direct=is_direct), text, fields)
 
-    async def _deliver(self, job: _Job, address: bytes) -> str:
+    async def _deliver(self, job: _Job, address: bytes, has_others: bool) -> str:
         is_emergency = job.send.get("priority") == "emergency"
+        if has_others and not is_emergency and self._passes_over(address):
+            return await self._leave(job, address)
         line = _Line() if is_emergency else self._lines.setdefault(address, _Line())
         async with line.turn:
             outcome = FAILED
@@ -124,9 +135,23 @@ class Outbox:
                 if outcome == FAILED:
                     line.last_failure = time.monotonic()
                     self._reticulum.drop_path(address)
-            if outcome == FAILED and self._propagation.node and RNS.Identity.recall(address):
-                outcome = await self._attempt(job, address, LXMessage.PROPAGATED)
-            return outcome
+                    if has_others:
+                        self._absent[address] = time.monotonic() + _SECONDS_BETWEEN_PROBES
+            return await self._leave(job, address) if outcome == FAILED else outcome
+
+    def _passes_over(self, member: bytes) -> bool:
+        """One send now and then waits for an absent member, or they would fill the window. An announce ends that."""
+        if member not in self._absent or RNS.Transport.has_path(member):
+            self._absent.pop(member, None)
+            return False
+        if time.monotonic() < self._absent[member]:
+            return True
+        self._absent[member] = time.monotonic() + _SECONDS_BETWEEN_PROBES
+        return False
+
+    async def _leave(self, job: _Job, address: bytes) -> str:
+        can_be_left = self._propagation.node and RNS.Identity.recall(address)
+        return await self._attempt(job, address, LXMessage.PROPAGATED) if can_be_left else FAILED
 
     async def _attempt(self, job: _Job, address: bytes, method: int) -> str:
         if job.has_expired:

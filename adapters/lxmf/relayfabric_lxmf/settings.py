@@ -55,6 +55,8 @@ class Settings:
     verify_timeout: int
     max_text_bytes: int
     max_attachment_bytes: int
+    #: Whether that was set, and not left at its default.
+    wants_attachments: bool
     image_max_bytes: int
     delivery_limit_kb: int
     bit_rate: int
@@ -63,7 +65,7 @@ class Settings:
     def window(self) -> int:
         """What is open is in a radio's queue, ahead of any emergency."""
         has_radio = any(options["type"] in RADIO_TYPES for options in self.interfaces.values())
-        return 2 if self.bit_rate or has_radio else 32
+        return 3 if self.bit_rate or has_radio else 32
 
     def channel_of(self, sender: bytes) -> Channel | None:
         listed = (channel for channel in self.channels.values() if sender in channel.members)
@@ -187,6 +189,7 @@ def parse(config: object) -> Settings:
         verify_timeout=table.number("verify_timeout_secs", 60, 1, 86_400),
         max_text_bytes=table.number("max_text_bytes", 0, 64, 1 << 20),
         max_attachment_bytes=table.number("max_attachment_bytes", 1_000_000, 0, 15_000_000),
+        wants_attachments=isinstance(config, dict) and bool(config.get("max_attachment_bytes")),
         image_max_bytes=table.number("image_max_bytes", 0, 1, 15_000_000),
         delivery_limit_kb=table.number("lxmf_delivery_limit_kb", 8192, 1, 15_000),
         bit_rate=table.number("bit_rate", 0, 5, 100_000_000),

@@ -26,7 +26,9 @@ from relayfabric_lxmf.stack import Stack, StackError, claim_storage, write_durab
 # address that has reconnected cannot be reached until it announces.
 _ANNOUNCE_GAPS = (0, 0, 0, 5, 10, 20, 40, 80, 160, 320, 600)
 _DRAIN_SECONDS = 5
+_ONE_PACKET_BYTES = 287
 _COUNTS = ("bad_signatures", "bad_stamps", "unverified_messages", "duplicate_messages", "ignored_messages")
+_COUNTS_OF_LOSSES = ("malformed_messages", "dropped_messages")
 
 
 def _leave_signals_to_the_link() -> None:
@@ -115,8 +117,11 @@ class _Worker:
         health: Frame = {"t": "health", "state": state, "detail": detail, "capabilities": capabilities}
         if bit_rate := self._settings.bit_rate or survey.bit_rate:
             self._outbox.air = Air(bit_rate)
+            # Either would otherwise cost more than a whole hour allows, and take the rest of its message along.
+            capabilities["attachments"] = self._settings.wants_attachments
+            capabilities["max_payload"] = self._settings.max_text_bytes or _ONE_PACKET_BYTES
             health["airtime"] = self._outbox.air.tariffs(self._settings)
-        counts = {name: self._inbox.counts[name] for name in (*_COUNTS, "dropped_messages")}
+        counts = {name: self._inbox.counts[name] for name in (*_COUNTS, *_COUNTS_OF_LOSSES)}
         gauges = {**counts, **survey.gauges, **self._inbox.signal, "waiting_messages": len(self._inbox)}
         # Nodes hide gauges that are ten minutes old.
         if now >= self._next_gauges:

@@ -40,6 +40,9 @@ const PRESETS: [(&str, u32, u32, u32); 17] = [
     ("MediumTurbo", 9, 500_000, 5),
 ];
 
+/// LongSlow, which a preset that is newer than this table is taken for.
+const SLOWEST: usize = 1;
+
 /// The regions that have a duty cycle: the number, and the percentage.
 const LIMITED_REGIONS: [(u32, f64); 6] = [(2, 10.0), (3, 10.0), (12, 10.0), (14, 10.0), (15, 1.0), (29, 2.5)];
 
@@ -51,10 +54,14 @@ pub(crate) struct Air {
     signs: bool,
 }
 
+pub(crate) fn is_known(config: &LoraConfig) -> bool {
+    !config.use_preset || (config.preset as usize) < PRESETS.len()
+}
+
 impl Air {
     pub(crate) fn of_radio(config: &LoraConfig, firmware: &str) -> Option<Self> {
         let (factor, hertz, rate) = if config.use_preset {
-            let &(_, factor, hertz, rate) = PRESETS.get(config.preset as usize)?;
+            let &(_, factor, hertz, rate) = PRESETS.get(config.preset as usize).unwrap_or(&PRESETS[SLOWEST]);
             (factor, hertz, Some(config.coding_rate).filter(|own| (5..=8).contains(own)).unwrap_or(rate))
         } else {
             let hertz = match config.bandwidth {

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use self::{handshake::Profile, sending::Sender};
 use crate::{
-    air::MOST_TRIES,
+    air::{self, MOST_TRIES},
     config::Settings,
     listener::{Heard, Listener},
     proto::{BROADCAST, FromRadio, Packet, Routing, ToRadio, port},
@@ -23,6 +23,7 @@ const FRAMING: Framing =
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long an adapter that is stopping waits for acknowledgements.
 const LINGER: Duration = Duration::from_secs(5);
+const NEW_PRESET: &str = "its modem preset is newer than this adapter, so airtime is reckoned as for LongSlow; upgrade";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum DeviceError {
@@ -34,7 +35,7 @@ pub(crate) enum DeviceError {
     Silent,
     #[error("the radio has restarted")]
     Rebooted,
-    #[error("the radio did not give its number and LoRa settings that this version knows")]
+    #[error("the radio gave no number, or LoRa settings that are out of range; check them in the Meshtastic app")]
     Incomplete,
 }
 
@@ -86,6 +87,7 @@ impl Device<'_> {
         let (mut heard_at, mut asked_at, mut reported) = (Instant::now(), None::<Instant>, None);
         loop {
             let trouble = self.profile.trouble(self.settings).or_else(|| self.sender.trouble());
+            let trouble = trouble.or_else(|| (!air::is_known(&self.profile.lora)).then(|| NEW_PRESET.to_owned()));
             if reported.as_ref() != Some(&trouble) {
                 let state = if trouble.is_some() { Health::Degraded } else { Health::Healthy };
                 let tariffs = self.profile.air.tariffs(self.settings, MOST_TRIES);

@@ -48,7 +48,9 @@ impl Adapter for Meshtastic {
     const SUBMITS_ON_STANDBY: bool = true;
 
     fn describe(&self) -> Description {
-        Description { version: env!("CARGO_PKG_VERSION"), capabilities: self.settings.capabilities(), window: 1 }
+        // One direct message may be waiting for its addressee.
+        let window = if matches!(self.settings.backend, Backend::Device(_)) { 2 } else { 1 };
+        Description { version: env!("CARGO_PKG_VERSION"), capabilities: self.settings.capabilities(), window }
     }
 
     async fn run(&mut self, lane: Lane) -> Result<(), BackendError> {

@@ -126,6 +126,7 @@ pub struct PluginCapabilities {
     pub attachments: bool,
     pub location: bool,
     pub reactions: bool,
+    pub edits: bool,
     pub replies: bool,
     pub receipts: bool,
     pub presence: bool,

@@ -9,8 +9,8 @@ use switchyard_model::{
     RetryPolicy, Trail,
 };
 use switchyard_routing::{
-    Cost, LONGEST_DEFERRAL, Names, Outlet, Rendered, StampOf, Subject, Waiting, Withheld, World, after, render,
-    retry_delay, shed_missing_attachment,
+    Cost, LONGEST_DEFERRAL, Names, Outlet, Rendered, StampOf, Subject, Waiting, Withheld, World, after, is_amendment,
+    render, retry_delay, shed_missing_attachment,
 };
 use switchyard_store::{Ready, Result, Verdict};
 
@@ -146,13 +146,16 @@ impl Engine {
             names.linked = self.linked_name(envelope.source.adapter(), &envelope.sender).await?;
         }
         let mut native_subject = None;
+        // A program gets the message's own id.
+        let is_program = destination.is_api() || destination.is_drop();
         match envelope.reply_to {
-            // A program gets the message's own id.
-            Some(_) if destination.is_api() || destination.is_drop() || destination.is_fed() => {
+            Some(_) if destination.is_fed() || is_program && !is_amendment(&envelope.kind) => {
                 names.subject = Some(Subject { has_native_id: true, ..Subject::default() });
             }
             Some(id) => {
-                (names.subject, native_subject) = Box::pin(self.subject(served, id, route, &destination)).await?
+                let lookup = self.subject(served, &envelope, id, route, &destination);
+                (names.subject, native_subject) = Box::pin(lookup).await?;
+                names.subject.iter_mut().for_each(|subject| subject.has_native_id |= is_program);
             }
             None => {}
         }

@@ -64,6 +64,7 @@ pub fn outlet_of(status: &PluginStatus, transport: TransportLimits) -> Outlet {
         attachments: can.attachments,
         location: can.location && has_envelope,
         reactions: can.reactions && has_envelope,
+        edits: can.edits && has_envelope,
         replies: can.replies && has_envelope,
         direct: can.direct_messages,
         max_bytes: can.max_payload.and_then(|bytes| bytes.try_into().ok()),
@@ -101,7 +102,7 @@ pub enum Outcome {
     /// It lacks something, and waits by itself for [`Engine::release_held`].
     Held,
     /// A rate further on has no room for it. It waits by itself for so long, at no cost in attempts.
-    Limited(Duration),
+    Limited(Duration, Reason),
     /// It has been moved to another lane's queue, and is no longer this one's to settle.
     Moved,
     Rejected(Reason),

@@ -1,7 +1,7 @@
 //! What a reply or a reaction is about, as one destination knows it.
 
 use jiff::Timestamp;
-use switchyard_model::{Endpoint, Envelope, MessageId, Priority, QueueState};
+use switchyard_model::{Endpoint, Envelope, MessageId, NodeId, Priority, QueueState, SenderForm};
 use switchyard_routing::{Identity, RouteTable, Subject, Waiting, World, after};
 use switchyard_store::{DeliveryRecord, Digest, Filter, NativeId, Result};
 
@@ -30,6 +30,14 @@ fn shows_alias(delivery: &DeliveryRecord, original: &Envelope, routes: &RouteTab
             .is_ok_and(|cleared| cleared.treatment.presentation.names_sender())
 }
 
+fn author_of(envelope: &Envelope) -> (&Endpoint, Option<NodeId>, &str) {
+    (
+        &envelope.source,
+        envelope.passage.as_ref().and_then(|passage| passage.gateways.first()).map(|(node, _)| *node),
+        &envelope.sender,
+    )
+}
+
 impl Engine {
     fn endpoint_digest(&self, endpoint: &Endpoint) -> Digest {
         self.keys.digest(["endpoint", endpoint.as_str()])
@@ -47,10 +55,11 @@ impl Engine {
         }
     }
 
-    /// Looks up the message `id`, for a reply that goes to `destination` by `route`.
+    /// Looks up the message `id`, for an `answer` that goes to `destination` by `route`.
     pub(crate) async fn subject(
         &self,
         served: &Served,
+        answer: &Envelope,
         id: MessageId,
         route: &str,
         destination: &Endpoint,
@@ -80,6 +89,9 @@ impl Engine {
         let own = deliveries.iter().filter(|delivery| delivery.route == route && original.source == *destination);
         let shown = seen_here.chain(own).find(|delivery| shows_alias(delivery, &original, &served.routes, &world));
         let alias = shown.map(|delivery| world.alias(&original, &delivery.route));
-        Ok((Some(Subject { adapter: original.network().to_owned(), alias, has_native_id }), native))
+        // A peer's anonymous senders all have one name.
+        let is_nameless = answer.passage.as_ref().is_some_and(|passage| passage.sender == SenderForm::Anonymous);
+        let is_own = !is_nameless && author_of(answer) == author_of(&original);
+        Ok((Some(Subject { adapter: original.network().to_owned(), alias, has_native_id, is_own }), native))
     }
 }

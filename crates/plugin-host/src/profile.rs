@@ -7,7 +7,7 @@ use switchyard_api::{Gauge, PluginCapabilities, PluginHealth, PluginStatus};
 use switchyard_engine::{Link, outlet_of};
 use switchyard_model::{AdapterSpec, Period, limits::MAX_WINDOW};
 use switchyard_plugin_protocol::{Capabilities, Health, HealthReport, Hello};
-use switchyard_routing::airtime::Tariffs;
+use switchyard_routing::airtime::{Budget, Class, Tariffs};
 
 use crate::{handshake::Agreed, translate};
 
@@ -64,6 +64,11 @@ impl Profile {
             let detail = "its airtime is not budgeted, since it does not say what messages cost; set airtime.bitRate";
             (status.health, status.detail) = (PluginHealth::Degraded, Some(detail.to_owned()));
         }
+        if status.health == PluginHealth::Healthy
+            && let Some(detail) = link.tariffs.as_ref().and_then(|tariffs| unaffordable(tariffs, spec))
+        {
+            (status.health, status.detail) = (PluginHealth::Degraded, Some(one_line(&detail, MAX_DETAIL_CHARS)));
+        }
         (link, status)
     }
 
@@ -87,7 +92,7 @@ impl Profile {
     fn reported(&self) -> PluginCapabilities {
         let Capabilities { text, direct_messages, groups, attachments, receipts, presence, max_payload, .. } =
             self.capabilities;
-        let Capabilities { location, reactions, replies, .. } = self.capabilities;
+        let Capabilities { location, reactions, replies, edits, .. } = self.capabilities;
         PluginCapabilities {
             text,
             direct_messages,
@@ -95,12 +100,21 @@ impl Profile {
             attachments,
             location,
             reactions,
+            edits,
             replies,
             receipts,
             presence,
             max_payload,
         }
     }
+}
+
+/// Says so if even the shortest message to some endpoint would be dead-lettered for its airtime.
+fn unaffordable(tariffs: &Tariffs, spec: &AdapterSpec) -> Option<String> {
+    let limit_ms = Budget::of(&spec.airtime.clone().unwrap_or_default(), tariffs.legal_ms).limit_for(Class::Bulk);
+    let (endpoint, tariff) = tariffs.by_endpoint.iter().find(|(_, tariff)| tariff.cost_ms(1) > limit_ms)?;
+    let (cost, limit) = (tariff.cost_ms(1).div_ceil(1000), limit_ms / 1000);
+    Some(format!("a message to {endpoint} can take {cost} s, and an hour has {limit} s for it; raise airtime.perHour"))
 }
 
 /// A plugin's words, fit for a status line.

@@ -132,7 +132,8 @@ pub(crate) fn answer(result: DeliveryResult) -> Answer {
             Outcome::Retry { reason, after: Duration::from_millis(result.retry_after_ms.unwrap_or(0)) }
         }
         SendOutcome::Unavailable => {
-            result.retry_after_ms.map_or(Outcome::Unavailable, |ms| Outcome::Limited(Duration::from_millis(ms)))
+            let limited = |ms| Outcome::Limited(Duration::from_millis(ms), named.unwrap_or(Reason::RateLimited));
+            result.retry_after_ms.map_or(Outcome::Unavailable, limited)
         }
         SendOutcome::Rejected => Outcome::Rejected(reason),
     };

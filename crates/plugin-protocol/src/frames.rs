@@ -125,6 +125,9 @@ pub struct Capabilities {
     pub attachments: bool,
     pub location: bool,
     pub reactions: bool,
+    /// It takes the kinds `edit`, `delete` and `reaction_removed`. Version 1 has no such key.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub edits: bool,
     pub receipts: bool,
     pub presence: bool,
     /// The limit on `send.body` in UTF-8 bytes, sender tag included.
@@ -144,6 +147,7 @@ impl Default for Capabilities {
             attachments: false,
             location: false,
             reactions: false,
+            edits: false,
             receipts: false,
             presence: false,
             max_payload: None,

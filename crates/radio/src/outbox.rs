@@ -12,6 +12,8 @@ pub struct Job<S> {
     pub due: Instant,
     /// What it has taken of the air so far.
     pub used: Duration,
+    /// The radio has done its part, and only an answer is awaited, so others may go.
+    pub stands_aside: bool,
     pub state: S,
 }
 
@@ -36,7 +38,7 @@ impl<S> Default for Outbox<S> {
 
 impl<S> Outbox<S> {
     pub fn push(&mut self, delivery: Delivery, state: S) {
-        self.0.push(Job { delivery, due: Instant::now(), used: Duration::ZERO, state });
+        self.0.push(Job { delivery, due: Instant::now(), used: Duration::ZERO, stands_aside: false, state });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -45,11 +47,13 @@ impl<S> Outbox<S> {
 
     /// The job to attend to next and when, on a radio that is free at `free_at`.
     pub fn next(&self, free_at: Instant) -> Option<(usize, Instant)> {
-        let first = |is_emergency| self.0.iter().enumerate().find(|(_, job)| job.is_emergency() == is_emergency);
+        let jobs = || self.0.iter().enumerate();
+        let first = |is_emergency| jobs().find(|(_, job)| job.is_emergency() == is_emergency && !job.stands_aside);
         let earliest = free_at.max(Instant::now());
         [true, false]
             .into_iter()
             .filter_map(first)
+            .chain(jobs().filter(|(_, job)| job.stands_aside))
             .map(|(index, job)| (index, job.due.max(earliest)))
             .min_by_key(|it| it.1)
     }

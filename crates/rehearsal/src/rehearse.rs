@@ -328,8 +328,9 @@ impl<B: Backbone> Run<'_, B> {
     /// What a node would find in its store about the message that is answered.
     fn subject(&self, &PlannedDelivery { route, destination, .. }: &PlannedDelivery<'_>) -> Option<Subject> {
         let (copies, earlier) = self.earlier.as_ref()?;
+        let is_own = earlier.source == self.envelope.source;
         if destination.is_api() || destination.is_drop() || destination.is_fed() {
-            return Some(Subject { has_native_id: true, ..Subject::default() });
+            return Some(Subject { has_native_id: true, is_own, ..Subject::default() });
         }
         self.stage.assume("the message that is answered is taken to be plain text that went out on its routes");
         let review = |copy| self.stage.backbone.table().review(waiting(copy, earlier), self.stage, earlier.received_at);
@@ -342,6 +343,7 @@ impl<B: Backbone> Run<'_, B> {
             adapter: earlier.source.adapter().to_owned(),
             alias: seen.map(|copy| self.stage.alias(earlier, &copy.route.name)),
             has_native_id: is_home || sent().any(|copy| copy.destination == destination),
+            is_own,
         })
     }
 }

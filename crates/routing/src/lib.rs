@@ -40,7 +40,7 @@ pub use meter::{Cost, Fit, LONGEST_DEFERRAL, Meter, Place};
 pub use plan::{PlannedDelivery, after};
 pub use policy::Treatment;
 pub use quota::{Charge, Limit, QueueCap};
-pub use render::{Names, Outlet, Rendered, Subject, fit_for_peer, render, shed_large_attachments};
+pub use render::{Names, Outlet, Rendered, Subject, fit_for_peer, is_amendment, render, shed_large_attachments};
 pub use review::{Cleared, Waiting, Withheld};
 pub use stamp::{Stamp, StampOf};
 pub use table::{AliasStyle, RouteEntry, RouteTable};

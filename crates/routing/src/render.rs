@@ -1,5 +1,6 @@
 //! What one destination gets of a message. `docs/transforms.md` gives the order.
 
+mod answers;
 mod coordinates;
 mod files;
 mod layout;
@@ -16,13 +17,14 @@ use switchyard_model::{
 };
 use unicode_segmentation::UnicodeSegmentation;
 
-pub use self::files::shed_large_attachments;
 pub(crate) use self::tags::QUOTE;
 use self::{
+    answers::Answer,
     layout::{Fields, Frame, Layout},
     split::Text,
     tags::Guard,
 };
+pub use self::{answers::is_amendment, files::shed_large_attachments};
 use crate::text::{neutralise, one_line, whole_graphemes};
 
 const ELLIPSIS: &str = "…";
@@ -39,6 +41,8 @@ pub struct Outlet {
     pub location: bool,
     pub reactions: bool,
     pub replies: bool,
+    /// Whether it can change or delete a message that it has sent, and take a reaction back.
+    pub edits: bool,
     /// Whether it can write to one person, outside any endpoint.
     pub direct: bool,
     /// The limit on each part in UTF-8 bytes, sender tag included.
@@ -48,7 +52,7 @@ pub struct Outlet {
 impl Outlet {
     /// An adapter that takes text and nothing else.
     pub const TEXT: Self =
-        Self { attachments: false, location: false, reactions: false, replies: false, ..Self::PROGRAM };
+        Self { attachments: false, location: false, reactions: false, replies: false, edits: false, ..Self::PROGRAM };
 
     /// This, less what its link cannot carry.
     #[must_use]
@@ -65,6 +69,7 @@ impl Outlet {
         location: true,
         reactions: true,
         replies: true,
+        edits: true,
         direct: false,
         max_bytes: None,
     };
@@ -90,6 +95,8 @@ pub struct Subject {
     pub alias: Option<String>,
     /// Whether its id on the destination's network is known.
     pub has_native_id: bool,
+    /// Whether it has the same sender, who may therefore edit or delete it.
+    pub is_own: bool,
 }
 
 /// All of a message's content that may leave the node.
@@ -147,31 +154,25 @@ pub fn render(
     let created_at = round_down(envelope.created_at, presentation.timestamp_precision);
     let max_bytes = [outlet.max_bytes, presentation.max_bytes.map(|bytes| bytes as usize)];
     let max_bytes = max_bytes.into_iter().flatten().min().unwrap_or(usize::MAX);
-    let has_native_id = names.subject.as_ref().is_some_and(|subject| subject.has_native_id);
-    let is_reaction = kind.eq_ignore_ascii_case("reaction");
-    let answers_natively = has_native_id
-        && if is_reaction {
-            let is_bare = notes.is_empty() && position.is_none() && body.trim().graphemes(true).take(2).count() == 1;
-            outlet.reactions && is_bare && body.trim().len() <= max_bytes
-        } else {
-            outlet.replies
-        };
-
-    let parts = if is_reaction && answers_natively {
-        vec![body.trim().to_owned()]
+    let is_emoji = notes.is_empty()
+        && position.is_none()
+        && body.trim().graphemes(true).take(2).count() == 1
+        && body.trim().len() <= max_bytes;
+    let (answer, subject) = (Answer::of(&kind, reply_to.is_some() || names.subject.is_some()), names.subject.as_ref());
+    let answers_natively = answer.zip(subject).is_some_and(|(answer, it)| answer.is_native(it, outlet, is_emoji));
+    let parts = if answers_natively && answer.is_some_and(Answer::is_bare) {
+        vec![if answer == Some(Answer::Deletion) { "" } else { body.trim() }.to_owned()]
     } else {
         cut_to_chars(&mut body, presentation.render.max_chars as usize);
         guard.defuse(&mut body);
         for line in position.iter().chain(&notes) {
             body.extend([if body.is_empty() { "" } else { "\n" }, line]);
         }
-        let mut answer = String::new();
-        if is_reaction {
+        let in_words = answer.filter(|_| !answers_natively);
+        if in_words.is_some_and(|answer| answer != Answer::Reply) {
             kind = "text".to_owned();
-            answer = answer_line("reaction", names.subject.as_ref(), mode);
-        } else if !answers_natively && (reply_to.is_some() || names.subject.is_some()) {
-            answer = answer_line("reply", names.subject.as_ref(), mode);
         }
+        let mut answer = in_words.map(|answer| answer.line(subject, mode)).unwrap_or_default();
         if body.is_empty() {
             answer.pop();
             std::mem::swap(&mut body, &mut answer);
@@ -218,13 +219,6 @@ fn anonymous(adapter: &str) -> String {
         first.make_ascii_uppercase();
     }
     name
-}
-
-/// `mode` is `None` where senders are not shown at all.
-fn answer_line(what: &str, subject: Option<&Subject>, mode: Option<IdentityMode>) -> String {
-    let Some((subject, mode)) = subject.zip(mode) else { return format!("{ANSWER_MARK} {what}:\n") };
-    let alias = subject.alias.clone().filter(|_| mode != IdentityMode::Anonymous);
-    format!("{ANSWER_MARK} {what} to {}:\n", alias.unwrap_or_else(|| anonymous(&subject.adapter)))
 }
 
 fn round_down(time: Timestamp, precision: Option<Period>) -> Timestamp {

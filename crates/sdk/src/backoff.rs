@@ -5,18 +5,18 @@ const FIRST: Duration = Duration::from_millis(100);
 const STABLE: Duration = Duration::from_secs(5);
 
 /// Delays that double up to a limit, each shortened at random so that adapters do not return in step.
-pub(crate) struct Backoff {
+pub struct Backoff {
     next: Duration,
     longest: Duration,
 }
 
 impl Backoff {
-    pub(crate) fn up_to(longest: Duration) -> Self {
+    pub fn up_to(longest: Duration) -> Self {
         Self { next: FIRST, longest }
     }
 
     /// The wait after an attempt that worked for `lasted`.
-    pub(crate) fn after(&mut self, lasted: Duration) -> Duration {
+    pub fn after(&mut self, lasted: Duration) -> Duration {
         let delay = if lasted >= STABLE { FIRST } else { self.next };
         self.next = (delay * 2).min(self.longest);
         delay.mul_f64(rand::random_range(0.5..=1.0))

@@ -37,10 +37,7 @@ impl Deliveries {
                 // Handed back: a slow backend might still be sending it when the time to drain is up.
                 drop(delivery);
             } else if delivery.expires_at.is_some_and(|deadline| deadline <= Timestamp::now()) {
-                delivery.finish(
-                    Outcome::rejected("TTL_EXPIRED", "it expired while it waited in the adapter")
-                        .on_air(Duration::ZERO),
-                );
+                delivery.finish(Outcome::expired());
             } else {
                 delivery.outcome = Outcome::unavailable("the adapter gave no verdict");
                 return Some(Attempt::First(delivery));
@@ -130,7 +127,7 @@ impl Outcome {
 
     /// As [`retry`](Self::retry), when some of a group have it. The endpoint is not paused for those who have not.
     pub fn partly_delivered(detail: impl Into<String>) -> Self {
-        Self(DeliveryResult { reason: Some("PARTLY_DELIVERED".to_owned()), ..Self::retry(detail).0 })
+        Self::retry(detail).because("PARTLY_DELIVERED")
     }
 
     /// The backend is down. The attempt does not count, and the message keeps its place.
@@ -140,7 +137,13 @@ impl Outcome {
 
     /// It can never succeed, and is dead-lettered with `reason`, such as `DESTINATION_UNKNOWN`.
     pub fn rejected(reason: &str, detail: impl Into<String>) -> Self {
-        Self(DeliveryResult { reason: Some(reason.to_owned()), ..Self::failed(SendOutcome::Rejected, detail.into()).0 })
+        Self::failed(SendOutcome::Rejected, detail.into()).because(reason)
+    }
+
+    /// Why it waits, for its trace: a reason such as `IDENTITY_INVALID`.
+    #[must_use]
+    pub fn because(self, reason: &str) -> Self {
+        Self(DeliveryResult { reason: Some(reason.to_owned()), ..self.0 })
     }
 
     /// The least time to wait before a retry. With it, an `unavailable` message waits by itself, and others go on.
@@ -163,6 +166,10 @@ impl Outcome {
 
     pub fn is_delivered(&self) -> bool {
         self.0.delivered
+    }
+
+    pub(crate) fn expired() -> Self {
+        Self::rejected("TTL_EXPIRED", "it expired while it waited in the adapter").on_air(Duration::ZERO)
     }
 
     pub(crate) fn answering(self, corr: i64) -> DeliveryResult {

@@ -11,20 +11,29 @@
 mod adapter;
 mod backoff;
 mod delivery;
+mod in_order;
 mod ledger;
 mod link;
 mod node;
 mod outbox;
 mod process;
 mod runner;
+mod server;
+mod settings;
+mod status;
 mod target;
 
 pub use adapter::{Adapter, BackendError, Description, Lane};
+pub use backoff::Backoff;
 pub use delivery::{Attempt, Deliveries, Delivery, Outcome};
+pub use in_order::Transmit;
 pub use node::{Node, Receipt, Slot, Verdict};
 pub use process::{main, start_logging};
 pub use runner::{Refused, serve};
-pub use switchyard_dial::Remote;
+pub use server::{Answer, Server, ServerError};
+pub use settings::{DIRECT_PREFIX, SettingError, check_endpoint_name, within};
+pub use status::Status;
+pub use switchyard_dial::{Remote, Stream};
 pub use switchyard_plugin_protocol::{
     Airtime, Attachment, Capabilities, Cursor, Health, Inbound, Location, MAX_CHECKPOINT_KEY_BYTES,
     MAX_CHECKPOINT_VALUE_BYTES, MAX_CHECKPOINTS, Outbound, Part, Security, Tariff,

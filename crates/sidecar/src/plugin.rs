@@ -35,7 +35,13 @@ impl Plugin {
     pub(crate) fn new(hello: &Hello, Connection { frames, socket }: Connection, ping: bool, now: Instant) -> Self {
         Self {
             // These three rest on keys that plain v1 lacks. Without them the node says the same in the text.
-            capabilities: Capabilities { replies: false, reactions: false, location: false, ..hello.capabilities },
+            capabilities: Capabilities {
+                replies: false,
+                reactions: false,
+                edits: false,
+                location: false,
+                ..hello.capabilities
+            },
             gauges: BTreeMap::new(),
             frames,
             socket,

@@ -7,7 +7,18 @@ from harness import built, run, wait_equal, wait_for
 from harness.radios import lxmf
 from suites.support import config, plain, wait_health
 
-NATIVE = ["snr", "rssi", "hops", "sender_time", "long_name", "ok_to_mqtt", "via_mqtt", "signature", "method"]
+NATIVE = [
+    "snr",
+    "rssi",
+    "hops",
+    "sender_time",
+    "long_name",
+    "ok_to_mqtt",
+    "via_mqtt",
+    "signature",
+    "method",
+    "nickname",
+]
 
 
 def program(name):

@@ -27,6 +27,7 @@ from suites.support import apply, dead, fate, numbered, plain, send_all, wait_fa
 
 TELEMETRY, FILES, IMAGE, AUDIO, ICON, REPLY, REACTION = 0x02, 0x05, 0x06, 0x07, 0x04, 0x30, 0x40
 HERE = umsgpack.packb({2: [struct.pack("!i", part) for part in (34_147_785, -118_144_516, 26_300)]})
+OUT_OF_TIME = b"\x81\x01\xc7\x0c\xff" + struct.pack("!Iq", 0, 2**40)
 
 
 def gateway(lab, network, *members, routes=(), spec=None, **more):
@@ -114,7 +115,7 @@ def test_replies_and_reactions_find_their_subject_though_each_member_knows_it_by
 def test_housekeeping_is_no_blank_line_and_a_position_crosses_only_if_asked_for(lab, network, ann, positions):
     node, address = gateway(lab, network, ann, channel={"positions": positions})
     apply([node], policy("places", location="exact"))
-    for nonsense in ({ICON: ["x"]}, {TELEMETRY: b"\xc1"}, {REACTION: 7, IMAGE: [], FILES: {1: 2}, REPLY: "x"}):
+    for nonsense in ({ICON: ["x"]}, {TELEMETRY: OUT_OF_TIME}, {REACTION: 7, IMAGE: [], FILES: {1: 2}, REPLY: "x"}):
         ann.send(address, "", fields=nonsense)
     ann.send(address, "here", fields={TELEMETRY: HERE})
     (delivery,) = heard(node)
@@ -159,6 +160,31 @@ def test_a_bit_rate_puts_each_members_copy_under_the_budget(lab, network, ann, b
     wait_equal(lambda: fate(node, second), ("failed", "AIRTIME"))
     # 400 bytes of overhead and 115 of content, for two people.
     assert node.api.plugin("lxmf")["airtime"]["used_ms"] == 1030
+
+
+def test_on_a_radio_a_photo_stays_behind_and_an_absent_member_is_waited_for_once(lab, network, ann):
+    (absent := network.person("eve", announces=False)).kill()
+    node, _ = gateway(lab, network, ann, absent, bit_rate=100_000, attempt_timeout_secs=10)
+    node.api.send("api:out", "closed", attachments=[attachment(bytes(900_000), "a.jpg", "image/jpeg")])
+    # With a wait for each window, these would take longer than the test does.
+    send_all(node.api, "api:out", numbered(30))
+    assert [it["text"] for it in ann.wait_heard(31)] == ["closed\n[attachment omitted]", *numbered(30)]
+
+
+def test_a_channel_that_no_hour_can_pay_for_is_named(lab, network):
+    members = [f"{number:032x}" for number in range(27)]
+    node = start(
+        lab, "lxmf", lxmf_settings(lab, network, channel={"members": members}, bit_rate=3125), health="degraded"
+    )
+    assert "a message to general can take 56 s" in node.api.plugin("lxmf")["detail"]
+
+
+def test_a_members_reply_to_a_direct_message_stays_out_of_the_channel(lab, network, ann):
+    node, address = gateway(lab, network, ann, routes=[plain("direct", "api:direct", f"lxmf:dm/{ann.address}")])
+    apply([node], route("channel", ["lxmf:general"], ["api:channel"]))
+    node.api.send("api:direct", "between us")
+    ann.send(address, "agreed", fields={REPLY: ann.wait_heard(1)[0]["hash"]})
+    assert (texts(node), node.api.pull("channel")) == (["agreed"], [])
 
 
 def test_it_attaches_to_a_router_over_tls_with_the_references_settings(lab, network, ann):

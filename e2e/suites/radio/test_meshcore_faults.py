@@ -1,5 +1,6 @@
 """What has gone wrong for other MeshCore bridges, against a scripted radio."""
 
+import socket
 import struct
 import time
 
@@ -143,12 +144,11 @@ def test_a_second_client_costs_no_duplicate(lab):
     radio = Companion(lab)
     node = gateway(lab, radio)
     for count in range(3):
-        radio.port.unplug()
-        radio.port.plug_in()
-        wait_for(lambda count=count: radio.port.connections > count + 1, what="a new connection")
+        with socket.create_connection(("127.0.0.1", radio.port.number)):
+            wait_for(lambda count=count: radio.port.connections > 2 * count + 1, what="the eviction")
+            assert_works(node, radio)
     assert_works(node, radio)
-    assert_works(node, radio)
-    assert len(radio.transmissions) == 2
+    assert len(radio.transmissions) == 4
 
 
 def test_fetching_that_times_out_starts_afresh_and_a_lost_push_is_made_up_for(lab):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import socket
 import time
 
 import pytest
@@ -151,6 +152,33 @@ def test_a_first_handshake_that_times_out_and_a_dead_link_are_both_survived(lab)
     radio.is_frozen = False
     wait_state(node, sent, "transport_acknowledged")
     assert [it.text for it in radio.transmissions] == ["into a dead socket"]
+
+
+def test_a_second_client_costs_a_reconnect_and_no_message(lab):
+    radio = Device(lab)
+    node = gateway(lab, radio)
+    for count in range(2):
+        with socket.create_connection(("127.0.0.1", radio.port.number)):
+            wait_for(lambda count=count: radio.port.connections > 2 * count + 1, what="the eviction")
+            radio.say(f"meanwhile {count}")
+            assert texts(node) == [f"meanwhile {count}"]
+    assert_works(node, radio)
+
+
+def test_a_direct_message_that_waits_for_its_addressee_holds_up_no_channel(lab):
+    radio = Device(lab)
+    radio.addressee_answers = False
+    node = gateway(lab, radio)
+    waiting = node.api.send("api:direct", "anyone?")
+    wait_state(node, node.api.send("api:out", "meanwhile"), "transport_acknowledged")
+    assert fate(node, waiting["id"])[0] == "attempting"
+
+
+def test_a_preset_of_a_later_firmware_is_reckoned_as_a_slow_one(lab):
+    radio = Device(lab, preset=99)
+    node = gateway(lab, radio, "degraded")
+    wait_detail(node, "meshtastic", "degraded", "LongSlow")
+    assert_works(node, radio)
 
 
 def test_parts_are_capped_and_paced_so_that_the_radio_discards_none(lab):

@@ -168,11 +168,11 @@ impl<'a> Sender<'a> {
     /// Takes a routing result that `from` has given for the packet `id`.
     pub(super) fn routed(&mut self, id: u32, from: u32, error: i32) {
         let is_own = from == self.profile.number;
-        let Some((index, Job { state, used, due, .. })) = self.with_packet(id) else { return };
+        let Some((index, Job { state, used, due, stands_aside, .. })) = self.with_packet(id) else { return };
         let (is_addressee, is_direct) = (state.draft.to == To::Node(from), matches!(state.draft.to, To::Node(_)));
         let (outcome, airtime) = match error {
             code::OK if is_addressee => (state.delivered(Outcome::destination_acknowledged()), state.airtime_so_far()),
-            code::OK if is_direct => return state.is_relayed = true,
+            code::OK if is_direct => return (state.is_relayed, *stands_aside) = (true, true),
             code::OK => (state.delivered(Outcome::transport_acknowledged()), state.airtime_so_far()),
             // Anybody who has heard the packet knows its id.
             _ if !is_own && !is_addressee => return,

@@ -542,9 +542,9 @@ impl Driver {
                 self.refunds.extend(flight.bill.clone());
                 Stop::deferred(None, Reason::Held).verdict()
             }
-            Outcome::Limited(wait) => {
+            Outcome::Limited(wait, reason) => {
                 queue.answered();
-                Verdict::Defer(Some(after(Timestamp::now(), wait)), Reason::RateLimited)
+                Verdict::Defer(Some(after(Timestamp::now(), wait)), reason)
             }
             Outcome::Moved => return self.refunds.extend(flight.bill),
             Outcome::Retry { reason, after: wait } => {

@@ -48,7 +48,7 @@ impl Split {
 fn severity(outcome: &Outcome) -> u8 {
     match outcome {
         Outcome::Delivered(_) => 0,
-        Outcome::Unavailable | Outcome::Held | Outcome::Limited(_) | Outcome::Moved => 1,
+        Outcome::Unavailable | Outcome::Held | Outcome::Limited(..) | Outcome::Moved => 1,
         Outcome::Retry { .. } => 2,
         Outcome::Rejected(_) => 3,
     }

@@ -102,7 +102,7 @@ fn outcome_of(answer: &Answer, to_service: bool) -> Outcome {
     };
     match code.parse() {
         Ok(Refusal::PeerNotTrusted) => Outcome::Unavailable,
-        Ok(Refusal::RateLimited) => Outcome::Limited(PAUSE_AFTER_REFUSAL),
+        Ok(Refusal::RateLimited) => Outcome::Limited(PAUSE_AFTER_REFUSAL, Reason::RateLimited),
         // Another peer may offer it.
         Ok(Refusal::RouteNotAllowed | Refusal::NoRoute) if to_service => {
             Outcome::Retry { reason: Reason::RouteNotAllowed, after: PAUSE_AFTER_REFUSAL }
@@ -124,8 +124,8 @@ impl Link {
                     self.node.metrics.sealed.sent.inc_by(is_sealed.into());
                 }
                 let outcome = match outcome_of(answer, to_service) {
-                    Outcome::Limited(_) if !is_emergency => {
-                        Outcome::Limited(lock(&self.flights).quota_pause(Instant::now(), rand::random()))
+                    Outcome::Limited(_, reason) if !is_emergency => {
+                        Outcome::Limited(lock(&self.flights).quota_pause(Instant::now(), rand::random()), reason)
                     }
                     outcome => outcome,
                 };
@@ -150,7 +150,7 @@ mod tests {
     fn only_a_refusal_that_will_not_pass_gives_a_message_up() {
         let refused = |code: &str, to_service| outcome_of(&Answer::Refused(code.to_owned()), to_service);
         assert_eq!(refused("PEER_NOT_TRUSTED", false), Outcome::Unavailable);
-        assert!(matches!(refused("RATE_LIMITED", false), Outcome::Limited(_)));
+        assert!(matches!(refused("RATE_LIMITED", false), Outcome::Limited(..)));
         assert!(matches!(refused("ROUTE_NOT_ALLOWED", true), Outcome::Retry { .. }));
         assert_eq!(refused("ROUTE_NOT_ALLOWED", false), Outcome::Rejected(Reason::RouteNotAllowed));
         assert_eq!(refused("SEAL_INVALID", false), Outcome::Rejected(Reason::SealInvalid));

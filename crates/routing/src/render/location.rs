@@ -10,7 +10,7 @@ use super::{
 const OMITTED: &str = "[location omitted]";
 
 /// The types whose body a person wrote. A position there may be a call for help, and its author chose to give it.
-const TYPED_KINDS: [&str; 5] = ["text", "notice", "attachment", "reaction", "command"];
+const TYPED_KINDS: [&str; 6] = ["text", "notice", "attachment", "reaction", "command", "edit"];
 
 /// Leaves in `envelope` only what `rule` lets cross. Returns the position as a line of text, if it needs one.
 pub(super) fn restrict(

@@ -122,7 +122,12 @@ fn times_are_rounded_down() {
 }
 
 fn subject(has_native_id: bool) -> Option<Subject> {
-    Some(Subject { adapter: "meshtastic".to_owned(), alias: Some("MESH-7F21".to_owned()), has_native_id })
+    Some(Subject {
+        adapter: "meshtastic".to_owned(),
+        alias: Some("MESH-7F21".to_owned()),
+        has_native_id,
+        is_own: false,
+    })
 }
 
 fn answering(envelope: Envelope, subject: Option<Subject>, presentation: Value, outlet: Outlet) -> Rendered {
