@@ -8,7 +8,8 @@ from pathlib import Path
 from harness import REPOSITORY, built, run
 
 PROGRAMS = ("switchyardd", "switchyardctl", "switchyard-operator", "switchyard-sidecar")
-PROGRAMS += tuple(f"relayfabric-{name}" for name in ["mqtt", "meshtastic", "meshcore", "signal", "nostr", "bitchat", "webhook"])
+ADAPTERS = ("mqtt", "meshtastic", "meshcore", "signal", "nostr", "bitchat", "webhook")
+PROGRAMS += tuple(f"relayfabric-{name}" for name in ADAPTERS)
 STAND_INS = Path(__file__).with_name("stand-ins")
 EXAMPLES = REPOSITORY / "examples/kubernetes"
 
