@@ -74,8 +74,9 @@ fn feed(name: &str, channel: &Channel, own: PublicKey) -> Feed {
         name: name.to_owned(),
         relays: channel.relays.clone(),
         filter: Filter::new().kind(CHAT).custom_tag(SingleLetterTag::lowercase(Alphabet::G), &channel.geohash),
+        subjects: None,
         backdated_secs: 0,
-        read: Box::new(move |event| read(event, &endpoint, own)),
+        read: Box::new(move |event| read(event, &endpoint, own).map(Vec::from_iter)),
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use nostr_sdk::{Event, EventId, Filter, Keys, Kind, PublicKey, Tag, Timestamp, ToBech32, UnsignedEvent};
-use switchyard_nostr::{COUNTERS, Feed, Refusal, RelayUrl, Relays, Signed, mine, tag};
+use switchyard_nostr::{COUNTERS, Feed, Refusal, RelayUrl, Relays, Signed, lock, mine, tag};
 use switchyard_sdk::{
     Adapter, BackendError, Backoff, Capabilities, DIRECT_PREFIX, Delivery, Description, Lane, Outcome, Security,
     Status, Transmit,
@@ -94,36 +94,63 @@ fn is_reaction(delivery: &Delivery) -> bool {
 }
 
 impl Session<'_> {
+    fn feed(
+        &self,
+        name: &str,
+        channel: &Channel,
+        filter: Filter,
+        is_here: impl Fn(&Event) -> bool + Send + Sync + 'static,
+    ) -> Feed {
+        let (notes, endpoint, own) = (self.notes.clone(), name.to_owned(), self.keys.public_key());
+        let read = Box::new(move |event: &Event| match is_here(event) && event.pubkey != own {
+            true => notes.read(unsigned(event.clone()), &endpoint, PUBLIC),
+            false => Ok(Vec::new()),
+        });
+        Feed { name: name.to_owned(), relays: channel.relays.clone(), filter, subjects: None, backdated_secs: 0, read }
+    }
+
+    /// Clients do not copy a note's topic into what answers it, so a channel's filter misses those.
+    fn feeds_of_answers(&self, name: &str, channel: &Channel) -> [Feed; 2] {
+        let (sent, endpoint) = (self.signed.clone(), name.to_owned());
+        let names_ours =
+            move |event: &Event| event.tags.event_ids().any(|id| sent.endpoint_of(id).as_ref() == Some(&endpoint));
+        let to_ours = Filter::new().kinds([Kind::TextNote, Kind::Reaction]).pubkey(self.keys.public_key());
+
+        let (followed, latest) = (self.notes.follow(name), self.notes.follow(name));
+        let names_theirs = move |event: &Event| event.tags.event_ids().any(|id| lock(&followed).contains(id));
+        let to_theirs = Filter::new().kinds([Kind::TextNote, Kind::Reaction, Kind::EventDeletion]);
+        [
+            Feed { name: format!("the replies in {name}"), ..self.feed(name, channel, to_ours, names_ours) },
+            Feed {
+                name: format!("the threads in {name}"),
+                subjects: Some(Box::new(move || lock(&latest).iter().copied().collect())),
+                ..self.feed(name, channel, to_theirs, names_theirs)
+            },
+        ]
+    }
+
     fn feeds(&self) -> Vec<Feed> {
         let (own, mut feeds) = (self.keys.public_key(), Vec::new());
         for (name, channel) in &self.settings.channels {
-            let feed = |title: String, filter, sent: Option<Arc<Signed>>| {
-                let (notes, endpoint) = (self.notes.clone(), name.clone());
-                let read = Box::new(move |event: &Event| {
-                    let mut named = event.tags.event_ids();
-                    let is_here = sent
-                        .as_ref()
-                        .is_none_or(|sent| named.any(|id| sent.endpoint_of(id).as_ref() == Some(&endpoint)));
-                    let is_wanted = is_here && event.pubkey != own;
-                    is_wanted.then(|| notes.read(unsigned(event.clone()), endpoint.clone(), PUBLIC)).transpose()
-                });
-                Feed { name: title, relays: channel.relays.clone(), filter, backdated_secs: 0, read }
-            };
-            feeds.push(feed(name.clone(), channel.filter.clone(), None));
+            feeds.push(self.feed(name, channel, channel.filter.clone(), |_| true));
             if channel.follows_replies {
-                let answers = Filter::new().kinds([Kind::TextNote, Kind::Reaction]).pubkey(own);
-                feeds.push(feed(format!("the replies in {name}"), answers, Some(self.signed.clone())));
+                feeds.extend(self.feeds_of_answers(name, channel));
             }
         }
         if let Some(Direct { inbox, .. }) = &self.settings.direct {
             let (notes, keys) = (self.notes.clone(), self.keys.clone());
             let read = Box::new(move |wrap: &Event| {
-                let rumor = direct::unwrap(wrap, &keys)?;
+                let (rumor, expires_at) = direct::unwrap(wrap, &keys)?;
                 let endpoint = format!("{DIRECT_PREFIX}{}", rumor.pubkey.to_hex());
-                (rumor.pubkey != own).then(|| notes.read(rumor, endpoint, PRIVATE)).transpose()
+                if rumor.pubkey == own {
+                    Ok(Vec::new())
+                } else {
+                    notes.read_until(rumor, &endpoint, PRIVATE, expires_at)
+                }
             });
             let (name, filter) = ("direct messages".to_owned(), Filter::new().kind(Kind::GiftWrap).pubkey(own));
-            feeds.push(Feed { name, relays: inbox.clone(), filter, backdated_secs: direct::BACKDATED_SECS, read });
+            let (relays, backdated_secs) = (inbox.clone(), direct::BACKDATED_SECS);
+            feeds.push(Feed { name, relays, filter, subjects: None, backdated_secs, read });
         }
         feeds
     }

@@ -107,6 +107,8 @@ impl ChannelConfig {
         let relays = own.filter(|relays| !relays.is_empty()).unwrap_or_else(|| usual.clone());
         let tags = self.publish_tags.map(|tags| tags.into_iter().map(Tag::parse).collect::<Result<Vec<_>, _>>());
         let mut tags = tags.transpose().map_err(|_| error("publish_tags", "must be lists such as [t, topic]"))?;
+        // So that those who follow the same topic see what we publish.
+        let topic = self.filter.as_ref().and_then(|written| Some(tag("t", &[written.get("#t")?.get(0)?.as_str()?])));
         let (filter, joining) = match (self.filter, &self.group) {
             _ if relays.is_empty() => return Err(error("relays", "or the adapter's `relays` must name a relay")),
             (Some(_), None) if self.invite_code.is_some() => {
@@ -126,9 +128,7 @@ impl ChannelConfig {
             }
             _ => return Err(error("filter", "or `group` must be set, and not both")),
         };
-        // So that those who follow the same topic see what we publish.
-        let topic = filter.generic_tags.iter().find(|(letter, _)| letter.as_char() == 't').and_then(|it| it.1.first());
-        let tags = tags.unwrap_or_else(|| topic.map(|topic| tag("t", &[topic])).into_iter().collect());
+        let tags = tags.unwrap_or_else(|| Vec::from_iter(topic));
         Ok(Channel { relays, filter, tags, follows_replies: self.follow_replies, joining })
     }
 }

@@ -79,8 +79,8 @@ pub(crate) async fn wrap(
     wrap.sign_with_keys(&once).ok()
 }
 
-/// The error is the counter for why it does not open.
-pub(crate) fn unwrap(wrap: &Event, keys: &Keys) -> Result<UnsignedEvent, &'static str> {
+/// The rumor, and when its wrap or its seal expires. The error is the counter for why it does not open.
+pub(crate) fn unwrap(wrap: &Event, keys: &Keys) -> Result<(UnsignedEvent, Option<Timestamp>), &'static str> {
     let opened = |event: &Event| {
         nip44::decrypt(keys.secret_key(), &event.pubkey, &event.content).map_err(|_| "malformed_events")
     };
@@ -91,7 +91,10 @@ pub(crate) fn unwrap(wrap: &Event, keys: &Keys) -> Result<UnsignedEvent, &'stati
     if rumor.pubkey != seal.pubkey || rumor.verify_id().is_err() {
         return Err("bad_signatures");
     }
-    if [Kind::PrivateDirectMessage, Kind::Reaction].contains(&rumor.kind) { Ok(rumor) } else { Err("ignored_events") }
+    if ![Kind::PrivateDirectMessage, Kind::Reaction].contains(&rumor.kind) {
+        return Err("ignored_events");
+    }
+    Ok((rumor, [wrap, &seal].into_iter().filter_map(|layer| layer.tags.expiration().copied()).min()))
 }
 
 #[cfg(test)]

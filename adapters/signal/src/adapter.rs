@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use switchyard_sdk::{Adapter, BackendError, Capabilities, Description, Lane, Status};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::{
     backend::{Backend, Unusable},
@@ -30,11 +30,12 @@ pub(crate) struct Signal<B> {
     backend: B,
     inbox: Inbox,
     outbox: Outbox,
+    started: Instant,
 }
 
 impl<B: Backend> Signal<B> {
     pub(crate) fn new(settings: Settings, backend: B) -> Self {
-        Self { settings, backend, inbox: Inbox::default(), outbox: Outbox::default() }
+        Self { settings, backend, inbox: Inbox::default(), outbox: Outbox::default(), started: Instant::now() }
     }
 
     /// A daemon that answers says nothing of Signal itself, so the gauges say when that was last heard of.
@@ -49,7 +50,7 @@ impl<B: Backend> Signal<B> {
             let times =
                 [("seconds_since_envelope", self.inbox.last_event()), ("seconds_since_send", self.outbox.last_send())];
             for (gauge, time) in times {
-                time.into_iter().for_each(|time| status.set_gauge(gauge, time.elapsed().as_secs() as f64));
+                status.set_gauge(gauge, time.unwrap_or(self.started).elapsed().as_secs() as f64);
             }
             sleep(self.settings.keep_alive).await;
         }
@@ -76,7 +77,7 @@ impl<B: Backend> Adapter for Signal<B> {
     }
 
     async fn run(&mut self, Lane { node, deliveries, .. }: Lane) -> Result<(), BackendError> {
-        let Self { settings, backend, inbox, outbox } = &*self;
+        let Self { settings, backend, inbox, outbox, .. } = &*self;
         let status = &Status::new(&node, &COUNTERS);
         let subscription = backend.subscribe().await?;
         let receiving = Receiving { settings, backend, inbox, outbox, status, node: &node };

@@ -60,8 +60,10 @@ pub(crate) enum Event {
         is_untrusted: bool,
     },
     Malformed,
-    /// Typing, stories, calls, and the like.
-    Other,
+    /// Typing, stories, calls, and the like, with the ids of any files that the client has kept for it.
+    Other {
+        downloads: Vec<String>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -75,6 +77,8 @@ pub(crate) struct Message {
     /// Each is a start and a length in UTF-16 units.
     pub(crate) mentions: Vec<(usize, usize)>,
     pub(crate) files: Vec<File>,
+    /// The ids of those, and of every other file that the client has kept for it, such as a thumbnail.
+    pub(crate) downloads: Vec<String>,
     pub(crate) disappears_after: Option<Duration>,
     pub(crate) is_view_once: bool,
 }

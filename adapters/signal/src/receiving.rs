@@ -89,8 +89,8 @@ impl<B: Backend> Receiving<'_, B> {
         uncommitted: &watch::Sender<usize>,
         has_news: &Notify,
     ) -> Result<(), Unusable> {
-        let take = |event| {
-            if let Some(message) = self.sort(event) {
+        let take = async |event| {
+            if let Some(message) = self.sort(event).await {
                 self.inbox.lock().messages.push_back(message);
                 uncommitted.send_modify(|count| *count += 1);
                 has_news.notify_one();
@@ -99,13 +99,13 @@ impl<B: Backend> Receiving<'_, B> {
         loop {
             while *uncommitted.borrow() < MAX_UNCOMMITTED {
                 tokio::select! {
-                    event = subscription.next() => take(event?.unwrap_or(Event::Other)),
+                    event = subscription.next() => take(event?.unwrap_or(Event::Other { downloads: Vec::new() })).await,
                     () = self.node.draining() => break,
                 }
             }
             subscription.stop().await?;
             while let Some(event) = subscription.next().await? {
-                take(event);
+                take(event).await;
             }
             drop(subscription);
             let mut count = uncommitted.subscribe();
@@ -118,7 +118,7 @@ impl<B: Backend> Receiving<'_, B> {
         }
     }
 
-    fn sort(&self, event: Event) -> Option<Message> {
+    async fn sort(&self, event: Event) -> Option<Message> {
         self.inbox.lock().last_event = Some(Instant::now());
         match event {
             Event::Message(message) => return Some(*message),
@@ -133,7 +133,7 @@ impl<B: Backend> Receiving<'_, B> {
                 }
             }
             Event::Malformed => self.status.count("malformed_messages"),
-            Event::Other => {}
+            Event::Other { downloads } => self.discard(&downloads).await,
         }
         None
     }
@@ -167,14 +167,18 @@ impl<B: Backend> Receiving<'_, B> {
             }
         };
         self.inbox.lock().messages.pop_front();
-        let files = message.files.clone();
+        let downloads = message.downloads.clone();
         async move {
             if let Some(receipt) = receipt {
                 receipt.await;
             }
-            for file in files {
-                self.backend.discard_file(&file.id).await;
-            }
+            self.discard(&downloads).await;
+        }
+    }
+
+    async fn discard(&self, downloads: &[String]) {
+        for id in downloads {
+            self.backend.discard_file(id).await;
         }
     }
 

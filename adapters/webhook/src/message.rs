@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use switchyard_sdk::{Attachment, Inbound, Location, Outbound};
 
+const PRIORITIES: [&str; 5] = ["emergency", "high", "normal", "bulk", "background"];
+
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Data {
@@ -80,6 +82,12 @@ pub(crate) fn read(body: &[u8], is_plain_text: bool, text_at: Option<&str>) -> R
             }
         }
     };
+    if data.priority.as_deref().is_some_and(|priority| !PRIORITIES.contains(&priority)) {
+        return Err(format!("`data.priority` must be one of {}", PRIORITIES.join(", ")));
+    }
+    if data.location.is_some_and(|location| !location.is_on_earth()) {
+        return Err("`data.location` needs a latitude from -90 to 90 and a longitude from -180 to 180".to_owned());
+    }
     let file = |File { filename, mime, data }| {
         Ok(Attachment {
             filename,

@@ -56,7 +56,9 @@ impl<'a> Caller<'a> {
 
     async fn call(&self, target: &Target, delivery: &Delivery) -> Result<(StatusCode, Option<Duration>), String> {
         let body = target.template.as_ref().map_or_else(|| message::write(delivery), |it| it.render(delivery));
-        let (id, timestamp) = (delivery.corr.to_string(), Timestamp::now().as_second().to_string());
+        // Every node counts its deliveries from 1, and a receiver drops what has an id that it has seen.
+        let id = format!("{}_{}", delivery.corr, delivery.message_id.as_deref().unwrap_or_default());
+        let timestamp = Timestamp::now().as_second().to_string();
         let signed = target.secrets.sign(Signed { id: &id, timestamp: &timestamp, body: body.as_bytes() });
         let mut headers = target.headers.clone();
         let signed = (!target.secrets.is_empty()).then_some((signature::SIGNATURE, signed));

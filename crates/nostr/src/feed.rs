@@ -5,7 +5,7 @@ use std::{
     sync::Mutex,
 };
 
-use nostr_sdk::{Event, Filter, filter::MatchEventOptions};
+use nostr_sdk::{Event, EventId, Filter, filter::MatchEventOptions};
 use serde_json::json;
 use switchyard_sdk::{Inbound, Node, Receipt, Status};
 
@@ -22,14 +22,17 @@ pub struct Heard {
     pub message: Inbound,
 }
 
-/// `Ok(None)` is for our own events, and the error is the counter for why one does not cross.
-type Read = Box<dyn Fn(&Event) -> Result<Option<Heard>, &'static str> + Send + Sync>;
+/// Our own events give nothing, and the error is the counter for why one does not cross.
+type Read = Box<dyn Fn(&Event) -> Result<Vec<Heard>, &'static str> + Send + Sync>;
+type Subjects = Box<dyn Fn() -> BTreeSet<EventId> + Send + Sync>;
 
 pub struct Feed {
     /// For operators.
     pub name: String,
     pub relays: BTreeSet<RelayUrl>,
     pub filter: Filter,
+    /// If set, it asks only for events that name one of these, and asks again as they change.
+    pub subjects: Option<Subjects>,
     /// How far its events' times are set back on purpose.
     pub backdated_secs: u64,
     pub read: Read,
@@ -63,8 +66,9 @@ impl Reading {
     }
 
     /// A relay can send anything. What it may not is counted.
-    pub(crate) fn admits(&self, event: &Event) -> bool {
-        let fault = if !self.feed.filter.match_event(event, MatchEventOptions::new()) {
+    pub(crate) fn admits(&self, event: &Event, since: u64) -> bool {
+        let is_asked_for = self.feed.filter.match_event(event, MatchEventOptions::new());
+        let fault = if !is_asked_for || event.created_at.as_secs() < since {
             "off_filter_events"
         } else if event.created_at.as_secs() > now() + MAX_SECS_AHEAD {
             "future_events"
@@ -77,19 +81,19 @@ impl Reading {
 
     /// Waits while the node is full.
     pub(crate) async fn hand_over(&self, event: &Event, is_stored: bool) {
-        match (self.feed.read)(event) {
-            Ok(Some(Heard { time, .. })) if time > now() + MAX_SECS_AHEAD => self.status.count("future_events"),
-            Ok(Some(Heard { time, message })) => {
-                let id = message.id.clone().unwrap_or_default();
-                let slot = self.node.reserve(message.body.len()).await;
-                let mut memory = lock(&self.memory);
-                if memory.is_new(time, &id, is_stored, now()) {
-                    drop(slot.submit(message));
-                    memory.note(time, &id);
-                }
+        let heard = (self.feed.read)(event).inspect_err(|counter| self.status.count(counter));
+        for Heard { time, message } in heard.unwrap_or_default() {
+            if time > now() + MAX_SECS_AHEAD {
+                self.status.count("future_events");
+                continue;
             }
-            Ok(None) => {}
-            Err(counter) => self.status.count(counter),
+            let id = message.id.clone().unwrap_or_default();
+            let slot = self.node.reserve(message.body.len()).await;
+            let mut memory = lock(&self.memory);
+            if memory.is_new(time, &id, is_stored, now()) {
+                drop(slot.submit(message));
+                memory.note(time, &id);
+            }
         }
         // Decrypting a backlog must not cost the lease.
         tokio::task::yield_now().await;

@@ -5,7 +5,7 @@
 //! relay ◀── writer ◀── Relays ◀── Signed ◀── node       an event is stored before it is first published
 //! ```
 //!
-//! Each relay has one connection for reading and one for writing. A node that is full stops the reading, and only the
+//! Reading and writing never share a connection. A node that is full stops the reading, and only the
 //! writing can empty it. The SDK's own pool cannot be held back so: it drops what its reader is too slow for.
 
 mod catch_up;

@@ -1,8 +1,13 @@
-//! The connection that reads one relay's feeds, for ever.
+//! A connection that reads some of one relay's feeds, for ever.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
 
-use nostr_sdk::{Event, Timestamp};
+use nostr_sdk::{Event, EventId, Timestamp};
 use serde_json::json;
 use switchyard_sdk::{Backoff, Status};
 use tokio::{
@@ -23,14 +28,20 @@ const LONGEST_DELAY: Duration = Duration::from_secs(60);
 const PAGE: usize = 500;
 /// Without an event or an end.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How often a feed with subjects looks whether they have changed.
+const REVIEW_INTERVAL: Duration = Duration::from_secs(2);
+/// Each may have two requests open. Relays allow a connection as few as ten, and some drop the oldest without a word.
+pub(crate) const FEEDS_PER_CONNECTION: usize = 5;
 
 pub(crate) struct Reader {
     pub(crate) url: RelayUrl,
+    /// Among the relay's connections, from 0.
+    pub(crate) number: usize,
     pub(crate) connecting: Connecting,
     pub(crate) feeds: Vec<Arc<Reading>>,
     pub(crate) status: Status,
-    /// Whether each relay is connected, once that is known.
-    pub(crate) reach: watch::Sender<HashMap<RelayUrl, bool>>,
+    /// Whether each connection is up, once that is known.
+    pub(crate) reach: watch::Sender<HashMap<(RelayUrl, usize), bool>>,
 }
 
 struct Subscription<'a> {
@@ -38,6 +49,9 @@ struct Subscription<'a> {
     /// Of the request that stays open. Its stored events are the first page.
     id: String,
     since: u64,
+    /// As the open request has them.
+    subjects: Option<BTreeSet<EventId>>,
+    review_at: Instant,
     opened: Instant,
     backoff: Backoff,
     state: State,
@@ -78,8 +92,10 @@ impl Reader {
     }
 
     fn report(&self, is_connected: bool, problem: Option<String>) {
-        self.status.set_problem(&self.url.to_string(), problem);
-        self.reach.send_if_modified(|reach| reach.insert(self.url.clone(), is_connected) != Some(is_connected));
+        let Self { url, number, .. } = self;
+        let part = if *number == 0 { url.to_string() } else { format!("{url} (connection {})", number + 1) };
+        self.status.set_problem(&part, problem);
+        self.reach.send_if_modified(|reach| reach.insert((url.clone(), *number), is_connected) != Some(is_connected));
     }
 }
 
@@ -87,14 +103,19 @@ impl<'a> Subscription<'a> {
     fn new(reading: &'a Reading, relay: &RelayUrl) -> Self {
         let (opened, backoff) = (Instant::now(), Backoff::up_to(LONGEST_DELAY));
         let state = State::Closed { until: opened };
-        Self { reading, id: String::new(), since: reading.since(relay), opened, backoff, state, refusal: None }
+        let (id, since) = (String::new(), reading.since(relay));
+        Self { reading, id, since, subjects: None, review_at: opened, opened, backoff, state, refusal: None }
     }
 
     fn due(&self) -> Option<Instant> {
         match self.state {
             State::Closed { until: at } | State::Paging { deadline: at, .. } => Some(at),
-            State::Live => None,
+            State::Live => self.subjects.as_ref().map(|_| self.review_at),
         }
+    }
+
+    fn is_live(&self) -> bool {
+        matches!(self.state, State::Live)
     }
 
     fn has(&self, request: &str) -> bool {
@@ -152,7 +173,7 @@ impl Conversation<'_> {
                 }
                 Heard::Pong => {
                     // The ping left after the last pong came.
-                    let live = subscriptions.iter().filter(|it| matches!(it.state, State::Live));
+                    let live = subscriptions.iter().filter(|it| it.is_live());
                     live.for_each(|it| it.reading.advance(url, last_pong));
                     last_pong = now();
                 }
@@ -164,7 +185,7 @@ impl Conversation<'_> {
     /// A relay counts as reached once it has answered a request.
     fn report(&self, subscriptions: &[Subscription<'_>]) {
         let refused = subscriptions.iter().find_map(|it| Some((&it.reading.feed.name, it.refusal?)));
-        if refused.is_some() || subscriptions.iter().any(|it| it.due().is_none()) {
+        if refused.is_some() || subscriptions.iter().any(Subscription::is_live) {
             self.reader.report(true, refused.map(|(feed, why)| format!("it does not let {feed} be read: {why}")));
         }
     }
@@ -172,6 +193,17 @@ impl Conversation<'_> {
     async fn attend(&mut self, subscription: &mut Subscription<'_>) -> Result<(), SocketError> {
         if matches!(subscription.state, State::Paging { .. }) {
             return self.close(subscription, Some(Refusal::NoAnswer)).await;
+        }
+        let subjects = subscription.reading.feed.subjects.as_ref().map(|subjects| subjects());
+        subscription.review_at = Instant::now() + REVIEW_INTERVAL;
+        if subscription.is_live() {
+            return if subjects == subscription.subjects { Ok(()) } else { self.close(subscription, None).await };
+        }
+        subscription.subjects = subjects;
+        // A relay would read an empty list as no condition at all.
+        if subscription.subjects.as_ref().is_some_and(BTreeSet::is_empty) {
+            (subscription.id, subscription.state) = (String::new(), State::Live);
+            return Ok(());
         }
         (subscription.id, subscription.opened) = (self.request(subscription, None).await?, Instant::now());
         let (catch_up, page) = (CatchUp::since(subscription.since), subscription.id.clone());
@@ -184,6 +216,9 @@ impl Conversation<'_> {
         let mut filter =
             subscription.reading.feed.filter.clone().since(Timestamp::from_secs(subscription.since)).limit(PAGE);
         filter.until = until.map(Timestamp::from_secs);
+        if let Some(subjects) = &subscription.subjects {
+            filter = filter.events(subjects.iter().copied());
+        }
         let id = format!("r{}", self.requests);
         self.socket.write(json!(["REQ", id, filter])).await.map(|()| id)
     }
@@ -196,6 +231,7 @@ impl Conversation<'_> {
         subscription.refusal = why.filter(|_| !(is_expected && is_first)).or(subscription.refusal);
         let open = match std::mem::replace(&mut subscription.state, State::Closed { until: Instant::now() + wait }) {
             State::Closed { .. } => vec![],
+            State::Live if subscription.id.is_empty() => vec![],
             State::Paging { page, .. } if page != subscription.id => vec![page, subscription.id.clone()],
             _ => vec![subscription.id.clone()],
         };
@@ -252,7 +288,7 @@ impl Conversation<'_> {
 }
 
 async fn take(subscription: &mut Subscription<'_>, request: &str, event: Event) {
-    let is_admitted = subscription.reading.admits(&event);
+    let is_admitted = subscription.reading.admits(&event, subscription.since);
     match &mut subscription.state {
         State::Paging { catch_up, page, deadline } => {
             if page == request {

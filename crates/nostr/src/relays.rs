@@ -20,7 +20,7 @@ use crate::{
     Connecting, Feed, Refusal, RelayUrl,
     feed::{CHECKPOINT_PREFIX, Reading},
     lock,
-    reader::Reader,
+    reader::{FEEDS_PER_CONNECTION, Reader},
     writer::{self, Errand, Order, Outcome},
 };
 
@@ -46,6 +46,10 @@ pub struct Relays {
     writers: Mutex<HashMap<RelayUrl, Writer>>,
 }
 
+fn relays_connected(connections: &HashMap<(RelayUrl, usize), bool>) -> usize {
+    connections.iter().filter(|(_, is_up)| **is_up).map(|((url, _), _)| url).collect::<BTreeSet<_>>().len()
+}
+
 impl Relays {
     pub fn new(connecting: Connecting) -> Self {
         Self { connecting, writers: Mutex::default() }
@@ -67,9 +71,11 @@ impl Relays {
         let urls: BTreeSet<_> = readings.iter().flat_map(|reading| &reading.feed.relays).collect();
         let mut readers = JoinSet::new();
         for url in urls {
-            let feeds = readings.iter().filter(|reading| reading.feed.relays.contains(url)).cloned().collect();
-            let (url, connecting) = (url.clone(), self.connecting.clone());
-            readers.spawn(Reader { url, connecting, feeds, status: status.clone(), reach: reach.clone() }.run());
+            let feeds: Vec<_> = readings.iter().filter(|reading| reading.feed.relays.contains(url)).cloned().collect();
+            for (number, feeds) in feeds.chunks(FEEDS_PER_CONNECTION).map(<[_]>::to_vec).enumerate() {
+                let (url, connecting, status) = (url.clone(), self.connecting.clone(), status.clone());
+                readers.spawn(Reader { url, number, connecting, feeds, status, reach: reach.clone() }.run());
+            }
         }
         let mut saving = interval(SAVE_INTERVAL);
         loop {
@@ -77,7 +83,7 @@ impl Relays {
                 () = node.draining() => break,
                 _ = saving.tick() => drop(save().await),
                 Ok(()) = reached.changed() => {
-                    let connected = reached.borrow_and_update().values().filter(|is_connected| **is_connected).count();
+                    let connected = relays_connected(&reached.borrow_and_update());
                     status.set_gauge("relays_connected", connected as f64);
                     status.set_up(connected > 0);
                 }

@@ -17,7 +17,7 @@ pub struct Status {
 #[derive(Default)]
 struct State {
     is_up: bool,
-    /// Shown while nothing is wrong.
+    /// Shown after whatever is wrong.
     remark: Option<String>,
     problems: BTreeMap<String, String>,
     gauges: BTreeMap<&'static str, f64>,
@@ -78,12 +78,13 @@ impl Status {
     }
 
     fn report(&self, state: &State) {
-        let problems: Vec<_> = state.problems.iter().map(|(part, problem)| format!("{part}: {problem}")).collect();
-        let (health, detail) = match (state.is_up, problems.is_empty()) {
-            (true, true) => (Health::Healthy, state.remark.clone()),
-            (true, false) => (Health::Degraded, Some(problems.join("; "))),
-            (false, _) => (Health::Down, Some(problems.join("; "))),
+        let problems = state.problems.iter().map(|(part, problem)| format!("{part}: {problem}"));
+        let detail = problems.chain(state.remark.clone()).collect::<Vec<_>>().join("; ");
+        let health = match (state.is_up, state.problems.is_empty()) {
+            (true, true) => Health::Healthy,
+            (true, false) => Health::Degraded,
+            (false, _) => Health::Down,
         };
-        self.node.report(health, detail, None);
+        self.node.report(health, Some(detail).filter(|detail| !detail.is_empty()), None);
     }
 }

@@ -1,6 +1,6 @@
 // People on nostr-tools, whose client a test drives over HTTP on loopback: users.js PORT
 import { createServer } from "node:http";
-import { finalizeEvent, getPublicKey, nip13, nip17, nip19, nip59, verifyEvent } from "nostr-tools";
+import { finalizeEvent, generateSecretKey, getPublicKey, nip13, nip17, nip19, nip44, nip59, verifyEvent } from "nostr-tools";
 import { Relay, useWebSocketImplementation } from "nostr-tools/relay";
 import WebSocket from "ws";
 
@@ -16,6 +16,13 @@ const calls = {
   work: (id) => nip13.getPow(id),
   wrap: (secret, to, text, eventId) => nip17.wrapEvent(key(secret), { publicKey: to }, text, undefined, eventId && { eventId }),
   wrapRumor: (secret, to, rumor) => nip59.createWrap(nip59.createSeal(rumor, key(secret), to), to),
+  wrapUntil: (secret, to, content, expiration) => {
+    const seal = nip59.createSeal(nip59.createRumor({ kind: 14, content, tags: [["p", to]] }, key(secret)), key(secret), to);
+    const once = generateSecretKey();
+    const sealed = nip44.encrypt(JSON.stringify(seal), nip44.getConversationKey(once, to));
+    const tags = [["p", to], ["expiration", expiration]];
+    return finalizeEvent({ kind: 1059, created_at: seal.created_at, tags, content: sealed }, once);
+  },
   unwrap: (secret, wrap) => nip17.unwrapEvent(wrap, key(secret)),
   async publish(url, events) {
     const relay = await Relay.connect(url);

@@ -24,6 +24,7 @@ def _list(item: dict[str, Any], least: int = 1) -> dict[str, Any]:
 
 
 _MENTIONS = _list(_record(_texts("name number uuid") | _numbers("start length")))
+_FILE = _record(_texts("contentType filename id caption") | _numbers("size width height uploadTimestamp"))
 _QUOTED_FILES = _list(_record(_texts("contentType filename")), least=0)
 _ALWAYS = _numbers("timestamp expiresInSeconds") | {"message": _TEXT, "isExpirationUpdate": _FLAG, "viewOnce": _FLAG}
 _SOMETIMES = {
@@ -37,9 +38,8 @@ _SOMETIMES = {
         | {"targetSentTimestamp": _NUMBER, "isRemove": _FLAG}
     ),
     "mentions": _MENTIONS,
-    "attachments": _list(
-        _record(_texts("contentType filename id caption") | _numbers("size width height uploadTimestamp"))
-    ),
+    "attachments": _list(_FILE),
+    "previews": _list(_record(_texts("url") | {"image": _FILE})),
     "remoteDelete": _record({"timestamp": _NUMBER}),
 }
 _DATA = _record(_ALWAYS, **_SOMETIMES)

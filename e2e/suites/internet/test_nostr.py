@@ -7,7 +7,7 @@ import pytest
 from harness import route, wait_equal, wait_for
 from harness.nostr import Relay
 from suites.internet.common import TOPIC, key_of, nostr, nostr_settings, tags
-from suites.radio.common import conformance, gauge, heard, refusal_of, texts, wait_detail, wait_state
+from suites.radio.common import conformance, gauge, heard, refusal_of, start, texts, wait_detail, wait_state
 from suites.support import apply, dead, numbered, plain, send_all, wait_fate
 
 
@@ -49,11 +49,31 @@ def test_a_thread_and_its_reactions_hold_across_a_restart(lab, relay, users, ann
 
 def test_a_deletion_counts_only_from_the_author(lab, scripted, users, ann):
     node = nostr(lab, scripted)
-    note = ann.sign("regretted", TOPIC)
-    scripted.push(note)
+    notes = [ann.sign(text, TOPIC) for text in ("regretted", "this too")]
+    scripted.push(*notes)
+    originals = [it["message_id"] for it in heard(node, 2)]
+    scripted.push(*(it.sign("", TOPIC, *(["e", note["id"]] for note in notes), kind=5) for it in (users.person(), ann)))
+    assert [(it["kind"], it["reply_to"]) for it in heard(node, 2)] == [("delete", id) for id in originals]
+    wait_equal(lambda: gauge(node, "nostr", "ignored_events"), 1)
+
+
+def test_answers_to_other_peoples_notes_are_followed_though_they_lack_the_topic(lab, relay, users, ann):
+    node, bob = nostr(lab, relay, channel={"filter": {"#t": ["valley"]}, "follow_replies": True}), users.person()
+    elsewhere, note = ann.post(relay.url, "elsewhere"), ann.post(relay.url, "road?", TOPIC)
     original = heard(node)[0]["message_id"]
-    scripted.push(*(it.sign("", TOPIC, ["e", note["id"]], ["p", ann.key], kind=5) for it in (users.person(), ann)))
-    assert [(it["kind"], it.get("reply_to")) for it in heard(node, 2)] == [("text", None), ("delete", original)]
+    bob.post(relay.url, "not for us", ["e", elsewhere["id"], "", "root"], ["p", ann.key])
+    bob.post(relay.url, "open", ["e", note["id"], "", "root"], ["p", ann.key])
+    bob.post(relay.url, "+", ["e", note["id"]], ["p", ann.key], kind=7)
+    assert {(it["body"], it["reply_to"]) for it in heard(node, 2)} == {("open", original), ("👍", original)}
+
+
+def test_more_channels_than_a_relay_lets_one_connection_have_all_hear(lab, relay, ann):
+    names = ["general", *numbered(24)]
+    channels = {name: {"filter": {"#t": [name]}} for name in names}
+    node = start(lab, "nostr", {"relays": [relay.url], "channels": channels})
+    for round in ("stored", "live"):
+        ann.publish(relay.url, *ann.sign_all([{"content": f"{round} {it}", "tags": [["t", it]]} for it in names]))
+        assert sorted(texts(node, 25)) == sorted(f"{round} {it}" for it in names)
 
 
 def test_replies_to_our_notes_can_be_followed_outside_the_filter(lab, relay, users, ann):

@@ -9,6 +9,7 @@ import pytest
 
 from harness import adapter, route, wait_equal, wait_for
 from harness.nostr.scripted import ScriptedRelay
+from harness.sites import seconds
 from suites.internet.common import FAST, TOPIC, key_of, nostr, nostr_settings
 from suites.radio.common import gauge, heard, texts, wait_detail, wait_state
 from suites.support import apply, dead, fate, numbered, plain, send_all, wait_fate, wait_health
@@ -51,6 +52,7 @@ def test_what_a_relay_should_not_have_sent_is_counted_and_blinds_nothing(lab, sc
         honest | {"content": "altered"},
         users.person().sign("as Ann", TOPIC) | {"pubkey": ann.key},
         ann.sign("off topic", ["t", "coast"]),
+        ann.sign("long ago", TOPIC, created_at=1_700_000_000),
         future,
         ann.sign("x" * 200_000, TOPIC),
         {"id": 7},
@@ -58,7 +60,7 @@ def test_what_a_relay_should_not_have_sent_is_counted_and_blinds_nothing(lab, sc
         honest | {"new_field": [1]},
     )
     assert texts(node) == ["honest"]
-    counted = {"bad_signatures": 2, "off_filter_events": 1, "future_events": 1, "oversize_events": 1}
+    counted = {"bad_signatures": 2, "off_filter_events": 2, "future_events": 1, "oversize_events": 1}
     counted |= {"malformed_events": 1, "ignored_events": 1}
     wait_equal(lambda: {name: gauge(node, "nostr", name) for name in counted}, counted)
 
@@ -163,3 +165,11 @@ def test_a_rumor_in_somebody_elses_seal_is_a_forgery(lab, scripted, users, ann):
     scripted.push(eve.sign("not base64", ["p", own], kind=1059), *wraps)
     assert len(heard(node)) == 1
     wait_equal(lambda: [gauge(node, "nostr", name) for name in ("bad_signatures", "malformed_events")], [1, 1])
+
+
+def test_a_direct_message_expires_with_its_wrap(lab, scripted, users, ann):
+    node, now = direct(lab, scripted, ann), int(time.time())
+    own = key_of(node, users)
+    scripted.push(*(users.call("wrapUntil", ann.secret, own, "brief", str(now + secs)) for secs in (-60, 60)))
+    assert [seconds(it["expires_at"]) <= now + 60 for it in heard(node)] == [True]
+    wait_equal(lambda: gauge(node, "nostr", "ignored_events"), 1)

@@ -235,6 +235,22 @@ def test_files_are_bounded_and_no_name_becomes_a_path(lab, signal, is_in_folder)
     assert signal.wait_sent(1)[0]["attachments"] == ["data:application/octet-stream;filename=a_b_c_.txt;base64,eA=="]
 
 
+def test_a_caption_crosses_and_no_download_is_left_behind(lab, signal):
+    folder = lab.folder("attachments")
+    node = gateway(lab, signal, attachment_dir=str(folder), delete_attachments=True)
+
+    def download(name, mime="image/jpeg", **more):
+        (folder / name).write_bytes(b"data")
+        return signal.file(b"data", mime, id=name, **more)
+
+    private = signal.data("private", group=None, attachments=[download("private")]) | named(BOB, "destination")
+    signal.arrive(signal.envelope(OWN_UUID, syncMessage={"sentMessage": private}))
+    attachments = [download("photo", caption="bridge is out"), download("text", "text/x-signal-plain")]
+    signal.say("look", attachments=attachments, previews=[{"url": "https://example.org", "image": download("preview")}])
+    assert texts(node) == ["look\nbridge is out"]
+    wait_equal(lambda: list(folder.iterdir()), [])
+
+
 def test_what_is_not_chat_or_not_allowed_is_counted_and_new_fields_are_passed_over(lab, signal):
     node = gateway(lab, signal, allowed_users=["+1 (202) 555-0171", OWN_UUID.upper()])
     signal.arrive({"exception": {"message": "x", "type": "UntrustedIdentityException"}})
@@ -318,9 +334,14 @@ def test_a_conversation_has_one_send_at_a_time_and_holds_up_no_other(lab, signal
 
 def test_health_notices_a_frozen_daemon_and_the_gauges_say_when_signal_was_last_heard_of(lab, signal):
     node = gateway(lab, signal, keep_alive_secs=1)
+
+    def silences():
+        return [gauge(node, "signal", f"seconds_since_{it}") or 0 for it in ("envelope", "send")]
+
+    wait_for(lambda: min(silences()) >= 3, what="time to pass with no traffic at all")
     signal.say("hello")
     node.api.send("api:out", "hello")
-    wait_for(lambda: min(gauge(node, "signal", f"seconds_since_{it}") for it in ("envelope", "send")) >= 2, what="time")
+    wait_for(lambda: max(silences()) < 3, what="both to start again")
     signal.is_frozen = True
     wait_detail(node, "signal", "down", "does not answer")
     signal.is_frozen = False

@@ -90,7 +90,7 @@ def test_a_request_verifies_under_either_secret_and_keeps_its_id_through_retries
         data = Webhook(SECRET).verify(request.body, request.headers)["data"]
         assert Webhook(OLD).verify(request.body, request.headers)["data"] == data
         assert (data["id"], data["body"], files(data)) == (sent["id"], HOSTILE, {"file.bin": b"data"})
-        assert request.headers["webhook-id"] == str(node.api.deliveries()[0]["id"])
+        assert request.headers["webhook-id"] == f"{node.api.deliveries()[0]['id']}_{sent['id']}"
         assert (request.path, request.headers["authorization"]) == ("/hook?token=t0ken", "Bearer x")
     with pytest.raises(WebhookVerificationError):
         Webhook(WRONG).verify(request.body, request.headers)
@@ -190,11 +190,13 @@ def test_what_is_forged_stale_huge_or_malformed_is_refused_and_counted(lab):
         post(door, "{"),
         post(door, "[" * 2000),
         post(door, {"data": {"body": 7}}),
+        post(door, {"data": {"body": "x", "priority": "soon"}}),
+        post(door, {"data": {"location": {"latitude": 999, "longitude": 0}}}),
         post(door, good, path="/other"),
         door.request("GET", "/alerts"),
     ]
-    assert [answer.status for answer in answers] == [401] * 5 + [413, 400, 400, 400, 404, 405]
-    counted = {"bad_signatures": 5, "oversize_requests": 1, "malformed_requests": 3}
+    assert [answer.status for answer in answers] == [401] * 5 + [413] + [400] * 5 + [404, 405]
+    counted = {"bad_signatures": 5, "oversize_requests": 1, "malformed_requests": 5}
     wait_equal(lambda: {name: gauge(node, "webhook", name) for name in counted}, counted)
     assert node.api.deliveries() == []
 

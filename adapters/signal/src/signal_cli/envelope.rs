@@ -17,13 +17,20 @@ fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
+/// Files turn up in attachments, quotes, previews, contacts and stories, each in the same shape.
+fn downloads(value: &Value) -> Vec<String> {
+    let own = text(&value["id"]).filter(|_| value.get("contentType").is_some());
+    let inside = value.as_object().into_iter().flat_map(|fields| fields.values()).chain(list(value));
+    own.into_iter().chain(inside.flat_map(downloads)).collect()
+}
+
 /// `params` has the envelope, or in manual mode, a `result` that has.
 pub(super) fn event(params: &Value, account: &str) -> Event {
     let received = params.get("result").unwrap_or(params);
     let envelope = &received["envelope"];
     let is_number = |account: &str| account.starts_with('+');
     if received["account"].as_str().is_some_and(|other| other != account && is_number(other) && is_number(account)) {
-        return Event::Other;
+        return Event::Other { downloads: Vec::new() };
     }
     if received["exception"].is_object() {
         return Event::Undecryptable { is_untrusted: received["exception"]["type"] == "UntrustedIdentityException" };
@@ -37,11 +44,11 @@ pub(super) fn event(params: &Value, account: &str) -> Event {
     let edit = [&envelope["editMessage"], &synced["editMessage"]].into_iter().find(|edit| edit.is_object());
     let candidates = [edit.map(|edit| &edit["dataMessage"]), Some(&envelope["dataMessage"]), Some(synced)];
     let Some(data) = candidates.into_iter().flatten().find(|data| data.is_object()) else {
-        return if envelope.is_object() { Event::Other } else { Event::Malformed };
+        return if envelope.is_object() { Event::Other { downloads: downloads(envelope) } } else { Event::Malformed };
     };
     // Their own conversations with other people are not for the bridge.
     if synced.is_object() && !data["groupInfo"].is_object() {
-        return Event::Other;
+        return Event::Other { downloads: downloads(envelope) };
     }
     message(envelope, data, edit).map_or(Event::Malformed, |message| Event::Message(Box::new(message)))
 }
@@ -68,6 +75,8 @@ fn message(envelope: &Value, data: &Value, edit: Option<&Value>) -> Option<Messa
         mime: text(&it["contentType"]).unwrap_or_else(|| "application/octet-stream".to_owned()),
         size: it["size"].as_u64(),
     };
+    let said = text(&reaction["emoji"]).or_else(|| text(&data["message"]));
+    let captions = list(&data["attachments"]).filter_map(|it| text(&it["caption"]));
     Some(Message {
         sender: text(&envelope["sourceUuid"])?,
         sender_number: text(&envelope["sourceNumber"]),
@@ -75,9 +84,10 @@ fn message(envelope: &Value, data: &Value, edit: Option<&Value>) -> Option<Messa
         group: data["groupInfo"].is_object().then(|| text(&data["groupInfo"]["groupId"]).unwrap_or_default()),
         timestamp: data["timestamp"].as_u64().or(envelope["timestamp"].as_u64())?,
         purpose,
-        text: text(&reaction["emoji"]).or_else(|| text(&data["message"])).unwrap_or_default(),
+        text: said.into_iter().chain(captions).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n"),
         mentions: list(&data["mentions"]).filter_map(range).collect(),
         files: list(&data["attachments"]).map(file).filter(|file| file.mime != LONG_TEXT).collect(),
+        downloads: downloads(envelope),
         disappears_after: data["expiresInSeconds"].as_u64().filter(|secs| *secs > 0).map(Duration::from_secs),
         is_view_once: data["viewOnce"] == true,
     })
