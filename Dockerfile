@@ -28,9 +28,12 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     programs="switchyardd switchyardctl switchyard-edge switchyard-operator switchyard-sidecar" \
     && programs="$programs $(printf 'relayfabric-%s ' mqtt meshtastic meshcore signal nostr bitchat webhook)" \
     && cargo build --locked --release $(printf -- '--package %s ' $programs) \
-    && mkdir /out \
+    && mkdir /out /manifests \
+    && cp adapters/*/relayfabric-*.yaml /manifests/ \
+    && rm /manifests/relayfabric-lxmf.yaml \
     && cd target/release \
     && cp $programs /out/
 
 FROM base
 COPY --from=compile /out/ /usr/local/bin/
+COPY --from=compile /manifests/ /usr/local/lib/relayfabric/plugins/

@@ -15,6 +15,7 @@ _CONTEXTS: dict[str, tuple[str, Callable[[str], bytes]]] = {
     "chunks": ("key", lambda name: b"chunk " + UUID(name).bytes),
     "peer_records": ("key", lambda name: UUID(name).bytes),
     "resources": ("kind || '/' || name", lambda name: f"resource {name}".encode()),
+    "resource_history": ("kind || '/' || name", lambda name: f"resource {name}".encode()),
 }
 
 
@@ -25,7 +26,7 @@ def opened_tables(cluster: Cluster) -> dict[str, list[bytes]]:
         if sql(f"SELECT 1 FROM {table} LIMIT 1"):
             assert table in _CONTEXTS, f"there is no recipe here to open the rows of {table}"
             name, context = _CONTEXTS[table]
-            rows = sql(f"SELECT {name}, encode(sealed, 'hex') FROM {table}")
+            rows = sql(f"SELECT {name}, encode(sealed, 'hex') FROM {table} WHERE sealed IS NOT NULL")
             opened[table] = [_open(cluster, context(name), bytes.fromhex(sealed)) for name, sealed in rows]
     return opened
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, FromArgMatches, error::ErrorKind, parser::ValueSource};
 use switchyard_model::Settings;
-use switchyard_node::ListenArgs;
+use switchyard_node::{BackupVerb, ListenArgs};
 
 const SYSTEM_CONFIG: &str = "/etc/switchyard-edge";
 
@@ -33,6 +33,8 @@ pub(crate) enum Verb {
     Run(RunArgs),
     /// Print the node id, and make the identity if there is none yet
     Id,
+    #[command(flatten)]
+    Backup(BackupVerb),
 }
 
 #[derive(clap::Args)]

@@ -26,6 +26,7 @@ fn main() -> ExitCode {
     switchyard_node::main(|| match verb.unwrap_or(Verb::Run(run)) {
         Verb::Run(args) => run::run(&places, args),
         Verb::Join { invite } => join::join(&places, &invite),
+        Verb::Backup(verb) => Site::survey(&places)?.copy(verb),
         Verb::Id => Ok(writeln!(io::stdout(), "{}", Site::survey(&places)?.keys()?.node_id())?),
     })
 }

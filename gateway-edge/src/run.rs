@@ -41,7 +41,15 @@ pub(crate) fn run(places: &Places, args: RunArgs) -> Result<()> {
         owner.assume()?;
         tracing::info!(uid = owner.uid.as_raw(), "running as the owner of the data directory, and not as root");
     }
-    let plan = Plan { data_dir, config_paths, listen: args.listeners, default_drop: None };
+    let keys_dir = places.keys_dir(&data_dir).to_owned();
+    let plan = Plan {
+        data_dir,
+        keys_dir,
+        private_files: Vec::new(),
+        config_paths,
+        listen: args.listeners,
+        default_drop: None,
+    };
     let start = async |data_dir: &Path| start_engine(data_dir, places.keys_dir(data_dir), config).await;
     switchyard_node::run_to_end(crate::runtime()?, switchyard_node::run(plan, start, notify::report))
 }

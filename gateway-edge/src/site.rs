@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use switchyard_keys::{KeyFile, Keys};
 use switchyard_model::Resource;
+use switchyard_node::{BackupVerb, Home};
 
 use crate::{args::Places, owner::as_owner_of};
 
@@ -27,6 +28,13 @@ impl Site {
         let data_dir = places.data_dir(&config.settings);
         let keys_dir = places.keys_dir(&data_dir).to_owned();
         Ok(Self { config_paths, resources: config.resources, data_dir, keys_dir })
+    }
+
+    /// Root acts as the data directory's owner, so that it leaves no file there that the service cannot open.
+    pub(crate) fn copy(self, verb: BackupVerb) -> Result<()> {
+        let Self { config_paths, data_dir, keys_dir, .. } = self;
+        let home = Home { data_dir, keys_dir, config_paths, database_url: None };
+        as_owner_of(&home.data_dir, || crate::runtime()?.block_on(verb.run(&home)))
     }
 
     /// Creates those that the node would create.

@@ -23,13 +23,12 @@ mod secrets;
 mod workload;
 mod workloads;
 
-use std::{io::IsTerminal, process::ExitCode, sync::Arc, time::Duration};
+use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, anyhow};
 use clap::Parser;
 use kube::Client;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 use crate::{args::Args, leader::Election, metrics::Metrics};
 
@@ -49,17 +48,12 @@ struct Context {
 #[tokio::main]
 async fn main() -> ExitCode {
     let args = Args::parse();
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(format!("info,kube=off,{}", std::env::var("RUST_LOG").unwrap_or_default())))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
-    match run(args).await {
+    let program =
+        async { switchyard_logs::start("info,kube=off").map_err(anyhow::Error::msg).map(|()| run(args))?.await };
+    match program.await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            switchyard_logs::tell(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

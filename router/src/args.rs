@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use switchyard_jetstream::NatsFiles;
 use switchyard_model::Period;
-use switchyard_node::ListenArgs;
+use switchyard_node::{BackupVerb, ListenArgs};
 
 const DEFAULT_CONFIG: &str = "/etc/relayfabric/relayfabric.yaml";
 
@@ -16,9 +16,11 @@ const DEFAULT_CONFIG: &str = "/etc/relayfabric/relayfabric.yaml";
 #[derive(clap::Parser)]
 #[command(name = "switchyardd", version)]
 pub(crate) struct Args {
+    #[command(subcommand)]
+    pub(crate) verb: Option<BackupVerb>,
     /// A relayfabric.yaml, a file of manifests, or a folder of them; may be repeated [default:
     /// /etc/relayfabric/relayfabric.yaml if it exists]
-    #[arg(long, short, env = "SWITCHYARD_CONFIG", value_name = "PATH")]
+    #[arg(long, short, global = true, env = "SWITCHYARD_CONFIG", value_name = "PATH")]
     pub(crate) config: Vec<PathBuf>,
     /// Check the configuration and exit
     #[arg(long)]
@@ -30,14 +32,14 @@ pub(crate) struct Args {
     #[arg(long = "foreground")]
     _foreground: bool,
     /// Holds the sockets, and a lone node's store [default: node.data_dir, or /var/lib/relayfabric]
-    #[arg(long, env = "SWITCHYARD_DATA_DIR", value_name = "DIR")]
+    #[arg(long, global = true, env = "SWITCHYARD_DATA_DIR", value_name = "DIR")]
     pub(crate) data_dir: Option<PathBuf>,
     /// Holds the keys, which every router of a cluster must share [default: the data directory]
-    #[arg(long, env = "SWITCHYARD_KEYS_DIR", value_name = "DIR")]
+    #[arg(long, global = true, env = "SWITCHYARD_KEYS_DIR", value_name = "DIR")]
     pub(crate) keys_dir: Option<PathBuf>,
 
     /// The Postgres database that the routers share
-    #[arg(long, env = "SWITCHYARD_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    #[arg(long, global = true, env = "SWITCHYARD_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     #[arg(help_heading = "Cluster")]
     pub(crate) database_url: Option<String>,
     /// The NATS servers that carry hand-offs; without them, routers poll the database
@@ -98,6 +100,10 @@ impl Args {
 
     pub(crate) fn router_name(&self) -> String {
         self.router_name.clone().unwrap_or_else(switchyard_node::host_name)
+    }
+
+    pub(crate) fn private_files(&self) -> Vec<PathBuf> {
+        self.nats_key.iter().chain(&self.nats_creds).cloned().collect()
     }
 
     pub(crate) fn nats_files(&self) -> NatsFiles {

@@ -84,7 +84,7 @@ Switchyard is running. In another terminal, in this folder, send a message and w
   {ctl} send api:hello 'Hello, Switchyard'
   {ctl} tail api:inbox
 
-The admin API is at http://{admin}, and its token is in {token}.
+The console and the admin API are at http://{admin}, and their token is in {token}.
 The dead drop is at http://{public}, where a page explains it. Ctrl-C stops the node.
 "
     )

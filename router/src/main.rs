@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use switchyard_model::DropTerms;
-use switchyard_node::{Plan, Stage};
+use switchyard_node::{Home, Plan, Stage};
 use tokio::runtime::Runtime;
 
 use crate::args::Args;
@@ -28,6 +28,18 @@ fn run(mut args: Args) -> Result<()> {
         dev::prepare(&mut args)?;
     }
     let config_paths = args.config_paths()?;
+    if let Some(verb) = args.verb.take() {
+        // Only the service may have the variables that its secrets name.
+        let written = || {
+            anyhow::Ok(
+                switchyard_node::sound(switchyard_config::load_for_testing(&config_paths))?.config.settings.data_dir,
+            )
+        };
+        let data_dir = args.data_dir.map_or_else(written, Ok)?;
+        let keys_dir = args.keys_dir.unwrap_or_else(|| data_dir.clone());
+        let home = Home { data_dir, keys_dir, config_paths, database_url: args.database_url };
+        return Runtime::new()?.block_on(verb.run(&home));
+    }
     let config = switchyard_node::load_config(&config_paths)?;
     if args.check_config {
         switchyard_node::report_valid(&config);
@@ -35,7 +47,15 @@ fn run(mut args: Args) -> Result<()> {
     }
     let data_dir = args.data_dir.as_ref().unwrap_or(&config.settings.data_dir).clone();
     let default_drop = args.dev.then(DropTerms::default);
-    let plan = Plan { data_dir: data_dir.clone(), config_paths, listen: args.listeners.clone(), default_drop };
+    let (keys_dir, private_files) = (args.keys_dir.as_ref().unwrap_or(&data_dir).clone(), args.private_files());
+    let plan = Plan {
+        data_dir: data_dir.clone(),
+        keys_dir,
+        private_files,
+        config_paths,
+        listen: args.listeners.clone(),
+        default_drop,
+    };
     let on_stage = |stage| {
         if let (Stage::Ready { admin: Some(admin), public: Some(public) }, true) = (stage, args.dev) {
             dev::announce(&args, &data_dir, admin, public);

@@ -5,6 +5,8 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
+from pathlib import Path
 
 from relayfabric_lxmf import link, logs, settings, target
 
@@ -30,6 +32,8 @@ def main() -> int:
         places, chosen = target.from_environment(), settings.from_environment()
     except settings.SetupError as error:
         logs.log.error("%s", error)
+        with suppress(KeyError, OSError):
+            Path(os.environ["SWITCHYARD_ERROR_FILE"]).write_text(str(error))
         return 2
     try:
         asyncio.run(_serve(logs.adapter_name(), chosen.window, places))

@@ -2,6 +2,10 @@
 //!
 //! Where the reference implementation has the same route, its fields keep their names and ours are added to them.
 
+mod access;
+mod audit;
+mod configuration;
+mod events;
 mod federation;
 mod links;
 mod messages;
@@ -10,7 +14,12 @@ mod problem;
 mod queue;
 mod rehearsal;
 mod resources;
+mod upkeep;
 
+pub use access::*;
+pub use audit::*;
+pub use configuration::*;
+pub use events::*;
 pub use federation::*;
 pub use links::*;
 pub use messages::*;
@@ -19,3 +28,4 @@ pub use problem::*;
 pub use queue::*;
 pub use rehearsal::*;
 pub use resources::*;
+pub use upkeep::*;

@@ -8,6 +8,35 @@ use utoipa::ToSchema;
 pub struct LinkList {
     /// Oldest first.
     pub links: Vec<IdentityLink>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+}
+
+/// With no `limit`, the answer has every link.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, utoipa::IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct LinkQuery {
+    /// Continues a list: the `next` of its previous page.
+    pub after: Option<String>,
+    /// 1 to 1000.
+    pub limit: Option<u32>,
+}
+
+/// Links that another node has verified. Nobody is asked again.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LinkImport {
+    /// Up to 1,000.
+    pub links: Vec<LinkRequest>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct LinksImported {
+    pub imported: u64,
+    pub already_present: u64,
+    /// Each starts with the link's place in the request, from 1.
+    pub refused: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

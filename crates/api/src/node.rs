@@ -7,10 +7,7 @@ use serde::{Deserialize, Serialize};
 use switchyard_model::{Endpoint, IdentityMode, Owner, SecurityMode, SenderTag, SourcePattern};
 use utoipa::ToSchema;
 
-use crate::QueueCounts;
-
-/// Lets secret scanners recognise a token, and the node refuse anything else without asking the store.
-pub const TOKEN_PREFIX: &str = "swy_";
+use crate::{QueueCounts, SandboxStatus};
 
 /// The answer of `/healthz` (`ok`) and `/readyz` (`ready`, or `unavailable` with status 503).
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -88,6 +85,9 @@ pub struct PluginStatus {
     /// If its radio's time is budgeted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub airtime: Option<AirtimeStatus>,
+    /// If the router that answered starts its program.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<SandboxStatus>,
 }
 
 /// Milliseconds of the last hour.
@@ -168,29 +168,4 @@ pub struct RouteStatus {
 pub struct RouteRender {
     pub tag: SenderTag,
     pub max_chars: u32,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewToken {
-    pub name: String,
-    /// Makes a token that can attach as this adapter and do nothing else. Without it, the token can administer.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub adapter: Option<String>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Token {
-    pub name: String,
-    pub adapter: Option<String>,
-    #[schema(value_type = String, format = DateTime)]
-    pub created_at: Timestamp,
-    /// Shown once, on creation. The node keeps only its hash.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub token: Option<String>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct TokenList {
-    pub tokens: Vec<Token>,
 }

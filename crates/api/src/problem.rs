@@ -18,4 +18,7 @@ pub struct ProblemDetails {
     /// For `INVALID`: each fault, with its place and its remedy.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<String>,
+    /// False, beside `errors`, as RelayFabric's clients expect.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub valid: Option<bool>,
 }

@@ -45,6 +45,9 @@ pub struct DeliveryStatus {
     /// The Policies that matched when it came in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub policies: Vec<String>,
+    /// Why it has not arrived, and what to do about that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
     pub attempts: u32,
     /// 0 for `emergency` to 4 for `background`.
     pub priority: u8,
@@ -131,6 +134,8 @@ pub struct RefusalStatus {
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct RefusalQuery {
+    /// Continues a list: the `next` of its previous page.
+    pub before: Option<MessageId>,
     /// 1 to 1000; by default, 100.
     pub limit: Option<u32>,
 }
@@ -139,4 +144,20 @@ pub struct RefusalQuery {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct RefusalList {
     pub refusals: Vec<RefusalStatus>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<MessageId>,
+}
+
+/// The deliveries in the store for one destination of one route.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Flow {
+    pub route: String,
+    pub destination: String,
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub states: QueueCounts,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct FlowList {
+    pub flows: Vec<Flow>,
 }

@@ -17,6 +17,9 @@ pub struct PolicyTest {
     /// What to suppose of adapters, by name, in place of what they report.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub adapters: BTreeMap<String, TestAdapter>,
+    /// Routes, Policies and Quotas to try as if they were applied. Up to 100.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drafts: Vec<switchyard_model::Resource>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

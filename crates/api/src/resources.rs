@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 use switchyard_model::{Hindrance, Kind, Owner, Resource, ResourceKey, UnknownName};
 use utoipa::{IntoParams, ToSchema};
 
+/// The start of what stands, in an answer, for a secret that was written into an adapter's `config`.
+pub const HIDDEN_PREFIX: &str = "HIDDEN-";
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct ResourceList {
     pub generation: u64,
@@ -13,7 +16,7 @@ pub struct ResourceList {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct OwnedResource {
     pub owner: Owner,
-    /// As written: secret references are not replaced.
+    /// As written: secret references are not replaced, and a secret that is written out has a stand-in.
     pub resource: Resource,
     /// What keeps it from working, such as an adapter that does not exist yet.
     pub warnings: Vec<String>,
@@ -35,6 +38,9 @@ pub struct Applied {
     pub generation: u64,
     pub changes: Vec<ResourceChange>,
     pub warnings: Vec<String>,
+    /// Routes that it puts out of force. What is queued for them is dead-lettered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shut_out: Vec<String>,
     /// Live routers that did not serve this generation within three seconds.
     pub lagging_routers: Vec<String>,
 }

@@ -16,6 +16,7 @@ const PIECE_BYTES: u64 = 64 << 10;
 #[derive(Clone)]
 pub(crate) enum Body {
     Json(Bytes),
+    Yaml(Bytes),
     File { file: Arc<File>, sent: u64, size: u64 },
 }
 
@@ -27,7 +28,7 @@ impl Body {
     /// What is left to send.
     pub(crate) fn len(&self) -> u64 {
         match self {
-            Self::Json(bytes) => bytes.len() as u64,
+            Self::Json(bytes) | Self::Yaml(bytes) => bytes.len() as u64,
             Self::File { sent, size, .. } => size - sent,
         }
     }
@@ -35,13 +36,14 @@ impl Body {
     pub(crate) fn media_type(&self) -> Option<&'static str> {
         match self {
             Self::Json(bytes) => (!bytes.is_empty()).then_some("application/json"),
+            Self::Yaml(_) => Some("application/yaml"),
             Self::File { .. } => Some("application/octet-stream"),
         }
     }
 
     fn next_piece(&mut self) -> io::Result<Bytes> {
         match self {
-            Self::Json(bytes) => Ok(std::mem::take(bytes)),
+            Self::Json(bytes) | Self::Yaml(bytes) => Ok(std::mem::take(bytes)),
             // One piece of a regular file is too short a wait to be worth another thread.
             Self::File { file, sent, size } => {
                 let mut piece = vec![0; PIECE_BYTES.min(*size - *sent) as usize];

@@ -4,8 +4,8 @@ use std::{error::Error, time::Duration};
 
 use http_body_util::{BodyExt, Limited};
 use hyper::{
-    StatusCode,
-    body::Bytes,
+    Response, StatusCode,
+    body::{Bytes, Incoming},
     client::conn::http1::{self, SendRequest},
     header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderValue, RETRY_AFTER},
 };
@@ -58,11 +58,12 @@ impl Connection {
         }
     }
 
-    async fn send(
+    /// Returns once the head of the answer has come.
+    pub(crate) async fn begin(
         &mut self,
         request: &Request,
         authorization: Option<&HeaderValue>,
-    ) -> Result<Reply, Box<dyn Error + Send + Sync>> {
+    ) -> Result<Response<Incoming>, Box<dyn Error + Send + Sync>> {
         let (host, path) = self.address.locate(&request.path);
         let mut head = hyper::Request::builder().method(&request.method).uri(path).header(HOST, host);
         if let Some(media_type) = request.body.media_type() {
@@ -74,7 +75,15 @@ impl Connection {
         for (name, value) in &request.headers {
             head = head.header(*name, value);
         }
-        let (head, body) = self.sender.send_request(head.body(request.body.clone())?).await?.into_parts();
+        Ok(self.sender.send_request(head.body(request.body.clone())?).await?)
+    }
+
+    async fn send(
+        &mut self,
+        request: &Request,
+        token: Option<&HeaderValue>,
+    ) -> Result<Reply, Box<dyn Error + Send + Sync>> {
+        let (head, body) = self.begin(request, token).await?.into_parts();
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         Ok(Reply {
             status: head.status,

@@ -3,6 +3,7 @@
 mod body;
 mod connection;
 pub mod dead_drop;
+mod events;
 mod federation;
 mod target;
 
@@ -15,10 +16,13 @@ use serde::{Serialize, de::DeserializeOwned};
 use switchyard_api::ProblemDetails;
 use tokio::time::{Instant, sleep};
 
-pub use crate::target::{Address, Target};
 use crate::{
     body::Body,
     connection::{Connection, Reply},
+};
+pub use crate::{
+    events::Events,
+    target::{Address, Target},
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -88,6 +92,10 @@ impl Request {
         Ok(Self { body: Body::Json(serde_json::to_vec(body)?.into()), ..Self::new(Method::POST, path) })
     }
 
+    pub fn yaml(method: Method, path: impl Into<String>, text: Vec<u8>) -> Self {
+        Self { body: Body::Yaml(text.into()), ..Self::new(method, path) }
+    }
+
     /// Posts a file from its start, without holding it in memory.
     pub fn upload(path: impl Into<String>, file: File) -> Result<Self> {
         Ok(Self { body: Body::file(file)?, ..Self::new(Method::POST, path) })
@@ -130,6 +138,10 @@ pub struct Client {
 impl Client {
     pub fn new(target: Target) -> Self {
         Self { target, connection: None, has_connected: false }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.target.addresses.iter().all(|address| matches!(address, Address::Socket(_)))
     }
 
     pub async fn call(&mut self, request: &Request) -> Result<Answer, Failure> {

@@ -30,6 +30,10 @@ impl Target {
         authorization.iter_mut().for_each(|header| header.set_sensitive(true));
         Ok(Self { addresses, authorization })
     }
+
+    pub fn addresses(&self) -> &[Address] {
+        &self.addresses
+    }
 }
 
 impl Address {

@@ -28,7 +28,7 @@ pub fn load_documents<T: ToSchema + DeserializeOwned>(
     check: impl Fn(&T) -> Vec<Fault>,
 ) -> Result<Vec<T>, Diagnostics> {
     let (report, shape) = (Report::default(), shape::properties_of::<T>());
-    let documents = files::read(&[path.to_owned()], &report);
+    let documents = files::read(&[path.to_owned()], None, &report);
     if documents.is_empty() {
         report.add(Diagnostic::of_file(&path.to_string_lossy(), "there is nothing in it", "check the path"));
     }

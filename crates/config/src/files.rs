@@ -16,14 +16,21 @@ use crate::{
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
-pub(crate) fn read(paths: &[PathBuf], report: &Report) -> Vec<Document> {
+/// The files that a node reads for these paths.
+pub fn files_in(paths: &[PathBuf]) -> Vec<PathBuf> {
+    paths.iter().flat_map(|path| files_at(path, &Report::default())).collect()
+}
+
+/// One file's text is taken from `replaced`, if that is given.
+pub(crate) fn read(paths: &[PathBuf], replaced: Option<(&Path, &[u8])>, report: &Report) -> Vec<Document> {
     let mut documents = Vec::new();
     let mut seen = HashSet::new();
     for file in paths.iter().flat_map(|path| files_at(path, report)) {
         if !seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
             continue;
         }
-        match read_up_to(&file, MAX_FILE_BYTES) {
+        let given = replaced.filter(|(path, _)| *path == file).map(|(_, text)| Ok(text.to_vec()));
+        match given.unwrap_or_else(|| read_up_to(&file, MAX_FILE_BYTES)) {
             Ok(bytes) if bytes.is_empty() => report.add(empty(&file)),
             Ok(bytes) => documents.extend(yaml::parse(&file.to_string_lossy(), &bytes, report)),
             Err(error) => report.add(unreadable(&file, &error)),

@@ -17,7 +17,10 @@ mod secrets;
 mod shape;
 mod yaml;
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use serde_json::{Value, json};
 use switchyard_model::{LocalConfig, Owner, ResolvedConfig, Resource, Settings};
@@ -26,6 +29,7 @@ use crate::{check::Found, diagnostic::Report, field::Field};
 pub use crate::{
     diagnostic::{Diagnostic, Diagnostics, Position},
     document::{Fault, load_documents},
+    files::files_in,
 };
 
 #[derive(Debug)]
@@ -42,20 +46,40 @@ pub struct Manifests {
 
 /// Reads a node's own files and folders, and the secrets that they name. It blocks on the file system.
 pub fn load(paths: &[PathBuf]) -> Result<Loaded, Diagnostics> {
-    load_with(paths, secrets::resolve)
+    load_with(paths, None, secrets::resolve)
+}
+
+/// As [`load`], as if `file` held `text`.
+pub fn load_replacing(paths: &[PathBuf], file: &Path, text: &[u8]) -> Result<Loaded, Diagnostics> {
+    load_with(paths, Some((file, text)), secrets::resolve)
+}
+
+/// The resources that one of a node's files defines, whether or not they fit the rest. `None` if it has a fault by itself.
+pub fn written_resources(text: &[u8]) -> Option<Vec<Resource>> {
+    let (report, mut found) = (Report::default(), Vec::new());
+    let documents = yaml::parse("", text, &report);
+    for root in documents.iter().map(|document| Field::root(document, &report)) {
+        if manifest::is_manifest(&root) {
+            manifest::read(&root, &mut found)
+        } else {
+            drop(relayfabric::read(&root, &mut found))
+        }
+    }
+    (!report.has_errors()).then(|| found.into_iter().map(|found| found.resource).collect())
 }
 
 /// As [`load`], for trying a configuration where its secrets are not. `resolved` is left empty.
 pub fn load_for_testing(paths: &[PathBuf]) -> Result<Loaded, Diagnostics> {
-    load_with(paths, |_| BTreeMap::new())
+    load_with(paths, None, |_| BTreeMap::new())
 }
 
 fn load_with(
     paths: &[PathBuf],
+    replaced: Option<(&Path, &[u8])>,
     resolve: fn(&[Found]) -> BTreeMap<String, ResolvedConfig>,
 ) -> Result<Loaded, Diagnostics> {
     let report = Report::default();
-    let documents = files::read(paths, &report);
+    let documents = files::read(paths, replaced, &report);
     let read_everything = !report.has_errors();
 
     let mut settings = Settings::default();

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use minicbor::{Decode, Encode};
 use switchyard_drop_protocol::{Deposit, DepositState, Hex, Payload};
-use switchyard_keys::Keys;
+use switchyard_keys::{Keys, context};
 use switchyard_store::{DepositHead, DepositId};
 
 use crate::page_plan::LISTED_CORRECTIONS;
@@ -32,10 +32,6 @@ pub(crate) struct Contents {
     pub(crate) payload: Vec<u8>,
 }
 
-fn context(id: &DepositId) -> Vec<u8> {
-    [b"deposit ".as_slice(), id].concat()
-}
-
 impl Contents {
     /// The depositor's own words, by field.
     pub(crate) fn texts(&self) -> impl Iterator<Item = (&'static str, &str)> {
@@ -56,11 +52,11 @@ impl Contents {
     }
 
     pub(crate) fn seal(&self, id: &DepositId, keys: &Keys) -> Bytes {
-        keys.seal(&context(id), &self.encode()).into()
+        keys.seal(&context::deposit(id), &self.encode()).into()
     }
 
     pub(crate) fn open(id: &DepositId, sealed: &[u8], keys: &Keys) -> Option<Self> {
-        minicbor::decode(&keys.open(&context(id), sealed).ok()?).ok()
+        minicbor::decode(&keys.open(&context::deposit(id), sealed).ok()?).ok()
     }
 
     pub(crate) fn into_deposit(self, head: &DepositHead, corrections: &[DepositId]) -> Option<Deposit> {

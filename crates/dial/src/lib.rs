@@ -13,7 +13,7 @@ use std::{
 use rustls::{
     ClientConfig, ConfigBuilder, RootCertStore,
     client::WantsClientCert,
-    pki_types::{CertificateDer, ServerName, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -41,6 +41,8 @@ pub enum DialError {
     PlainText,
     #[error("cannot use the CA file {}: {cause}", path.display())]
     CaFile { path: PathBuf, cause: String },
+    #[error("cannot use {} as a client's certificate or key: {cause}", path.display())]
+    Certificate { path: PathBuf, cause: String },
     #[error("this system has no root certificates; name the router's CA in SWITCHYARD_CA_FILE")]
     NoRoots,
     #[error("cannot use the token file {}: {cause}", path.display())]
@@ -66,12 +68,33 @@ impl Remote {
         Self::allowing_plain_text(url, ca_file)?.confidential()
     }
 
-    /// The same, but with plain http to any host. No token may be sent to it.
+    /// The same, and it presents a certificate: a PEM chain, and its key.
+    pub fn as_client(url: &str, ca_file: Option<&Path>, (chain, key): (&Path, &Path)) -> Result<Self, DialError> {
+        let fault =
+            |path: &Path, cause: &str| DialError::Certificate { path: path.to_owned(), cause: cause.to_owned() };
+        let remote = Self::with_tls(url, || {
+            let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect);
+            let certificates = certificates.map_err(|error| fault(chain, &error.to_string()))?;
+            // The parser's error may quote a line of the key.
+            let secret =
+                PrivateKeyDer::from_pem_file(key).map_err(|_| fault(key, "it is no readable, unencrypted PEM key"))?;
+            trusting(ca_file)?
+                .with_client_auth_cert(certificates, secret)
+                .map_err(|error| fault(chain, &error.to_string()))
+        })?;
+        if remote.tls.is_some() {
+            Ok(remote)
+        } else {
+            Err(DialError::BadUrl("must start with https:// to present a certificate"))
+        }
+    }
+
+    /// As [`Remote::new`], but with plain http to any host. No token may be sent to it.
     pub fn allowing_plain_text(url: &str, ca_file: Option<&Path>) -> Result<Self, DialError> {
         Self::trusting(url, || trusting(ca_file))
     }
 
-    /// The same, for certificates that are in memory as PEM.
+    /// As [`Remote::new`], for certificates that are in memory as PEM.
     pub fn with_authority(url: &str, pem: Option<&[u8]>) -> Result<Self, DialError> {
         Self::trusting(url, || trusting_pem(pem.map(|pem| (Path::new("ca.crt"), pem))))?.confidential()
     }
@@ -81,6 +104,10 @@ impl Remote {
     }
 
     fn trusting(url: &str, settings: impl FnOnce() -> Result<TlsSettings, DialError>) -> Result<Self, DialError> {
+        Self::with_tls(url, || Ok(settings()?.with_no_client_auth()))
+    }
+
+    fn with_tls(url: &str, config: impl FnOnce() -> Result<ClientConfig, DialError>) -> Result<Self, DialError> {
         let url = Url::parse(url.trim()).map_err(|_| DialError::BadUrl("is malformed"))?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(DialError::BadUrl("must start with https:// or http://"));
@@ -97,7 +124,7 @@ impl Remote {
         };
         let tls = if url.scheme() == "https" {
             let name = ServerName::try_from(host.clone()).map_err(|_| DialError::BadUrl("has a malformed host"))?;
-            Some((Arc::new(settings()?.with_no_client_auth()).into(), name))
+            Some((Arc::new(config()?).into(), name))
         } else {
             None
         };

@@ -1,15 +1,32 @@
 //! What the admin API can ask of the engine, a file for each group of verbs.
 
+mod advice;
+mod doctor;
 mod endpoints;
+mod hidden;
+mod history;
+mod offer;
 mod queue;
 mod reader;
 mod rehearse;
+mod reseal;
 mod resources;
 mod send;
+mod sessions;
 mod status;
 mod sync;
 mod tokens;
 
+pub use hidden::WrittenSecrets;
 pub use reader::Reader;
+pub use sessions::{BrowserSession, SESSION_LIFETIME};
 pub(crate) use status::AdapterBook;
-pub use tokens::Principal;
+
+/// The node itself, as the maker of a change.
+pub fn as_node() -> switchyard_api::Principal {
+    switchyard_api::Principal {
+        name: crate::NODE.to_owned(),
+        rights: switchyard_api::Rights::administrator(),
+        expires_at: None,
+    }
+}

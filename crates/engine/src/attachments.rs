@@ -6,6 +6,7 @@ use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use bytes::Bytes;
 use jiff::Timestamp;
 use switchyard_api::Uploaded;
+use switchyard_keys::context;
 use switchyard_model::{Attachment, limits::MAX_MESSAGE_BYTES};
 use switchyard_routing::after;
 use switchyard_store::{Digest, NewChunk};
@@ -44,10 +45,6 @@ pub struct Download {
     pub size: u64,
 }
 
-fn context(key: &Digest) -> Vec<u8> {
-    [b"chunk ".as_slice(), key].concat()
-}
-
 impl Engine {
     pub(crate) fn max_stored_bytes(&self) -> u64 {
         self.served().routes.max_stored_bytes().unwrap_or(u64::MAX)
@@ -70,7 +67,7 @@ impl Engine {
     }
 
     fn seal_chunk(&self, key: Digest, piece: Option<&[u8]>) -> NewChunk {
-        let sealed = piece.map(|piece| self.keys.seal(&context(&key), piece).into());
+        let sealed = piece.map(|piece| self.keys.seal(&context::chunk(&key), piece).into());
         NewChunk { key, size: piece.map_or(0, <[u8]>::len) as u64, sealed }
     }
 
@@ -80,7 +77,7 @@ impl Engine {
         for keys in file.chunks.chunks(CHUNKS_PER_READ) {
             let sealed = self.store.chunks(keys).await?;
             for key in keys {
-                let Some(Ok(piece)) = sealed.get(key).map(|sealed| self.keys.open(&context(key), sealed)) else {
+                let Some(Ok(piece)) = sealed.get(key).map(|sealed| self.keys.open(&context::chunk(key), sealed)) else {
                     return Ok(false);
                 };
                 file.data.extend(piece);
@@ -91,7 +88,7 @@ impl Engine {
 
     pub async fn read_chunk(&self, key: Digest) -> Result<Option<Vec<u8>>> {
         let sealed = self.store.chunks(&[key]).await?.remove(&key);
-        Ok(sealed.and_then(|sealed| self.keys.open(&context(&key), &sealed).ok()))
+        Ok(sealed.and_then(|sealed| self.keys.open(&context::chunk(&key), &sealed).ok()))
     }
 
     /// Keeps a piece for some hours, for a message that is to name it.

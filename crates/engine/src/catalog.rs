@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use switchyard_keys::Keys;
+use switchyard_keys::{Keys, context};
 use switchyard_model::{
     AdapterSpec, DropTerms, Kind, LocalConfig, Owner, Resource, ResourceKey, RetryPolicy, Settings,
 };
@@ -68,6 +68,22 @@ impl Served {
         Self { local, applied, resources, routes: table, dead_drop }
     }
 
+    /// As it would be with `drafts` in force, whoever owns their names.
+    pub(crate) fn with(&self, drafts: &[Resource], keys: &Keys) -> Self {
+        let is_kept = |resource: &Resource| {
+            drafts.iter().all(|draft| (draft.kind(), draft.name()) != (resource.kind(), resource.name()))
+        };
+        let resources = self.resources.values().map(|(_, resource)| resource).filter(|it| is_kept(it)).chain(drafts);
+        let local = LocalConfig {
+            settings: self.settings().clone(),
+            resources: resources.cloned().collect(),
+            resolved: BTreeMap::new(),
+        };
+        let unreadable_rules = self.applied.unreadable_rules.clone();
+        let applied = Applied { generation: 0, entries: Vec::new(), unreadable_routes: Vec::new(), unreadable_rules };
+        Self::new(Arc::new(local), Arc::new(applied), keys)
+    }
+
     /// The terms of the dead drop, if a PublicService opens one.
     pub fn dead_drop(&self) -> Option<&Arc<DropTerms>> {
         self.dead_drop.as_ref().map(|(_, terms)| terms)
@@ -86,7 +102,7 @@ impl Served {
         &self.local.settings
     }
 
-    pub fn owned(&self) -> impl Iterator<Item = (Owner, &Resource)> {
+    pub fn owned(&self) -> impl Iterator<Item = (Owner, &Resource)> + Clone {
         self.resources.values().map(|(owner, resource)| (*owner, resource))
     }
 
@@ -128,15 +144,15 @@ pub(crate) fn stamp(keys: &Keys, of: StampOf<'_>) -> Stamp {
     }))
 }
 
-fn seal_context(kind: &str, name: &str) -> Vec<u8> {
-    format!("resource {kind}/{name}").into_bytes()
-}
-
 /// Sealed, because an adapter's configuration may name people.
 pub(crate) fn seal(keys: &Keys, entry: &Entry) -> StoredResource {
     let (kind, name) = (entry.resource.kind().to_string(), entry.resource.name().to_owned());
-    let sealed = keys.seal(&seal_context(&kind, &name), serde_json::json!(entry).to_string().as_bytes());
+    let sealed = keys.seal(&context::resource(&kind, &name), serde_json::json!(entry).to_string().as_bytes());
     StoredResource { kind, name, sealed }
+}
+
+pub(crate) fn open(keys: &Keys, kind: &str, name: &str, sealed: &[u8]) -> Option<Entry> {
+    serde_json::from_slice(&keys.open(&context::resource(kind, name), sealed).ok()?).ok()
 }
 
 async fn read_applied(store: &Store, keys: &Keys) -> Result<Arc<Applied>> {
@@ -144,7 +160,7 @@ async fn read_applied(store: &Store, keys: &Keys) -> Result<Arc<Applied>> {
     let mut applied =
         Applied { generation, entries: Vec::new(), unreadable_routes: Vec::new(), unreadable_rules: Vec::new() };
     for StoredResource { kind, name, sealed } in stored {
-        match keys.open(&seal_context(&kind, &name), &sealed).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
+        match open(keys, &kind, &name, &sealed) {
             Some(entry) => applied.entries.push(entry),
             None => {
                 tracing::error!(kind, name, "this version cannot read an applied resource, and serves the others");
@@ -219,6 +235,7 @@ impl Engine {
     pub(crate) async fn announce(&self, served: &Served) -> Result<()> {
         let routes = served.local.resources.iter().filter(|resource| resource.kind() == Kind::Route);
         let routes: Vec<_> = routes.map(Resource::name).collect();
-        self.store.announce(&self.router, served.applied.generation, &routes, ROUTER_MEMORY).await.map_err(Error::from)
+        let keys = self.keys.storage_fingerprints();
+        Ok(self.store.announce(&self.router, served.applied.generation, &routes, keys, ROUTER_MEMORY).await?)
     }
 }

@@ -7,17 +7,17 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use jiff::Timestamp;
-use switchyard_api::Receipt;
+use jiff::{SignedDuration, Timestamp};
+use switchyard_api::{Happening, Receipt};
 use switchyard_model::{Endpoint, Reason, Refusal};
 use switchyard_routing::{QueueCap, after};
-use switchyard_store::{Batch, Checkpoint, Committed, NewMessage};
+use switchyard_store::{Batch, Checkpoint, Committed, NewMessage, Verdict};
 use tokio::sync::{MutexGuard, mpsc, oneshot};
 
-use crate::{Engine, Error, Prepared, Reservation, Result, handoff::Outbox, quotas::Fate};
+use crate::{Engine, Error, Prepared, Reservation, Result, events::Settlement, handoff::Outbox, quotas::Fate};
 
 /// A batch closes once it has this many rows or bytes, which keeps every transaction short.
 const BATCH_ROWS: usize = 2048;
@@ -152,7 +152,9 @@ pub(crate) async fn run(engine: Engine, mut submissions: mpsc::Receiver<Submissi
             batch.push(submission);
             next = if weight.is_full() { None } else { submissions.try_recv().ok() };
         }
+        let began = Instant::now();
         let fates = commit(&engine, turn, &mut batch, &mut outbox).await;
+        engine.metrics.commit_latency.observe(began.elapsed().as_secs_f64());
         engine.committer.failing.store(false, Ordering::Relaxed);
 
         // A crash from here on loses only the hand-off, and a sweep makes up for that.
@@ -164,13 +166,14 @@ pub(crate) async fn run(engine: Engine, mut submissions: mpsc::Receiver<Submissi
             fated.filter_map(|(prepared, (_, outcome))| Some((&prepared.message, outcome.as_ref()?)))
         };
         enforce_bounds(&engine, stored()).await;
+        // Before the hand-off, so that a watcher hears of a message before its delivery.
+        let prepared = batch.iter().flat_map(Submission::prepared);
+        let receipts: Vec<_> = prepared.zip(&fates).map(|(prepared, fate)| receipt(&engine, prepared, fate)).collect();
         outbox.hand_off(&engine, stored());
 
-        let mut fates = fates.iter();
+        let mut receipts = receipts.into_iter();
         for submission in batch {
-            let receipts =
-                submission.prepared().zip(&mut fates).map(|(prepared, fate)| receipt(&engine, prepared, fate));
-            let receipts = receipts.collect();
+            let receipts = receipts.by_ref().take(submission.prepared().count()).collect();
             let _sender_left = submission.reply.send(Ok(receipts));
         }
     }
@@ -222,9 +225,8 @@ async fn enforce_bounds<'a>(engine: &Engine, committed: impl Iterator<Item = (&'
     let (served, mut added) = (engine.served(), HashMap::<(&str, &Endpoint), u64>::new());
     for (message, _) in committed.filter(|(_, outcome)| !matches!(outcome, Committed::Duplicate { .. })) {
         for copy in &message.deliveries {
-            match copy.refused {
-                None => *added.entry((&copy.route, &copy.destination)).or_default() += 1,
-                Some(reason) => engine.metrics.count_abandoned(reason, 1),
+            if copy.refused.is_none() {
+                *added.entry((&copy.route, &copy.destination)).or_default() += 1;
             }
         }
     }
@@ -276,5 +278,19 @@ fn receipt(engine: &Engine, Prepared { message, source, .. }: &Prepared, (admiss
         return Receipt::Duplicate { id: *of };
     }
     tracing::debug!(message_id = %message.id, copies = message.deliveries.len(), "accepted");
+    engine.emit(|| {
+        let mut routes: Vec<_> = message.deliveries.iter().map(|copy| copy.route.to_string()).collect();
+        routes.dedup();
+        Happening::Ingress {
+            id: message.id,
+            protocol: source.adapter().to_owned(),
+            sender_masked: "****".to_owned(),
+            routes,
+        }
+    });
+    for (copy, verdict) in message.deliveries.iter().filter_map(|copy| Some((copy, Verdict::Abandon(copy.refused?)))) {
+        let (route, lane) = (&*copy.route, copy.destination.lane());
+        engine.report(Settlement { message: message.id, route, lane, verdict, age: SignedDuration::ZERO });
+    }
     Receipt::Accepted { id: message.id }
 }

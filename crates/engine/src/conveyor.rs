@@ -44,6 +44,9 @@ pub(crate) enum Notice {
     Resources,
     /// The store has work for this lane.
     Work(String),
+    /// Somebody is watching events on the sender.
+    Watching,
+    Events(String),
 }
 
 #[derive(Debug)]
@@ -137,15 +140,21 @@ impl Engine {
 
     /// Tells every router, this one included.
     pub(crate) fn notify(&self, notice: Notice) {
+        self.tell_others(&notice);
+        self.take_notice(notice);
+    }
+
+    pub(crate) fn tell_others(&self, notice: &Notice) {
         if let Some(bus) = &self.conveyor.bus {
             bus.broadcast(serde_json::json!(notice).to_string().into());
         }
-        self.take_notice(notice);
     }
 
     fn take_notice(&self, notice: Notice) {
         match notice {
             Notice::Resources => self.conveyor.resources_changed.notify_one(),
+            Notice::Watching => self.note_watcher_elsewhere(),
+            Notice::Events(sealed) => self.take_relayed(&sealed),
             Notice::Work(lane) => {
                 if let Some(inbox) = self.local_inbox(&lane) {
                     let _dropped = inbox.try_send(Conveyed::LookInStore);

@@ -40,6 +40,10 @@ pub(crate) fn start(engine: &Engine) {
     engine.spawn(repeat(engine.clone(), "tidy the queue", |_| None, tidy));
     engine.spawn(repeat(engine.clone(), "apply retention", |_| None, retain));
     engine.spawn(repeat(engine.clone(), "record refusals", |_| None, record_refusals));
+    engine.spawn(repeat(engine.clone(), "write the audit log", |_| None, record_audit));
+    if engine.store.is_shared() {
+        engine.spawn(engine.clone().relay_events());
+    }
     engine.spawn(release_deferred(engine.clone()));
     engine.spawn(engine.clone().take_notices());
 }
@@ -90,6 +94,10 @@ async fn measure(engine: Engine) -> Result<()> {
 
 async fn record_refusals(engine: Engine) -> Result<()> {
     engine.record_refusals().await
+}
+
+async fn record_audit(engine: Engine) -> Result<()> {
+    engine.record_audit().await
 }
 
 async fn follow(engine: Engine) -> Result<()> {

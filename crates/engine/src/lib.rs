@@ -11,6 +11,7 @@
 
 mod admin;
 mod attachments;
+mod audit;
 mod budgets;
 mod catalog;
 mod clock;
@@ -18,6 +19,7 @@ mod committer;
 mod conveyor;
 mod dispatch;
 mod error;
+mod events;
 mod handoff;
 mod intake;
 mod janitor;
@@ -46,14 +48,16 @@ use switchyard_store::Store;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use crate::{
-    admin::{Principal, Reader},
+    admin::{BrowserSession, Reader, SESSION_LIFETIME, WrittenSecrets, as_node},
     attachments::{CHUNK_BYTES, Download, Upload},
+    audit::{Deed, NODE},
     catalog::{Entry, Served},
     clock::is_unset,
     committer::{Item, Ticket},
     conveyor::{Bus, BusEvent},
     dispatch::Dispatch,
     error::{Error, Result},
+    events::Watcher,
     intake::{Incoming, Prepared},
     janitor::Chore,
     lane::{Answer, Lane, LaneEvent, LaneHandle, Link, Outcome, Sending, outlet_of, part_id},
@@ -93,6 +97,8 @@ pub struct Shared {
     committer: committer::Inbox,
     conveyor: conveyor::Conveyor,
     metrics: metrics::Metrics,
+    trail: audit::Trail,
+    events: events::Hub,
     adapters: Mutex<admin::AdapterBook>,
     refusals: Mutex<refusals::Unrecorded>,
     /// Readers that wait at each API endpoint.
@@ -127,6 +133,8 @@ impl Engine {
             committer: inbox,
             conveyor: conveyor::Conveyor::new(bus),
             metrics: metrics::Metrics::new(),
+            trail: audit::Trail::default(),
+            events: events::Hub::default(),
             adapters: Mutex::default(),
             refusals: Mutex::default(),
             doorbells: Mutex::default(),
@@ -139,6 +147,8 @@ impl Engine {
         engine.announce(&engine.served()).await?;
         engine.date_the_undated().await?;
         engine.measure_room().await?;
+        // A full disk must not keep the node from starting, and the next start records the change.
+        Chore::new("audit the node's files").report(&engine.audit_files(NODE).await);
         engine.spawn(committer::run(engine.clone(), submissions));
         janitor::start(&engine);
         Ok(engine)
@@ -156,6 +166,7 @@ impl Engine {
         self.tasks.close();
         self.tasks.wait().await;
         let leave = async {
+            let _already_in_the_log = self.record_whole_audit().await;
             let _only_for_traces = self.record_refusals().await;
             if let Err(error) = self.store.withdraw(&self.router, catalog::ROUTER_SILENCE).await {
                 tracing::debug!(%error, "could not tell the cluster that this router has left");

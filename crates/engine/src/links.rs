@@ -4,7 +4,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use switchyard_keys::Keys;
+use switchyard_keys::{Keys, context};
 use switchyard_model::RouteSpec;
 use switchyard_store::{Digest, PairRow};
 
@@ -38,20 +38,16 @@ pub struct Pair {
     pub name: String,
 }
 
-/// Sealed contents open only in their own row, so nobody who can write to the store can give a name to another.
-fn context(row: &PairRow) -> Vec<u8> {
-    [b"link".as_slice(), &row.id.to_be_bytes(), row.sides.as_flattened()].concat()
-}
-
 impl Engine {
     pub fn seal_pair(&self, row: PairRow, contents: &impl Serialize) -> PairRow {
-        let sealed = self.keys.seal(&context(&row), &serde_json::to_vec(contents).unwrap_or_default());
+        let sealed =
+            self.keys.seal(&context::link(row.id, &row.sides), &serde_json::to_vec(contents).unwrap_or_default());
         PairRow { sealed, ..row }
     }
 
     /// `None` if the row is damaged, or holds something else.
     pub fn open_pair<T: DeserializeOwned>(&self, row: &PairRow) -> Option<T> {
-        serde_json::from_slice(&self.keys.open(&context(row), &row.sealed).ok()?).ok()
+        serde_json::from_slice(&self.keys.open(&context::link(row.id, &row.sides), &row.sealed).ok()?).ok()
     }
 
     /// The name on a sender's verified link. Ask only about a sender whom its network has authenticated.

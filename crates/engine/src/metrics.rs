@@ -15,8 +15,8 @@ use prometheus_client::{
     },
     registry::{Metric, Registry},
 };
-use switchyard_api::ConveyorState;
-use switchyard_model::{QueueState, Reason, Refusal};
+use switchyard_api::{Admitting, ConveyorState};
+use switchyard_model::{Endpoint, QueueState, Reason, Refusal};
 use switchyard_store::Verdict;
 
 use crate::{Engine, lock};
@@ -47,6 +47,7 @@ pub(crate) struct Metrics {
     refused: Labelled<Counter>,
     abandoned: Labelled<Counter>,
     latency: Histogram,
+    pub(crate) commit_latency: Histogram,
     /// The routes in `by_route`, so that one that is deleted can be dropped from it.
     counted_routes: std::sync::Mutex<HashSet<String>>,
 }
@@ -67,6 +68,8 @@ impl Metrics {
         let r = &mut registry;
         let latency = Histogram::new(exponential_buckets(0.001, 4.0, 14));
         r.register("delivery_latency_seconds", "Time from receipt to settled delivery", latency.clone());
+        let commit_latency = Histogram::new(exponential_buckets(0.0005, 3.0, 10));
+        r.register("commit_latency_seconds", "Time to make one batch of messages durable", commit_latency.clone());
         let handoffs: Labelled<Counter> = add(r, "handoff_envelopes", "Envelopes that went to or came from NATS");
         let metrics = Self {
             ingress: add(r, "messages_ingress", "Messages that arrived, duplicates and refusals included"),
@@ -89,6 +92,7 @@ impl Metrics {
             gaps: add(r, "handoff_gaps", "Breaks in a lane's hand-offs that sent it to the store"),
             envelope_reads: add(r, "store_envelope_reads", "Envelopes that lanes read back from the store"),
             latency,
+            commit_latency,
             counted_routes: std::sync::Mutex::default(),
             registry,
         };
@@ -130,6 +134,16 @@ impl Metrics {
 }
 
 impl Engine {
+    /// More routers do nothing for what waits for a time, a reader, a radio's airtime or a lane that is down.
+    fn due_backlog(&self) -> u64 {
+        let (tallies, adapters) = (self.room.tallies(), self.known_plugins());
+        let book = lock(&self.adapters);
+        let is_served =
+            |to: Endpoint| book.is_up(to.lane()) && adapters.get(to.lane()).is_none_or(|it| it.airtime.is_none());
+        let due = tallies.iter().filter(|tally| matches!(tally.state, QueueState::Pending | QueueState::Attempting));
+        due.filter(|tally| tally.destination.parse().is_ok_and(is_served)).map(|tally| tally.total).sum()
+    }
+
     /// Every metric as OpenMetrics text. It never waits for the store: gauges are up to a second old.
     pub fn metrics(&self, services: &[&Registry]) -> String {
         let served = self.served();
@@ -144,6 +158,16 @@ impl Engine {
             let total: u64 = tallies.iter().filter(|tally| tally.state == *state).map(|tally| tally.total).sum();
             depth.get_or_create(&[label("state", state.as_str())]).set(total as i64);
         }
+        add::<Gauge>(&mut gauges, "due_backlog", "Deliveries that only wait for a router")
+            .set(self.due_backlog() as i64);
+        let admitting =
+            [Admitting::Nothing, Admitting::Emergencies, Admitting::All].iter().position(|it| *it == self.admitting());
+        add::<Gauge>(&mut gauges, "admitting", "2 for all messages, 1 for emergencies, 0 for none")
+            .set(admitting.unwrap_or(0) as i64);
+        let (plugin_queue, health): (Labelled<Gauge>, Labelled<Gauge, 2>) = (
+            add(&mut gauges, "plugin_queue_depth", "Deliveries that an adapter is owed"),
+            add(&mut gauges, "plugin_health", "1 for the state that an adapter is in"),
+        );
         let up: Labelled<Gauge> = add(&mut gauges, "plugin_up", "Whether an adapter is attached to any router");
         let own: Labelled<Gauge<f64, AtomicU64>, 2> = add(&mut gauges, "plugin_gauge", "What adapters report");
         let airtime: Labelled<Gauge<f64, AtomicU64>, 2> =
@@ -160,6 +184,9 @@ impl Engine {
             for (figure, ms) in figures.filter_map(|(figure, ms)| Some((figure, ms?))) {
                 airtime.get_or_create(&[label("plugin", &name), label("figure", figure)]).set(ms as f64 / 1000.0);
             }
+            let state = serde_json::json!(status.health);
+            health.get_or_create(&[label("plugin", &name), label("state", state.as_str().unwrap_or_default())]).set(1);
+            plugin_queue.get_or_create(&[label("plugin", &name)]).set(status.queued as i64);
             up.get_or_create(&[label("plugin", &name)]).set(status.connected.into());
             for (gauge, reading) in &status.gauges {
                 own.get_or_create(&[label("plugin", &name), label("name", gauge)]).set(reading.value);

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 
 use jiff::Timestamp;
-use switchyard_api::{MAX_BATCH, Receipt, RefusalList, RefusalQuery, RefusalStatus};
+use switchyard_api::{Action, Happening, MAX_BATCH, Receipt, RefusalList, RefusalQuery, RefusalStatus};
 use switchyard_model::{MessageId, Refusal};
 use switchyard_store::RefusalRecord;
 use uuid::Uuid;
 
-use crate::{Engine, Result, error::in_range, lock};
+use crate::{Deed, Engine, NODE, Result, error::in_range, lock};
 
 /// In the store, and likewise on their way there. A flood so costs neither memory nor disk.
 const KEPT_REFUSALS: usize = 10_000;
@@ -47,6 +47,12 @@ fn status(RefusalRecord { id, at, adapter, reason, detail }: RefusalRecord) -> R
     RefusalStatus { id, at, adapter, reason, detail }
 }
 
+/// Whether a rule forbade it, as against its being malformed or having nowhere to go.
+const fn is_denial(reason: Refusal) -> bool {
+    use Refusal::*;
+    !matches!(reason, NoRoute | PayloadTooLarge | Malformed | IdempotencyConflict | LocationStripped | PresenceOff)
+}
+
 impl Engine {
     /// Counts a message that arrived from `adapter` and is not taken in.
     pub fn refuse(&self, adapter: &str, reason: Refusal, detail: impl Into<String>) -> Refused {
@@ -55,6 +61,11 @@ impl Engine {
         detail.truncate(detail.floor_char_boundary(MAX_DETAIL_BYTES));
         let record =
             RefusalRecord { id, at: Timestamp::now(), adapter: adapter.to_owned(), reason, detail: detail.clone() };
+        self.emit(|| Happening::Refusal { id, protocol: adapter.to_owned(), reason });
+        if is_denial(reason) {
+            let detail = format_args!("{reason}: message {id}");
+            self.audit_often(Deed::new(NODE, Action::PolicyDenied, format_args!("{adapter}:#"), detail));
+        }
         let mut unrecorded = lock(&self.refusals);
         if unrecorded.len() == KEPT_REFUSALS {
             unrecorded.pop_front();
@@ -77,7 +88,11 @@ impl Engine {
     pub async fn refusals(&self, query: &RefusalQuery) -> Result<RefusalList> {
         let limit = in_range("limit", query.limit.unwrap_or(100) as usize, 1, MAX_BATCH)?;
         self.record_refusals().await?;
-        Ok(RefusalList { refusals: self.store.refusals(limit).await?.into_iter().map(status).collect() })
+        let mut refusals: Vec<_> =
+            self.store.refusals(query.before, limit + 1).await?.into_iter().map(status).collect();
+        let has_more = refusals.len() > limit;
+        refusals.truncate(limit);
+        Ok(RefusalList { next: refusals.last().filter(|_| has_more).map(|last| last.id), refusals })
     }
 
     pub(crate) async fn refusal(&self, id: MessageId) -> Result<Option<RefusalStatus>> {

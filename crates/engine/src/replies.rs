@@ -1,6 +1,7 @@
 //! What a reply or a reaction is about, as one destination knows it.
 
 use jiff::Timestamp;
+use switchyard_keys::context;
 use switchyard_model::{Endpoint, Envelope, MessageId, NodeId, Priority, QueueState, SenderForm};
 use switchyard_routing::{Identity, RouteTable, Subject, Waiting, World, after};
 use switchyard_store::{DeliveryRecord, Digest, Filter, NativeId, Result};
@@ -50,7 +51,7 @@ impl Engine {
             endpoint: self.endpoint_digest(destination),
             message_id,
             part,
-            sealed: self.keys.seal(&[b"native id ", &message_id.0.as_bytes()[..]].concat(), id.as_bytes()),
+            sealed: self.keys.seal(&context::native_id(message_id.0), id.as_bytes()),
             expires_at: after(Timestamp::now(), self.served().settings().dedup_ttl.get()),
         }
     }
@@ -72,7 +73,7 @@ impl Engine {
             }
             _ => {
                 let sealed = self.store.native_id(id, self.endpoint_digest(destination)).await?;
-                let context = [b"native id ", &id.0.as_bytes()[..]].concat();
+                let context = context::native_id(id.0);
                 let opened = sealed.and_then(|sealed| String::from_utf8(self.keys.open(&context, &sealed).ok()?).ok());
                 opened.map(|id| NativeSubject { id, sender: None })
             }

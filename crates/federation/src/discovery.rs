@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use jiff::Timestamp;
-use switchyard_api::{AdvertisedProtocol, AdvertisedSecurity, Advertisement, Discovery};
+use switchyard_api::{AdvertisedProtocol, AdvertisedSecurity, Advertisement, Discovery, Happening};
 use switchyard_engine::Result;
 use switchyard_federation_protocol::{
     Extension, Offers, SignedOffers,
@@ -158,6 +158,7 @@ impl Node {
             return None;
         };
         self.metrics.adverts.received.inc();
+        self.engine.emit(|| Happening::Advert { node_id: from, name: advert.name.clone() });
         advert.expires = advert.expires.min(after(now.agreed, LONGEST_KEPT).as_second());
         Some(shown(advert, offers, Some(now.agreed)))
     }

@@ -5,8 +5,8 @@ use std::{ops::RangeInclusive, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
-use switchyard_api::{Invited, NewInvite};
-use switchyard_engine::{Error, Result};
+use switchyard_api::{Action, Invited, NewInvite};
+use switchyard_engine::{Deed, Error, Result};
 use switchyard_federation_protocol::{Invite, JoinAnswer, Joined, Sha256, sha256};
 use switchyard_model::{NodeId, PeerAddress, Period, TrustLevel, limits::MAX_PEER_ADDRESSES};
 use switchyard_routing::after;
@@ -104,6 +104,15 @@ impl Node {
         match self.pin(joiner, peer, secret).await {
             Ok(joined) => {
                 tracing::info!(peer, node = %joiner, "a peer has joined");
+                let subject = format!("FederationPeer/{peer}");
+                self.engine
+                    .audit([Deed::new(
+                        &joiner.to_string(),
+                        Action::FederationChanged,
+                        subject,
+                        "joined with an invite",
+                    )])
+                    .await;
                 JoinAnswer::Joined(joined)
             }
             Err(Error::Conflict(why)) => {

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use switchyard_api::Happening;
 use switchyard_federation_protocol::{Extension, Frame, Hello, v1};
 use switchyard_link::{Class, Closed, Handshaken, MAX_FRAME_BYTES, Receiver, Sender};
 use switchyard_model::{LinkTransport, NodeId, TrustLevel};
@@ -176,7 +177,9 @@ impl Node {
             taking_in: RwLock::default(),
             calls: Calls::new(),
         });
+        self.engine.emit(|| Happening::Federation { peer: peer.name.clone(), up: true });
         let ending = Box::pin(link.carry(receiver, first)).await;
+        self.engine.emit(|| Happening::Federation { peer: peer.name.clone(), up: false });
         link.abandon();
         self.note_ending(&peer.name, &ending);
         link.note_seen().await;

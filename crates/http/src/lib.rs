@@ -2,18 +2,22 @@
 //!
 //! `server` accepts and bounds connections, `access` decides who is asking, `extract` and `json` read a request within
 //! its limits, and `routes` pass it to the engine. Every refusal on the way is a `problem`. `public` is for
-//! callers with no token.
+//! callers with no token, and `pages` for browsers.
 
 mod access;
 mod budget;
 mod extract;
 mod json;
 mod limits;
+mod own_file;
+mod pages;
 mod problem;
 mod public;
 mod reload;
+mod requests;
 mod routes;
 mod server;
+mod sse;
 
 use std::path::PathBuf;
 
@@ -24,6 +28,7 @@ use switchyard_identity::Identities;
 use switchyard_plugin_host::PluginHost;
 
 pub use crate::{
+    access::Grant,
     reload::{ReloadError, reload},
     server::{BindError, Listeners, Server, TlsFiles},
 };
@@ -37,6 +42,8 @@ pub struct Api {
     pub federation: Federation,
     /// What a reload reads.
     pub config_paths: Vec<PathBuf>,
+    pub data_dir: PathBuf,
+    pub keys_dir: PathBuf,
     /// A token that can administer and is not in the store.
     pub admin_token: Option<String>,
 }

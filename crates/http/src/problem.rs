@@ -22,15 +22,36 @@ pub(crate) struct Problem {
     pub(crate) is_misfit: bool,
     errors: Vec<String>,
     message_id: Option<MessageId>,
+    retry_after_secs: u32,
 }
 
 impl Problem {
     pub(crate) fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
-        Self { status, code, detail: detail.into(), is_misfit: false, errors: Vec::new(), message_id: None }
+        Self {
+            status,
+            code,
+            detail: detail.into(),
+            is_misfit: false,
+            errors: Vec::new(),
+            message_id: None,
+            retry_after_secs: 1,
+        }
     }
 
     pub(crate) fn bad_request(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "BAD_REQUEST", detail)
+    }
+
+    pub(crate) fn forbidden(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "FORBIDDEN", detail)
+    }
+
+    pub(crate) fn with_status(self, status: StatusCode) -> Self {
+        Self { status, ..self }
+    }
+
+    pub(crate) fn retry_after(self, wait: std::time::Duration) -> Self {
+        Self { retry_after_secs: (wait.as_secs() as u32).saturating_add(1), ..self }
     }
 
     pub(crate) fn not_found(detail: impl Into<String>) -> Self {
@@ -81,8 +102,9 @@ impl Problem {
     pub(crate) fn into_json(self) -> String {
         let Self { status, code, detail, errors, message_id, .. } = self;
         let title = status.canonical_reason().unwrap_or_default().to_owned();
+        let valid = (!errors.is_empty()).then_some(false);
         let details =
-            ProblemDetails { status: status.as_u16(), title, code: code.to_owned(), detail, message_id, errors };
+            ProblemDetails { status: status.as_u16(), title, code: code.to_owned(), detail, message_id, errors, valid };
         serde_json::to_string(&details).unwrap_or_default()
     }
 }
@@ -91,6 +113,7 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let (status, code) = match &error {
             Error::BadRequest(_) => (StatusCode::BAD_REQUEST, "BAD_REQUEST"),
+            Error::Forbidden(_) => (StatusCode::FORBIDDEN, "FORBIDDEN"),
             Error::NotFound(_) => (StatusCode::NOT_FOUND, "NOT_FOUND"),
             Error::Conflict(_) => (StatusCode::CONFLICT, "CONFLICT"),
             Error::NodeFull => (StatusCode::SERVICE_UNAVAILABLE, "NODE_FULL"),
@@ -117,16 +140,16 @@ impl From<Diagnostics> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let (status, closes) = (self.status, self.may_leave_body_unread());
+        let (status, closes, wait) = (self.status, self.may_leave_body_unread(), self.retry_after_secs);
         let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], self.into_json()).into_response();
-        let mut set = |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
+        let mut set = |name, value| response.headers_mut().insert(name, value);
         match status {
-            StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, "Bearer"),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => set(header::RETRY_AFTER, "1"),
+            StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => set(header::RETRY_AFTER, wait.into()),
             _ => None,
         };
         if closes {
-            set(header::CONNECTION, "close");
+            set(header::CONNECTION, HeaderValue::from_static("close"));
         }
         response
     }

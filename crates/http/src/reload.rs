@@ -27,21 +27,21 @@ impl From<ReloadError> for Problem {
     }
 }
 
-/// Puts what `paths` now say in force, or else changes nothing.
-pub async fn reload(engine: &Engine, paths: &[PathBuf]) -> Result<Reloaded, ReloadError> {
-    // Otherwise a reload that read the files earlier could finish later, and undo an edit.
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+/// Otherwise a reload that read the files earlier could finish later, and undo an edit.
+pub(crate) static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
 
+/// Puts what `paths` now say in force, or else changes nothing.
+pub async fn reload(engine: &Engine, paths: &[PathBuf], actor: &str) -> Result<Reloaded, ReloadError> {
     if paths.is_empty() {
         return Err(Error::Conflict("the node was started without --config, so it has no file to read".into()).into());
     }
-    let (turn, engine, paths) = (ONE_AT_A_TIME.lock().await, engine.clone(), paths.to_vec());
+    let (turn, engine, paths, actor) = (ONE_AT_A_TIME.lock().await, engine.clone(), paths.to_vec(), actor.to_owned());
     let failed = |error: tokio::task::JoinError| Error::Internal(error.to_string());
     // A task of its own, so that a client that hangs up cannot stop it halfway.
     let task = tokio::spawn(async move {
         let _turn = turn;
         let loaded = tokio::task::spawn_blocking(move || switchyard_config::load(&paths)).await.map_err(failed)??;
-        let mut reloaded = engine.reload(loaded.config).await?;
+        let mut reloaded = engine.reload(loaded.config, &actor).await?;
         reloaded.warnings.extend(loaded.warnings.iter().map(ToString::to_string));
         Ok(reloaded)
     });

@@ -2,9 +2,12 @@
 
 mod attach;
 mod attachments;
+mod audit;
+mod configuration;
 mod dead_drop;
 pub(crate) mod description;
 mod endpoints;
+mod events;
 mod federation;
 mod links;
 mod messages;
@@ -12,18 +15,29 @@ pub(crate) mod node;
 mod policy;
 mod queue;
 mod resources;
+mod session;
 mod tokens;
+mod upkeep;
 
 use std::{ops::Deref, sync::Arc};
 
 use axum::{Router, http::StatusCode, middleware};
+use switchyard_api::Role::{IdentityAdmin, Operator, RouteAdmin, SecurityAdmin, Viewer};
 use tokio::sync::Mutex;
 use utoipa_axum::{
     router::{OpenApiRouter, UtoipaMethodRouter},
     routes,
 };
 
-use crate::{Api, access, budget::Budget, problem::Problem, public::Crowd};
+use crate::{
+    Api,
+    access::{self, Guesses, Need},
+    budget::Budget,
+    pages,
+    problem::Problem,
+    public::Crowd,
+    requests::Requests,
+};
 
 pub(crate) const WRONG_METHOD: &str = "this path does not take that method; the Allow header lists those that it does";
 
@@ -34,17 +48,26 @@ pub(crate) struct Context {
     pub(crate) uploads: Budget,
     pub(crate) deliveries: Budget,
     pub(crate) crowd: Crowd,
+    pub(crate) guesses: Arc<std::sync::Mutex<Guesses>>,
+    pub(crate) requests: Arc<Requests>,
+    /// Whether the admin listener has.
+    pub(crate) has_tls: bool,
+    has_public_listener: bool,
     /// Manifests may grow manyfold as they are parsed, so they take turns.
     manifest_turn: Arc<Mutex<()>>,
 }
 
 impl Context {
-    pub(crate) fn new(api: Api) -> Self {
+    pub(crate) fn new(api: Api, has_tls: bool, has_public_listener: bool) -> Self {
         Self {
             api: Arc::new(api),
             uploads: Budget::default(),
             deliveries: Budget::default(),
             crowd: Crowd::default(),
+            guesses: Arc::default(),
+            requests: Arc::new(Requests::new()),
+            has_tls,
+            has_public_listener,
             manifest_turn: Arc::default(),
         }
     }
@@ -67,48 +90,112 @@ pub(crate) type Routes = OpenApiRouter<Context>;
 /// One path's handlers, with their description.
 type Operations = fn() -> UtoipaMethodRouter<Context>;
 
-const FOR_ANYONE: &[Operations] = &[|| routes!(node::health), || routes!(node::ready)];
+const PROBES: &[Operations] = &[|| routes!(node::health), || routes!(node::ready)];
 
-/// Each of these checks its caller itself.
-const FOR_ADAPTERS: &[Operations] = &[|| routes!(attach::attach)];
-
-const FOR_ADMINS: &[Operations] = &[
-    || routes!(node::metrics),
-    || routes!(description::openapi),
-    || routes!(node::status),
-    || routes!(node::plugins),
-    || routes!(node::routes),
-    || routes!(node::reload),
-    || routes!(queue::queue),
-    || routes!(queue::retry),
-    || routes!(queue::purge),
-    || routes!(messages::send),
-    || routes!(messages::trace),
-    || routes!(messages::refusals),
-    || routes!(attachments::upload_attachment),
-    || routes!(attachments::download_attachment),
-    || routes!(policy::test_policy),
-    || routes!(endpoints::pull),
-    || routes!(endpoints::ack),
-    || routes!(endpoints::nack),
-    || routes!(endpoints::stream),
-    || routes!(resources::list_resources, resources::apply_resources),
-    || routes!(resources::delete_resources),
-    || routes!(resources::sync_resources),
-    || routes!(resources::get_resource, resources::delete_resource),
-    || routes!(dead_drop::export_deposits),
-    || routes!(dead_drop::import_deposits),
-    || routes!(dead_drop::take_down_deposits),
-    || routes!(federation::list_peers),
-    || routes!(federation::discovery),
-    || routes!(federation::invite_peer),
-    || routes!(federation::rotate_sealing_key),
-    || routes!(links::list_links),
-    || routes!(links::list_challenges),
-    || routes!(links::start_link),
-    || routes!(links::erase_link),
-    || routes!(tokens::list_tokens, tokens::create_token),
-    || routes!(tokens::revoke_token),
+/// Every operation of the admin API, under what it asks of its caller.
+const OPERATIONS: &[(Need, &[Operations])] = &[
+    (Need::Nothing, PROBES),
+    (Need::Nothing, &[|| routes!(description::openapi), || routes!(description::public_openapi)]),
+    (
+        Need::Identity,
+        &[|| routes!(session::get_session, session::sign_out), || routes!(attach::attach), || routes!(messages::trace)],
+    ),
+    (
+        Need::Endpoint,
+        &[
+            || routes!(messages::send),
+            || routes!(attachments::upload_attachment),
+            || routes!(attachments::download_attachment),
+            || routes!(endpoints::pull),
+            || routes!(endpoints::ack),
+            || routes!(endpoints::nack),
+            || routes!(endpoints::stream),
+        ],
+    ),
+    (
+        Need::AnyOf(&[Viewer]),
+        &[
+            || routes!(session::sign_in),
+            || routes!(node::metrics),
+            || routes!(node::status),
+            || routes!(node::plugins),
+            || routes!(node::routes),
+            || routes!(node::public_services),
+            || routes!(node::limits),
+            || routes!(events::watch_events),
+            || routes!(upkeep::diagnose),
+            || routes!(upkeep::installed_plugins),
+            || routes!(queue::queue),
+            || routes!(queue::flows),
+            || routes!(messages::refusals),
+            || routes!(dead_drop::dead_drop_figures),
+            || routes!(federation::list_peers),
+            || routes!(federation::discovery),
+        ],
+    ),
+    (
+        Need::AnyOf(&[Operator]),
+        &[
+            || routes!(node::reload),
+            || routes!(queue::retry),
+            || routes!(queue::purge),
+            || routes!(dead_drop::take_down_deposits),
+        ],
+    ),
+    (
+        Need::AnyOf(&[Operator, RouteAdmin, SecurityAdmin]),
+        &[|| routes!(resources::list_resources), || routes!(resources::get_resource), || routes!(resources::history)],
+    ),
+    // The engine checks each resource's kind. A policy test shows the alias of any sender that it is given.
+    (
+        Need::AnyOf(&[RouteAdmin, SecurityAdmin]),
+        &[
+            || routes!(resources::apply_resources),
+            || routes!(resources::delete_resources),
+            || routes!(resources::delete_resource),
+            || routes!(resources::roll_back_resources),
+            || routes!(policy::test_policy),
+        ],
+    ),
+    (
+        Need::AnyOf(&[IdentityAdmin]),
+        &[
+            || routes!(links::list_links),
+            || routes!(links::list_challenges),
+            || routes!(links::start_link),
+            || routes!(links::erase_link),
+        ],
+    ),
+    (
+        Need::AnyOf(&[SecurityAdmin]),
+        &[
+            || routes!(federation::invite_peer),
+            || routes!(federation::rotate_sealing_key),
+            || routes!(upkeep::reseal),
+            || routes!(tokens::list_tokens, tokens::create_token),
+            || routes!(tokens::revoke_token),
+            || routes!(audit::list_audit),
+            || routes!(audit::verify_audit),
+        ],
+    ),
+    (
+        Need::AnyOf(&[]),
+        &[
+            || routes!(resources::sync_resources),
+            || routes!(dead_drop::export_deposits),
+            || routes!(dead_drop::import_deposits),
+            || routes!(links::import_links),
+        ],
+    ),
+    (
+        Need::Owner,
+        &[
+            || routes!(configuration::get_config, configuration::put_config),
+            || routes!(configuration::get_earlier_config),
+            || routes!(configuration::validate_config),
+            || routes!(configuration::roll_back_config),
+        ],
+    ),
 ];
 
 /// Each description is dropped before the next is made. Together they would be a third of an idle edge's heap.
@@ -118,14 +205,19 @@ fn undescribed(paths: &[Operations]) -> Router<Context> {
 
 /// For the socket and the admin listener.
 pub(crate) fn admin(context: &Context) -> Router {
-    let guard = middleware::from_fn_with_state(context.clone(), access::admins_only);
-    let routes =
-        undescribed(FOR_ADMINS).route_layer(guard).merge(undescribed(FOR_ADAPTERS)).merge(undescribed(FOR_ANYONE));
+    let guarded = |(need, operations): &(Need, &[Operations])| match need {
+        Need::Nothing => undescribed(operations),
+        _ => {
+            undescribed(operations).route_layer(middleware::from_fn_with_state((context.clone(), *need), access::guard))
+        }
+    };
+    let routes = OPERATIONS.iter().map(guarded).fold(pages::router(), Router::merge);
     finish(routes, context, "there is no such path; /v1/openapi.json lists them")
+        .layer(middleware::map_response(pages::protect))
 }
 
 pub(crate) fn metrics(context: &Context) -> Router {
-    let routes = undescribed(FOR_ANYONE).merge(undescribed(&[|| routes!(node::metrics)]));
+    let routes = undescribed(PROBES).merge(undescribed(&[|| routes!(node::metrics)]));
     finish(routes, context, "this listener serves only /healthz, /readyz and /metrics")
 }
 

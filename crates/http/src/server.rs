@@ -20,6 +20,7 @@ pub(crate) use self::slots::{Peer, Slot};
 use self::{connection::Connections, slots::Slots, socket::AdminSocket, tls::Tls, wire::Wire};
 use crate::{
     Api,
+    access::{Grant, Grants},
     limits::{DRAIN_DEADLINE, MAX_CONNECTIONS, PATIENCE},
     public,
     routes::{self, Context},
@@ -31,6 +32,9 @@ const TLS_HANDSHAKE: u8 = 0x16;
 #[derive(Debug, Clone)]
 pub struct Listeners {
     pub socket: PathBuf,
+    /// A second socket, which every user can connect to.
+    pub shared_socket: Option<PathBuf>,
+    pub grants: Vec<Grant>,
     pub admin: Option<SocketAddr>,
     /// For `admin`.
     pub tls: Option<TlsFiles>,
@@ -40,7 +44,15 @@ pub struct Listeners {
 
 impl Listeners {
     fn check(&self) -> Result<(), BindError> {
+        let checks_clients = self.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some());
+        let (of_certificates, of_users): (Vec<_>, Vec<_>) = self.grants.iter().partition(|it| it.is_for_certificate());
         match (self.admin, &self.tls) {
+            _ if !of_certificates.is_empty() && !checks_clients => {
+                Err(BindError::IdleGrant("a certificate", "--tls-client-ca"))
+            }
+            _ if !of_users.is_empty() && self.shared_socket.is_none() => {
+                Err(BindError::IdleGrant("a user or a group", "--shared-socket"))
+            }
             (Some(address), None) if !address.ip().to_canonical().is_loopback() => Err(BindError::NeedsTls(address)),
             (None, Some(_)) => Err(BindError::NothingToSecure),
             _ => Ok(()),
@@ -53,6 +65,9 @@ impl Listeners {
 pub struct TlsFiles {
     pub cert: PathBuf,
     pub key: PathBuf,
+    /// The authorities whose certificates a client may identify itself with.
+    pub client_ca: Option<PathBuf>,
+    pub requires_client_cert: bool,
 }
 
 /// Each message is complete, with its cause.
@@ -62,6 +77,8 @@ pub enum BindError {
     NeedsTls(SocketAddr),
     #[error("--tls-cert and --tls-key are for the admin listener, which is off; set --listen")]
     NothingToSecure,
+    #[error("a --grant to {0} has no effect without {1}")]
+    IdleGrant(&'static str, &'static str),
     #[error("cannot use {} for TLS: {cause}", path.display())]
     Tls { path: PathBuf, cause: String },
     #[error("cannot listen on {address}: {cause}")]
@@ -73,6 +90,8 @@ pub enum BindError {
 /// Listeners that are bound. Clients wait until [`Server::run`].
 pub struct Server {
     socket: AdminSocket,
+    shared_socket: Option<AdminSocket>,
+    grants: Grants,
     admin: Option<TcpListener>,
     tls: Option<Tls>,
     metrics: Option<TcpListener>,
@@ -82,12 +101,16 @@ pub struct Server {
 impl Server {
     pub async fn bind(listeners: Listeners) -> Result<Self, BindError> {
         listeners.check()?;
-        let Listeners { socket, admin, tls, metrics, public } = listeners;
+        let Listeners { socket, shared_socket, grants, admin, tls, metrics, public } = listeners;
         let tls = OptionFuture::from(tls.map(Tls::load)).await.transpose()?;
         let (admin, metrics) = (admin.map(listen).transpose()?, metrics.map(listen).transpose()?);
         let public = public.map(listen).transpose()?;
-        let bound = AdminSocket::bind(&socket).await.map_err(|cause| BindError::Socket { path: socket, cause })?;
-        Ok(Self { socket: bound, admin, tls, metrics, public })
+        let bind = async |path: PathBuf, mode| {
+            AdminSocket::bind(&path, mode).await.map_err(|cause| BindError::Socket { path, cause })
+        };
+        let socket = bind(socket, 0o600).await?;
+        let shared_socket = OptionFuture::from(shared_socket.map(|path| bind(path, 0o666))).await.transpose()?;
+        Ok(Self { socket, shared_socket, grants: Grants(grants.into()), admin, tls, metrics, public })
     }
 
     pub fn admin_addr(&self) -> Option<SocketAddr> {
@@ -104,15 +127,17 @@ impl Server {
 
     /// Serves until `stop`. Then it ends streams and long polls, and waits for the other requests in flight.
     pub async fn run(self, api: Api, stop: CancellationToken) {
-        let (context, connections) = (Context::new(api), Connections::new(stop.clone()));
+        let (context, connections) =
+            (Context::new(api, self.tls.is_some(), self.public.is_some()), Connections::new(stop.clone()));
         let (admin, metrics, public) = (routes::admin(&context), routes::metrics(&context), public::router(&context));
         let accepting = async {
             tokio::join!(
-                serve_socket(&self.socket, &admin, &connections),
-                serve_tcp(self.admin.as_ref(), self.tls.as_ref(), &admin, &connections),
+                serve_socket(Some(&self.socket), &self.grants, &admin, &connections),
+                serve_socket(self.shared_socket.as_ref(), &self.grants, &admin, &connections),
+                serve_tcp(self.admin.as_ref(), self.tls.as_ref().map(|tls| (tls, &self.grants)), &admin, &connections),
                 serve_tcp(self.metrics.as_ref(), None, &metrics, &connections),
                 serve_tcp(self.public.as_ref(), None, &public, &connections),
-                OptionFuture::from(self.tls.as_ref().map(Tls::follow_files)),
+                OptionFuture::from(self.tls.as_ref().map(|tls| tls.follow_files(&context.engine))),
             )
         };
         stop.run_until_cancelled(accepting).await;
@@ -132,22 +157,30 @@ fn listen(address: SocketAddr) -> Result<TcpListener, BindError> {
     bind().map_err(|cause| BindError::Listen { address, cause })
 }
 
-async fn serve_socket(socket: &AdminSocket, router: &Router, connections: &Connections) {
+async fn serve_socket(socket: Option<&AdminSocket>, grants: &Grants, router: &Router, connections: &Connections) {
+    let Some(socket) = socket else { return };
     let slots = Slots::default();
     loop {
         match socket.accept().await {
-            Ok((stream, peer)) => {
-                let slot = slots.take(peer).await;
-                let wire = Wire::new(stream, slot.clone(), connections.stop.clone());
-                connections
-                    .spawn(&slot, connection::serve(wire, slot.clone(), router.clone(), connections.stop.clone()));
+            Ok((stream, credentials)) => {
+                let slot = slots.take(socket::peer_of(credentials)).await;
+                let (grants, router, stop) = (grants.clone(), router.clone(), connections.stop.clone());
+                connections.spawn(&slot.clone(), async move {
+                    socket::principal_of(credentials, grants).await.map(|principal| slot.vouched.set(principal));
+                    connection::serve(Wire::new(stream, slot.clone(), stop.clone()), slot, router, stop).await;
+                });
             }
             Err(error) => recover(&slots, error).await,
         }
     }
 }
 
-async fn serve_tcp(listener: Option<&TcpListener>, tls: Option<&Tls>, router: &Router, connections: &Connections) {
+async fn serve_tcp(
+    listener: Option<&TcpListener>,
+    tls: Option<(&Tls, &Grants)>,
+    router: &Router,
+    connections: &Connections,
+) {
     let Some(listener) = listener else { return };
     let slots = Slots::default();
     loop {
@@ -159,12 +192,13 @@ async fn serve_tcp(listener: Option<&TcpListener>, tls: Option<&Tls>, router: &R
             }
         };
         let slot = slots.take(Peer::Network(peer.ip())).await;
-        let (acceptor, router, stop) = (tls.map(Tls::acceptor), router.clone(), connections.stop.clone());
+        let (acceptor, router, stop) =
+            (tls.map(|(tls, grants)| (tls.acceptor(), grants.clone())), router.clone(), connections.stop.clone());
         connections.spawn(&slot.clone(), async move {
             // A small answer must not wait for the client's delayed ACK. This fails only if the client has gone.
             let _ = stream.set_nodelay(true);
             let wire = |stream| Wire::new(stream, slot.clone(), stop.clone());
-            let Some(acceptor) = acceptor else {
+            let Some((acceptor, grants)) = acceptor else {
                 return connection::serve(wire(stream), slot.clone(), router, stop.clone()).await;
             };
             let handshake = async {
@@ -175,7 +209,11 @@ async fn serve_tcp(listener: Option<&TcpListener>, tls: Option<&Tls>, router: &R
                 }
             };
             match stop.run_until_cancelled(timeout(PATIENCE, handshake)).await {
-                Some(Ok(Ok(Ok(secured)))) => connection::serve(secured, slot, router, stop).await,
+                Some(Ok(Ok(Ok(secured)))) => {
+                    let certificate = secured.get_ref().1.peer_certificates().and_then(<[_]>::first);
+                    certificate.and_then(|it| grants.of_certificate(it)).map(|principal| slot.vouched.set(principal));
+                    connection::serve(secured, slot, router, stop).await;
+                }
                 Some(Ok(Ok(Err(plain)))) => connection::refuse_plain_text(wire(plain)).await,
                 Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
                 Some(Err(_)) | None => {}
@@ -203,10 +241,23 @@ mod tests {
     use super::*;
 
     fn is_allowed(admin: &str, tls: bool) -> bool {
-        let tls = tls.then(|| TlsFiles { cert: "cert".into(), key: "key".into() });
-        Listeners { socket: "admin.sock".into(), admin: Some(admin.parse().unwrap()), tls, metrics: None, public: None }
-            .check()
-            .is_ok()
+        let tls = tls.then(|| TlsFiles {
+            cert: "cert".into(),
+            key: "key".into(),
+            client_ca: None,
+            requires_client_cert: false,
+        });
+        Listeners {
+            socket: "admin.sock".into(),
+            shared_socket: None,
+            grants: Vec::new(),
+            admin: Some(admin.parse().unwrap()),
+            tls,
+            metrics: None,
+            public: None,
+        }
+        .check()
+        .is_ok()
     }
 
     #[test]

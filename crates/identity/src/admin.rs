@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use switchyard_api::{ChallengeList, IdentityLink, LinkList, LinkRequest, LinkStarted, PendingChallenge};
+use switchyard_api::{
+    ChallengeList, IdentityLink, LinkImport, LinkList, LinkQuery, LinkRequest, LinkStarted, LinksImported, MAX_BATCH,
+    PendingChallenge,
+};
 use switchyard_engine::{Error, Pair, Person, Result};
 use switchyard_store::{LinkChange, PairRow};
 
 use crate::{
     Identities,
-    books::{ChallengeState, Declined},
+    books::{ChallengeState, Declined, Link},
     command::is_native_ref,
     ledger::{Concerns, challenge_id},
     limits::{Allowance, MAX_LINKS},
@@ -54,13 +57,32 @@ fn parse_person(field: &str, text: &str) -> Result<Person> {
     }
 }
 
+fn parse_pair(request: &LinkRequest) -> Result<Pair> {
+    let sides = [parse_person("requester", &request.requester)?, parse_person("target", &request.target)?];
+    let name =
+        name::check(&request.display_name).map_err(|error| Error::BadRequest(format!("display_name: {error}")))?;
+    Ok(Pair { sides, name })
+}
+
 /// A write that fails may have committed.
 fn after_write(error: switchyard_store::Error) -> Error {
     if error.is_transient() { Error::Unknown(error.to_string()) } else { error.into() }
 }
 
 impl Identities {
-    pub async fn links(&self) -> Result<LinkList> {
+    pub async fn links(&self, LinkQuery { after, limit }: &LinkQuery) -> Result<LinkList> {
+        if limit.is_some_and(|limit| !(1..=MAX_BATCH).contains(&(limit as usize))) {
+            return Err(Error::BadRequest(format!("limit must be from 1 to {MAX_BATCH}")));
+        }
+        let place =
+            |cursor: &str| cursor.split_once('.').and_then(|(at, id)| Some((at.parse().ok()?, id.parse().ok()?)));
+        let malformed = || Error::BadRequest("after is not the `next` of an earlier page".to_owned());
+        let after = after.as_deref().map(|cursor| place(cursor).ok_or_else(malformed)).transpose()?;
+        let mut rows = self.engine.store().links().await?;
+        rows.retain(|row| Some((row.at.as_millisecond(), row.id)) > after);
+        let rest = rows.split_off(limit.map_or(rows.len(), |limit| rows.len().min(limit as usize)));
+        let next =
+            rows.last().filter(|_| !rest.is_empty()).map(|last| format!("{}.{}", last.at.as_millisecond(), last.id));
         let shown = |row: &PairRow| {
             let [a, b, display_name] = match self.engine.open_pair(row) {
                 Some(Pair { sides: [a, b], name }) => [masked(&a), masked(&b), name],
@@ -68,7 +90,7 @@ impl Identities {
             };
             IdentityLink { id: row.id, a, b, display_name, verified_at: row.at }
         };
-        Ok(LinkList { links: self.engine.store().links().await?.iter().map(shown).collect() })
+        Ok(LinkList { links: rows.iter().map(shown).collect(), next })
     }
 
     pub async fn challenges(&self) -> Result<ChallengeList> {
@@ -99,9 +121,7 @@ impl Identities {
     }
 
     async fn checked(&self, request: LinkRequest) -> Result<Pair> {
-        let sides = [parse_person("requester", &request.requester)?, parse_person("target", &request.target)?];
-        let name =
-            name::check(&request.display_name).map_err(|error| Error::BadRequest(format!("display_name: {error}")))?;
+        let Pair { sides, name } = parse_pair(&request)?;
         let served = self.engine.served();
         if !served.settings().identity_linking {
             return Err(Error::Conflict("linking is off, since privacy.identity_linking is false".to_owned()));
@@ -119,6 +139,34 @@ impl Identities {
             }
         }
         Ok(Pair { sides, name })
+    }
+
+    /// Takes links over from a node that this one replaces. It is safe to repeat.
+    pub async fn import(&self, LinkImport { links }: LinkImport) -> Result<LinksImported> {
+        if links.len() > MAX_BATCH {
+            return Err(Error::BadRequest(format!("an import may have {MAX_BATCH} links")));
+        }
+        let mut outcome = LinksImported::default();
+        for (index, request) in links.iter().enumerate() {
+            match self.import_one(request).await {
+                Ok(true) => outcome.imported += 1,
+                Ok(false) => outcome.already_present += 1,
+                Err(Error::BadRequest(why)) => outcome.refused.push(format!("{}: {why}", index + 1)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(outcome)
+    }
+
+    async fn import_one(&self, request: &LinkRequest) -> Result<bool> {
+        let pair = parse_pair(request)?;
+        let mut tx = self.engine.store().begin_links().await?;
+        let concerns = Concerns { asker: &pair.sides[0], name: Some(&pair.name), allowances: Vec::new() };
+        let mut books = self.load(&mut tx, concerns).await?;
+        let is_target_linked = tx.link_of(pair.sides[1].key(self.engine.keys())).await?.is_some();
+        let is_new = books.adopt(Link { id: challenge_id(rand::random()), pair }, is_target_linked);
+        let is_new = is_new.map_err(|why| Error::BadRequest(why.to_owned()))?;
+        tx.commit(&self.store_changes(&books)).await.map_err(after_write).map(|()| is_new)
     }
 
     /// Erases a link with the challenges of both its sides, or one challenge.

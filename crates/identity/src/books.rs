@@ -215,6 +215,20 @@ impl Books {
         true
     }
 
+    /// Adds a link that was verified elsewhere. It replaces none, and is false if it is here already.
+    pub(crate) fn adopt(&mut self, link: Link, is_target_linked: bool) -> Result<bool, &'static str> {
+        let [requester, target] = &link.pair.sides;
+        match self.link_of(requester) {
+            _ if requester == target => return Err("both sides are the same identity"),
+            Some(own) if own.pair.sides.contains(target) => return Ok(false),
+            own if own.is_some() || is_target_linked => return Err("one side has another link here"),
+            _ if self.holder_of(&link.pair.name).is_some() => return Err("another link has its name, or one like it"),
+            _ if self.link_count >= MAX_LINKS => return Err("the node has as many links as it may"),
+            _ => self.changes.push(Change::AddLink(link)),
+        }
+        Ok(true)
+    }
+
     fn holder_of(&self, name: &str) -> Option<&Pair> {
         self.links.iter().map(|link| &link.pair).find(|pair| skeleton(&pair.name) == skeleton(name))
     }

@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use switchyard_engine::{Answer, Audience, Dispatch, Error, Outcome, Pair, Person, Result, Served};
+use switchyard_api::Action;
+use switchyard_engine::{Answer, Audience, Deed, Dispatch, Error, Outcome, Pair, Person, Result, Served};
 use switchyard_model::{COMMAND_ADAPTER, ChatCommand, Endpoint, Envelope, IdentityMode, Progress, Reason, SenderTag};
 use switchyard_routing::{RouteEntry, Spoken, World, after};
 use switchyard_store::{Digest, LinkChange};
@@ -106,6 +107,7 @@ impl Identities {
         let mut tx = self.engine.store().begin_links().await?;
         let earlier = tx.records(&[key]).await?.remove(&key);
         let mut books = self.load(&mut tx, concerns).await?;
+        let linked_before: Vec<_> = books.links.iter().map(|link| link.id).collect();
         let receipt = match earlier {
             Some(state) => serde_json::from_slice(&state).unwrap_or_default(),
             None => self.decide(asked, wanted, &mut books),
@@ -118,6 +120,7 @@ impl Identities {
             let state = serde_json::to_vec(&receipt).unwrap_or_default();
             changes.push(LinkChange::PutRecord { key, state, forget_at: after(books.now, RECEIPT_LIFETIME) });
             self.commit(tx, &changes).await?;
+            self.engine.audit(deeds(&asked.sender, &linked_before, &books)).await;
         }
         self.notify(asked, &receipt, &books).await?;
         if receipt.is_answered { self.answer(asked, &receipt, &books).await } else { Ok(()) }
@@ -247,6 +250,15 @@ impl Identities {
     fn number_of(&self, asked: &Asked<'_>, purpose: &str) -> u64 {
         u128::from_be_bytes(self.key_of(asked, purpose)) as u64
     }
+}
+
+/// They name the sender's network, and never the sender.
+fn deeds(sender: &Person, linked_before: &[i64], books: &Books) -> Vec<Deed> {
+    let actor = format!("{}:****", sender.adapter);
+    let deed = |id: i64, how| Deed::new(&actor, Action::IdentityChanged, format!("link {id}"), how);
+    let erased = linked_before.iter().filter(|id| books.links.iter().all(|link| link.id != **id));
+    let verified = books.links.iter().filter(|link| !linked_before.contains(&link.id));
+    erased.map(|id| deed(*id, "erased")).chain(verified.map(|link| deed(link.id, "verified"))).collect()
 }
 
 fn routes(asked: &Asked<'_>) -> String {

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
+use switchyard_api::Happening;
 use switchyard_engine::{Audience, Pair, Person, Result, Saying};
 use switchyard_routing::Meter;
 use switchyard_store::{Digest, LinkChange, LinkTx, PairRow};
@@ -89,9 +90,11 @@ impl Identities {
             self.owes_scrub.store(true, Ordering::SeqCst);
             self.scrub().await;
         }
-        if committed.is_ok() && changes.iter().any(|change| matches!(change, LinkChange::AddLink(_))) {
-            self.links_verified.inc();
-            tracing::info!("verified an identity link");
+        for change in changes.iter().filter(|_| committed.is_ok()) {
+            if let LinkChange::AddLink(PairRow { id, .. }) = change {
+                self.links_verified.inc();
+                self.engine.emit(|| Happening::LinkVerified { link_id: *id });
+            }
         }
         committed
     }

@@ -9,6 +9,9 @@ use std::{
 
 use zeroize::Zeroizing;
 
+/// A value that does not open is tried with each.
+const MAX_STORAGE_KEYS: usize = 4;
+
 pub(crate) type KeyBytes = Zeroizing<[u8; 32]>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,7 +20,7 @@ pub enum KeyFile {
     Alias,
     /// Keys the hashes that the store is searched by.
     Index,
-    /// Encrypts what the store holds.
+    /// Encrypts what the store holds. Any further keys in it only decrypt.
     Storage,
     /// The node's Ed25519 identity.
     Node,
@@ -31,11 +34,15 @@ pub enum KeyError {
     Missing(PathBuf),
     #[error("{0} is not a key: it must hold 64 hex digits")]
     Malformed(PathBuf),
+    #[error("{0} must hold up to {MAX_STORAGE_KEYS} keys, each of 64 hex digits on a line of its own")]
+    MalformedList(PathBuf),
     #[error("cannot read or create {path}")]
     Io { path: PathBuf, source: io::Error },
 }
 
 impl KeyFile {
+    pub const ALL: [Self; 5] = [Self::Alias, Self::Index, Self::Storage, Self::Node, Self::Sealed];
+
     /// The path below the keys folder.
     pub const fn name(self) -> &'static str {
         match self {
@@ -47,7 +54,8 @@ impl KeyFile {
         }
     }
 
-    pub(crate) fn read_or_create(self, dir: &Path, may_create: bool) -> Result<KeyBytes, KeyError> {
+    /// Its first key, and any others.
+    pub(crate) fn read_or_create(self, dir: &Path, may_create: bool) -> Result<(KeyBytes, Vec<KeyBytes>), KeyError> {
         let path = dir.join(self.name());
         let text = match fs::read_to_string(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound && !may_create => return Err(KeyError::Missing(path)),
@@ -58,10 +66,17 @@ impl KeyFile {
         if fs::metadata(&path).is_ok_and(|file| file.permissions().mode() & 0o004 != 0) {
             tracing::warn!("every user may read {}; give it mode 0600", path.display());
         }
-        let mut key = KeyBytes::default();
-        hex::decode_to_slice(text.trim_start_matches('\u{feff}').trim(), &mut *key)
-            .map_err(|_| KeyError::Malformed(path))?;
-        Ok(key)
+        let decode = |digits| {
+            let mut key = KeyBytes::default();
+            hex::decode_to_slice(digits, &mut *key).ok().map(|()| key)
+        };
+        let keys: Option<Vec<_>> = text.trim_start_matches('\u{feff}').split_whitespace().map(decode).collect();
+        let most = if self == Self::Storage { MAX_STORAGE_KEYS } else { 1 };
+        match keys.filter(|keys| (1..=most).contains(&keys.len())) {
+            Some(mut keys) => Ok((keys.remove(0), keys)),
+            None if self == Self::Storage && text.trim().len() > 64 => Err(KeyError::MalformedList(path)),
+            None => Err(KeyError::Malformed(path)),
+        }
     }
 }
 
@@ -97,7 +112,7 @@ mod tests {
     fn a_key_reads_as_an_editor_saves_it_and_a_damaged_one_is_never_replaced() {
         let dir = tempfile::tempdir().unwrap();
         fs::write(dir.path().join("alias.key"), format!("\u{feff}{}\r\n", "Ab".repeat(32))).unwrap();
-        assert_eq!(*KeyFile::Alias.read_or_create(dir.path(), true).unwrap(), [0xab; 32]);
+        assert_eq!(*KeyFile::Alias.read_or_create(dir.path(), true).unwrap().0, [0xab; 32]);
         fs::write(dir.path().join("alias.key"), "abab").unwrap();
         assert!(matches!(KeyFile::Alias.read_or_create(dir.path(), true), Err(KeyError::Malformed(_))));
     }

@@ -2,6 +2,7 @@
 //!
 //! The keys live in files and never in the store, so a copy of the database gives away no content and no sender.
 
+pub mod context;
 mod envelope;
 mod files;
 mod passage;
@@ -36,6 +37,9 @@ pub struct Keys {
     alias: HmacSha256,
     index: HmacSha256,
     storage: XChaCha20Poly1305,
+    /// Those that only decrypt.
+    other_storage: Vec<XChaCha20Poly1305>,
+    storage_fingerprints: Vec<String>,
     identity: SigningKey,
     node_id: String,
     reference_sealing: KeyBytes,
@@ -54,26 +58,38 @@ impl Keys {
         let mut keys = Self::from_source(|file| file.read_or_create(dir, may_create(file)))?;
         match KeyFile::Sealed.read_or_create(dir, false) {
             Err(KeyError::Missing(_)) => {}
-            imported => keys.reference_sealing = imported?,
+            imported => keys.reference_sealing = imported?.0,
         }
         Ok(keys)
     }
 
-    fn from_source(read: impl Fn(KeyFile) -> Result<KeyBytes, KeyError>) -> Result<Self, KeyError> {
+    fn from_source(read: impl Fn(KeyFile) -> Result<(KeyBytes, Vec<KeyBytes>), KeyError>) -> Result<Self, KeyError> {
         let mut fingerprints = Vec::new();
         let mut key = |file: KeyFile| {
-            let key = read(file)?;
-            let fingerprint = hmac(&key).chain_update("switchyard key fingerprint").finalize().into_bytes();
-            fingerprints.push((file, hex::encode(&fingerprint[..16])));
+            let (key, _) = read(file)?;
+            fingerprints.push((file, fingerprint(&key)));
             Ok::<_, KeyError>(key)
         };
         let (alias, index) = (hmac(&*key(KeyFile::Alias)?), hmac(&*key(KeyFile::Index)?));
-        let storage = XChaCha20Poly1305::new((&*key(KeyFile::Storage)?).into());
+        let (first, others) = read(KeyFile::Storage)?;
+        let cipher = |key: &KeyBytes| XChaCha20Poly1305::new((&**key).into());
+        let (storage, other_storage) = (cipher(&first), others.iter().map(cipher).collect());
+        let storage_fingerprints = [&first].into_iter().chain(&others).map(|key| fingerprint(key)).collect();
         let identity = SigningKey::from_bytes(&*key(KeyFile::Node)?);
         let node_id = format!("rf:{}", hex::encode(identity.verifying_key().as_bytes()));
         let reference_sealing = hmac(identity.as_bytes()).chain_update("switchyard sealed.key").finalize().into_bytes();
         let reference_sealing = KeyBytes::new(reference_sealing.into());
-        Ok(Self { alias, index, storage, identity, node_id, reference_sealing, fingerprints })
+        Ok(Self {
+            alias,
+            index,
+            storage,
+            other_storage,
+            storage_fingerprints,
+            identity,
+            node_id,
+            reference_sealing,
+            fingerprints,
+        })
     }
 
     pub fn identity(&self) -> &SigningKey {
@@ -89,9 +105,14 @@ impl Keys {
         &self.node_id
     }
 
-    /// A value for each key that shows whether two nodes have the same, and reveals nothing of it.
+    /// A value for each key but the storage keys, that shows whether two nodes have the same, and reveals nothing of it.
     pub fn fingerprints(&self) -> &[(KeyFile, String)] {
         &self.fingerprints
+    }
+
+    /// The same for the storage keys. The first is the one that encrypts.
+    pub fn storage_fingerprints(&self) -> &[String] {
+        &self.storage_fingerprints
     }
 
     /// The name under which a sender appears within `scope`, with `length` hex digits. With 4 and no `prefix`, it is the
@@ -146,12 +167,32 @@ impl Keys {
     }
 
     pub fn open(&self, context: &[u8], sealed: &[u8]) -> Result<Vec<u8>, Unreadable> {
-        let Some((&SEAL_FORMAT, rest)) = sealed.split_first() else { return Err(Unreadable) };
-        let (nonce, ciphertext) = rest.split_first_chunk::<NONCE_BYTES>().ok_or(Unreadable)?;
-        let mut plaintext = ciphertext.to_vec();
-        self.storage.decrypt_in_place(nonce.into(), context, &mut plaintext).map_err(|_| Unreadable)?;
-        Ok(plaintext)
+        open_with(&self.storage, context, sealed).or_else(|_| self.open_with_others(context, sealed))
     }
+
+    /// The value under the key that encrypts, or `None` if it is under that already.
+    pub fn reseal(&self, context: &[u8], sealed: &[u8]) -> Result<Option<Vec<u8>>, Unreadable> {
+        if open_with(&self.storage, context, sealed).is_ok() {
+            return Ok(None);
+        }
+        Ok(Some(self.seal(context, &self.open_with_others(context, sealed)?)))
+    }
+
+    fn open_with_others(&self, context: &[u8], sealed: &[u8]) -> Result<Vec<u8>, Unreadable> {
+        self.other_storage.iter().find_map(|key| open_with(key, context, sealed).ok()).ok_or(Unreadable)
+    }
+}
+
+fn open_with(key: &XChaCha20Poly1305, context: &[u8], sealed: &[u8]) -> Result<Vec<u8>, Unreadable> {
+    let Some((&SEAL_FORMAT, rest)) = sealed.split_first() else { return Err(Unreadable) };
+    let (nonce, ciphertext) = rest.split_first_chunk::<NONCE_BYTES>().ok_or(Unreadable)?;
+    let mut plaintext = ciphertext.to_vec();
+    key.decrypt_in_place(nonce.into(), context, &mut plaintext).map_err(|_| Unreadable)?;
+    Ok(plaintext)
+}
+
+fn fingerprint(key: &[u8; 32]) -> String {
+    hex::encode(&hmac(key).chain_update("switchyard key fingerprint").finalize().into_bytes()[..16])
 }
 
 fn hmac(key: &[u8; 32]) -> HmacSha256 {
@@ -164,7 +205,7 @@ mod tests {
     use super::*;
 
     pub(crate) fn keys_of(byte: u8) -> Keys {
-        Keys::from_source(|_| Ok([byte; 32].into())).unwrap()
+        Keys::from_source(|_| Ok(([byte; 32].into(), Vec::new()))).unwrap()
     }
 
     #[test]

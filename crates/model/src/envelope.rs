@@ -19,10 +19,10 @@ impl fmt::Display for MessageId {
 }
 
 impl FromStr for MessageId {
-    type Err = uuid::Error;
+    type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse().map(Self)
+        text.parse().map(Self).map_err(|_| "a message's id is a UUID, as in its receipt or in a list of deliveries")
     }
 }
 

@@ -10,7 +10,7 @@ use switchyard_model::{Adapter, AdapterSpec, Kind, LocalConfig, Resource};
 pub fn load_config(paths: &[PathBuf]) -> Result<LocalConfig> {
     let Loaded { config, warnings } = sound(switchyard_config::load(paths))?;
     for warning in warnings {
-        eprintln!("warning: {warning}");
+        switchyard_logs::tell(format_args!("warning: {warning}"));
     }
     Ok(config)
 }
@@ -18,7 +18,7 @@ pub fn load_config(paths: &[PathBuf]) -> Result<LocalConfig> {
 /// Prints the faults, each on a line of its own.
 pub fn sound(loaded: Result<Loaded, Diagnostics>) -> Result<Loaded> {
     loaded.map_err(|faults| {
-        eprintln!("{faults}");
+        switchyard_logs::tell(faults);
         anyhow!("the configuration is not valid")
     })
 }

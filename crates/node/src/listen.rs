@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use switchyard_http::{Listeners, TlsFiles};
+use switchyard_http::{Grant, Listeners, TlsFiles};
 
 const MIN_TOKEN_CHARS: usize = 16;
 
@@ -35,6 +35,30 @@ pub struct ListenArgs {
     /// Its private key, as PEM
     #[arg(long, env = "SWITCHYARD_TLS_KEY", requires = "tls_cert", value_name = "FILE", help_heading = "Listeners")]
     tls_key: Option<PathBuf>,
+    /// The authorities whose certificates a client may present, as PEM; --grant gives those their roles
+    #[arg(
+        long,
+        env = "SWITCHYARD_TLS_CLIENT_CA",
+        requires = "tls_cert",
+        value_name = "FILE",
+        help_heading = "Listeners"
+    )]
+    tls_client_ca: Option<PathBuf>,
+    /// Refuse every client that has no such certificate, whatever its token
+    #[arg(long, env = "SWITCHYARD_TLS_REQUIRE_CLIENT_CERT", requires = "tls_client_ca", help_heading = "Listeners")]
+    tls_require_client_cert: bool,
+    /// A second admin socket, outside the data directory, for the users and groups that --grant names
+    #[arg(long, env = "SWITCHYARD_SHARED_SOCKET", value_name = "PATH", help_heading = "Listeners")]
+    shared_socket: Option<PathBuf>,
+    /// Roles for user:NAME, group:NAME or cert:DNS_NAME, as in group:ops=operator,route-admin; may be repeated
+    #[arg(
+        long = "grant",
+        env = "SWITCHYARD_GRANTS",
+        value_delimiter = ' ',
+        value_name = "WHO=ROLES",
+        help_heading = "Listeners"
+    )]
+    grants: Vec<Grant>,
     /// A file with a token that may administer this router; SWITCHYARD_ADMIN_TOKEN may hold the token itself
     #[arg(long, env = "SWITCHYARD_ADMIN_TOKEN_FILE", value_name = "FILE", help_heading = "Listeners")]
     pub admin_token_file: Option<PathBuf>,
@@ -46,14 +70,26 @@ impl ListenArgs {
     }
 
     pub(crate) fn http(&self, data_dir: &Path) -> Listeners {
-        let tls = self.tls_cert.clone().zip(self.tls_key.clone()).map(|(cert, key)| TlsFiles { cert, key });
+        let tls = self.tls_cert.clone().zip(self.tls_key.clone()).map(|(cert, key)| TlsFiles {
+            cert,
+            key,
+            client_ca: self.tls_client_ca.clone(),
+            requires_client_cert: self.tls_require_client_cert,
+        });
         Listeners {
             socket: data_dir.join("admin.sock"),
+            shared_socket: self.shared_socket.clone(),
+            grants: self.grants.clone(),
             admin: self.listen,
             tls,
             metrics: self.metrics_listen,
             public: self.public_listen,
         }
+    }
+
+    /// Those that give their holder power over the node.
+    pub(crate) fn private_files(&self) -> impl Iterator<Item = PathBuf> {
+        [&self.tls_key, &self.admin_token_file, &self.shared_socket].into_iter().flatten().cloned()
     }
 
     pub(crate) fn admin_token(&self) -> Result<Option<String>> {

@@ -1,6 +1,6 @@
 //! A node as a program: its log, its exit status, its limits and its signals.
 
-use std::{fs::DirBuilder, io::IsTerminal, os::unix::fs::DirBuilderExt, path::Path, process::ExitCode, time::Duration};
+use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, path::Path, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -8,25 +8,16 @@ use tokio::{
     runtime::Runtime,
     signal::unix::{Signal, SignalKind, signal},
 };
-use tracing_subscriber::EnvFilter;
 
 /// Libraries repeat what the node says once, and may quote addresses. `RUST_LOG` can still ask for them by name.
 const LOG_FILTER: &str = "info,async_nats=off,quinn=off,quinn_proto=off,quinn_udp=off,sqlx=warn";
 
 /// Starts the log, runs `program`, and prints its error with every cause.
 pub fn main(program: impl FnOnce() -> Result<()>) -> ExitCode {
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(format!("{LOG_FILTER},{}", std::env::var("RUST_LOG").unwrap_or_default())))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-        .with_target(false)
-        // A log that cannot be written, as on a full disk, must not end the node.
-        .log_internal_errors(false)
-        .init();
-    match program() {
+    match switchyard_logs::start(LOG_FILTER).map_err(anyhow::Error::msg).and_then(|()| program()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            switchyard_logs::tell(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -12,7 +12,7 @@ use switchyard_federation::Federation;
 use switchyard_http::{Api, Server};
 use switchyard_identity::Identities;
 use switchyard_model::DropTerms;
-use switchyard_plugin_host::PluginHost;
+use switchyard_plugin_host::{NodeFiles, PluginHost};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -21,8 +21,15 @@ use crate::{
     process::{Stops, allow_many_connections, create_private_dir},
 };
 
+/// Where packages and administrators keep what a node's files refer to.
+const SYSTEM_SECRETS: [&str; 5] =
+    ["/etc/relayfabric", "/etc/switchyard-edge", "/etc/default/switchyard-edge", "/etc/shadow", "/etc/ssl/private"];
+
 pub struct Plan {
     pub data_dir: PathBuf,
+    pub keys_dir: PathBuf,
+    /// Any others that hold its credentials, which no confined plugin may read.
+    pub private_files: Vec<PathBuf>,
     /// What a reload reads.
     pub config_paths: Vec<PathBuf>,
     pub listen: ListenArgs,
@@ -42,7 +49,7 @@ pub enum Stage {
 
 /// Runs a node until a signal stops it. `start_engine` is given the data directory, which exists by then.
 pub async fn run(
-    Plan { data_dir, config_paths, listen, default_drop }: Plan,
+    Plan { data_dir, keys_dir, private_files, config_paths, listen, default_drop }: Plan,
     start_engine: impl AsyncFnOnce(&Path) -> Result<Engine>,
     on_stage: impl Fn(Stage),
 ) -> Result<()> {
@@ -66,13 +73,18 @@ pub async fn run(
             return Err(error);
         }
     };
+    let others = config_paths.iter().cloned().chain(listen.private_files()).chain(private_files);
+    let others = others.chain(SYSTEM_SECRETS.map(PathBuf::from)).collect();
+    let files = NodeFiles { data_dir: data_dir.clone(), keys_dir: keys_dir.clone(), others };
     let api = Api {
         engine: engine.clone(),
-        plugins: PluginHost::start(engine.clone(), data_dir.clone()),
+        plugins: PluginHost::start(engine.clone(), files),
         drop: drop.clone(),
         identities: Identities::start(engine.clone()),
         federation: federation.clone(),
         config_paths: config_paths.clone(),
+        data_dir: data_dir.clone(),
+        keys_dir,
         admin_token,
     };
     let (plugins, identities) = (api.plugins.clone(), api.identities.clone());
@@ -143,7 +155,7 @@ async fn warn_of_unreachable_drop(engine: Engine) {
 }
 
 async fn reload(engine: &Engine, config_paths: &[PathBuf]) {
-    match switchyard_http::reload(engine, config_paths).await {
+    match switchyard_http::reload(engine, config_paths, "SIGHUP").await {
         Ok(reloaded) => {
             reloaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             reloaded.restart_required.iter().for_each(|setting| tracing::warn!("{setting} changes at the next start"));

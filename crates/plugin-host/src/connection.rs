@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::FusedFuture};
-use switchyard_api::PluginStatus;
+use switchyard_api::{Happening, PluginStatus};
 use switchyard_engine::{Engine, Lane, LaneHandle, Link};
 use switchyard_plugin_protocol::FrameError;
 use switchyard_routing::EchoMemory;
@@ -105,6 +105,7 @@ impl Session {
 
     pub(crate) fn hold(&self, lane: &Lane, checkpoint_keys: HashSet<String>) {
         tracing::info!(adapter = &*self.adapter, extensions = ?self.agreed.names(), "attached");
+        self.engine.emit(|| Happening::Plugin { name: self.adapter.to_string(), up: true });
         *lock(&self.checkpoint_keys) = checkpoint_keys;
         self.lane.get_or_init(|| lane.handle.clone());
         self.lease.get_or_init(|| lane.lease.clone());
@@ -212,6 +213,7 @@ async fn serve(host: &Host, berth: &Berth, peer: Peer, stream: Box<dyn Stream>, 
         };
         let _too_slow = timeout(2 * LAST_WORDS_TIME, async { tokio::join!(writer.hang_up(&ending), last_words) }).await;
         if let Some(lane) = writer.lane.take() {
+            session.engine.emit(|| Happening::Plugin { name: adapter.to_owned(), up: false });
             lane.close().await;
         }
         drop((writer, attached));

@@ -1,27 +1,27 @@
 //! What a supervised adapter is started with: its program, its configuration and a scrubbed environment.
 
-use std::{
-    env,
-    ffi::OsStr,
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-    process::Stdio,
-};
+use std::{env, ffi::OsStr, fs::File, io::Read, path::Path, process::Stdio};
 
+use rustix::fs::{Mode, OFlags};
 use serde_json::Value;
 use switchyard_model::{AdapterSpec, LocalConfig, Owner, ResolvedConfig, SecretRef, limits::MAX_ADAPTER_CONFIG_BYTES};
 use switchyard_plugin_protocol::env as variable;
 use tokio::process::Command;
 
-use crate::socket;
+use crate::{
+    manifest::{self, Installed},
+    sandbox::{NodeFiles, Reach, Use, create_folder},
+    socket,
+};
 
-/// Searched after the folder of the node's own program. `PATH` is not, since the API may name a plugin.
-const PLUGIN_FOLDERS: [&str; 2] = ["/usr/local/lib/relayfabric/plugins", "/usr/lib/relayfabric/plugins"];
 const SECRETS_FOLDER: &str = "adapter-secrets";
+/// It has a folder for each supervised adapter.
+const SCRATCH_FOLDER: &str = "adapter-data";
+const ERROR_FILE: &str = "last-error";
+const MAX_ERROR_BYTES: u64 = 512;
 
 /// All that a plugin inherits. Proxy variables count in either case.
-const INHERITED: [&str; 17] = [
+const INHERITED: [&str; 18] = [
     "PATH",
     "HOME",
     "USER",
@@ -35,6 +35,7 @@ const INHERITED: [&str; 17] = [
     "RUST_LOG",
     "RUST_BACKTRACE",
     "NO_COLOR",
+    "SWITCHYARD_LOG_FORMAT",
     "HTTP_PROXY",
     "HTTPS_PROXY",
     "ALL_PROXY",
@@ -68,10 +69,23 @@ impl Launch {
         Some(Self { program, config: resolved.unwrap_or_else(|| ResolvedConfig(spec.config.clone())) })
     }
 
-    /// The error is for operators, and holds no secret.
-    pub(crate) fn command(&self, adapter: &str, data_dir: &Path) -> Result<Command, String> {
+    /// With what it may reach, if it has a manifest. The error is for operators, and holds no secret.
+    pub(crate) fn command(&self, adapter: &str, node: &NodeFiles) -> Result<(Command, Option<Reach>), String> {
+        let config = with_secrets(&self.config, &node.data_dir.join(SECRETS_FOLDER))?;
+        let (socket, scratch) =
+            (socket::path(&node.data_dir, adapter), node.data_dir.join(SCRATCH_FOLDER).join(adapter));
+        create_folder(&scratch)?;
+        let mut reach = None;
         let mut command = match &self.program {
-            Program::Installed(plugin) => Command::new(find_installed(plugin)?),
+            Program::Installed(plugin) => {
+                let Installed { program, manifest } = manifest::find(plugin)?;
+                if let Some((path, manifest)) = manifest {
+                    let own = [(program.as_path(), Use::Read), (&socket, Use::Connect), (&scratch, Use::Write)];
+                    let config = serde_json::from_str(&config).unwrap_or_default();
+                    reach = Some(Reach::of((&path, &manifest.permissions), &config, &own, node)?);
+                }
+                Command::new(program)
+            }
             Program::Shell(line) => {
                 let mut shell = Command::new("/bin/sh");
                 shell.arg("-c").arg(line);
@@ -81,33 +95,34 @@ impl Launch {
         command
             .env_clear()
             .envs(env::vars_os().filter(|(name, _)| is_inherited(name)))
-            .env(variable::SOCKET, socket::path(data_dir, adapter))
+            .env(variable::SOCKET, socket)
             .env(variable::PLUGIN_NAME, adapter)
-            .env(variable::PLUGIN_CONFIG, with_secrets(&self.config, &data_dir.join(SECRETS_FOLDER))?)
+            .env(variable::PLUGIN_CONFIG, config)
             .env(variable::SUPERVISED, "1")
+            .env(variable::ERROR_FILE, scratch.join(ERROR_FILE))
             .env("PYTHONUNBUFFERED", "1")
+            .envs(reach.as_ref().map(|_| ("TMPDIR", scratch)))
             .stdin(Stdio::piped())
             .process_group(0)
             .kill_on_drop(true);
-        Ok(command)
+        Ok((command, reach))
     }
+}
+
+/// What a program that has ended gave as its reason. It can write there, so a link or a pipe is not followed.
+pub(crate) fn take_last_error(adapter: &str, node: &NodeFiles) -> Option<String> {
+    let (path, mut text) = (node.data_dir.join(SCRATCH_FOLDER).join(adapter).join(ERROR_FILE), Vec::new());
+    let file =
+        rustix::fs::open(&path, OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+    std::fs::remove_file(path).ok()?;
+    File::from(file.ok()?).take(MAX_ERROR_BYTES).read_to_end(&mut text).ok()?;
+    Some(String::from_utf8_lossy(&text).trim().replace(char::is_control, " ")).filter(|text| !text.is_empty())
 }
 
 fn is_inherited(name: &OsStr) -> bool {
     let Some(name) = name.to_str() else { return false };
     let is_listed = |listed: &&str| name == *listed || (name.ends_with("_proxy") && name.eq_ignore_ascii_case(listed));
     INHERITED.iter().any(is_listed) || INHERITED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-}
-
-/// The program behind `plugin: NAME`. The error says where it was looked for.
-pub fn find_installed(plugin: &str) -> Result<PathBuf, String> {
-    let beside_the_node = env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
-    let folders: Vec<_> = beside_the_node.into_iter().chain(PLUGIN_FOLDERS.map(PathBuf::from)).collect();
-    let file = format!("relayfabric-{plugin}");
-    folders.iter().map(|folder| folder.join(&file)).find(|program| program.is_file()).ok_or_else(|| {
-        let folders: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
-        format!("{file} is not installed; put it in one of {}", folders.join(", "))
-    })
 }
 
 fn with_secrets(ResolvedConfig(config): &ResolvedConfig, folder: &Path) -> Result<String, String> {

@@ -12,8 +12,10 @@ mod connection;
 mod handshake;
 mod inflow;
 mod launch;
+mod manifest;
 mod profile;
 mod reader;
+mod sandbox;
 mod socket;
 mod supervisor;
 mod translate;
@@ -21,7 +23,6 @@ mod writer;
 
 use std::{
     collections::HashMap,
-    path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -35,8 +36,11 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use crate::launch::find_installed;
 use crate::{connection::Peer, launch::Launch};
+pub use crate::{
+    manifest::{discover, find_installed},
+    sandbox::NodeFiles,
+};
 
 /// One adapter's connections to one router: the holder, its standbys, and those that have not yet said hello.
 const MAX_CONNECTIONS: usize = 32;
@@ -49,7 +53,7 @@ pub struct PluginHost(Arc<Host>);
 
 struct Host {
     engine: Engine,
-    data_dir: PathBuf,
+    files: NodeFiles,
     adapters: Mutex<HashMap<String, Running>>,
     /// Which adapter each supervised process group belongs to.
     process_groups: Mutex<HashMap<Pid, Arc<str>>>,
@@ -84,12 +88,12 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for T {}
 
 impl PluginHost {
-    /// Opens each enabled adapter's socket under `data_dir`, starts its program, and follows every later change.
-    pub fn start(engine: Engine, data_dir: PathBuf) -> Self {
+    /// Opens each enabled adapter's socket in the data directory, starts its program, and follows every later change.
+    pub fn start(engine: Engine, files: NodeFiles) -> Self {
         let mut changes = engine.watch_served();
         let host = Arc::new(Host {
             engine,
-            data_dir,
+            files,
             adapters: Mutex::default(),
             process_groups: Mutex::default(),
             stopping: CancellationToken::new(),
@@ -164,7 +168,7 @@ impl Host {
         }
         for (name, running) in before {
             running.drain();
-            socket::remove(&self.data_dir, &name);
+            socket::remove(&self.files.data_dir, &name);
         }
     }
 
@@ -177,7 +181,7 @@ impl Host {
         });
         berth.attached.close();
         let (host, own, peer_uid, launch) = (self.clone(), berth.clone(), setup.peer_uid, setup.launch.clone());
-        let listener = socket::bind(&self.data_dir, name, peer_uid);
+        let listener = socket::bind(&self.files.data_dir, name, peer_uid);
         let task = self.tasks.spawn(async move {
             let succeed = async {
                 if let Some(predecessor) = predecessor {
@@ -204,6 +208,7 @@ impl Host {
                 }
             }
             own.attached.wait().await;
+            host.engine.report_sandbox(&own.name, None);
             host.engine.report_supervision(&own.name, 0, None);
         });
         Running { setup, berth, task }

@@ -2,13 +2,19 @@
 
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{
     process::{Child, ChildStdin},
     time::{sleep, timeout},
 };
 
-use crate::{Berth, Host, launch::Launch, lock};
+use crate::{
+    Berth, Host,
+    launch::Launch,
+    lock,
+    sandbox::{self, Reach},
+};
 
 /// The last repeats.
 const RESTART_WAITS: [u64; 4] = [1, 5, 30, 120];
@@ -27,7 +33,8 @@ pub(crate) async fn run(host: &Host, berth: &Berth, launch: &Launch) {
     while !berth.draining.is_cancelled() {
         let cause = match Process::start(host, berth, launch) {
             Err(cause) => cause,
-            Ok(mut process) => {
+            Ok((mut process, reach)) => {
+                let outdated = OptionFuture::from(reach.as_ref().map(Reach::outdated));
                 if failures < CRASH_LOOP {
                     report(restarts, None);
                 }
@@ -40,12 +47,23 @@ pub(crate) async fn run(host: &Host, berth: &Berth, launch: &Launch) {
                     report(restarts, None);
                     process.child.wait().await
                 };
-                let Some(status) = berth.draining.run_until_cancelled(running).await else {
-                    berth.attached.wait().await;
-                    return process.stop().await;
+                let status = tokio::select! {
+                    status = running => status,
+                    () = berth.draining.cancelled() => {
+                        berth.attached.wait().await;
+                        return process.stop().await;
+                    }
+                    Some(()) = outdated => {
+                        tracing::info!(adapter, "the resolver's files were replaced; starting its program again");
+                        process.stop().await;
+                        continue;
+                    }
                 };
                 let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
-                format!("its program ended ({status}); the node's log has what it printed")
+                match crate::launch::take_last_error(adapter, &host.files) {
+                    Some(error) => format!("its program ended ({status}): {error}"),
+                    None => format!("its program ended ({status}); the node's log has what it printed"),
+                }
             }
         };
         let wait = RESTART_WAITS[failures.min(RESTART_WAITS.len() - 1)];
@@ -66,15 +84,25 @@ struct Process<'a> {
 }
 
 impl<'a> Process<'a> {
-    fn start(host: &'a Host, berth: &Berth, launch: &Launch) -> Result<Self, String> {
-        let mut command = launch.command(&berth.name, &host.data_dir)?;
+    fn start(host: &'a Host, berth: &Berth, launch: &Launch) -> Result<(Self, Option<Reach>), String> {
+        let (mut command, reach) = launch.command(&berth.name, &host.files)?;
         // Held across the spawn, so that the process is known by the time that it connects.
         let mut groups = lock(&host.process_groups);
-        let mut child = command.spawn().map_err(|error| format!("cannot start its program: {error}"))?;
+        let spawned = match &reach {
+            Some(reach) => sandbox::spawn(&mut command, reach),
+            None => command.spawn().map(|child| (child, sandbox::unconfined("it has no manifest"))),
+        };
+        let (mut child, sandbox) = spawned.map_err(|error| format!("cannot start its program: {error}"))?;
         let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or("its program ended at once")?;
         groups.insert(group, berth.name.clone());
-        tracing::info!(adapter = &*berth.name, pid = child.id(), "started its program");
-        Ok(Self { host, _lifeline: child.stdin.take(), child, group })
+        tracing::info!(
+            adapter = &*berth.name,
+            pid = child.id(),
+            sandbox = sandbox.state.as_str(),
+            "started its program"
+        );
+        host.engine.report_sandbox(&berth.name, Some(sandbox));
+        Ok((Self { host, _lifeline: child.stdin.take(), child, group }, reach))
     }
 
     async fn stop(mut self) {

@@ -45,6 +45,8 @@ pub mod env {
     pub const PLUGIN_NAME: &str = "RELAYFABRIC_PLUGIN_NAME";
     /// Set by a node that supervises the plugin. Standard input is then a pipe that closes when the node dies.
     pub const SUPERVISED: &str = "SWITCHYARD_SUPERVISED";
+    /// Set by a node that supervises the plugin. A line that it writes there before it exits becomes its status.
+    pub const ERROR_FILE: &str = "SWITCHYARD_ERROR_FILE";
 }
 
 /// From the plugin to the node.

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, IsTerminal},
+    io::{self},
     process::ExitCode,
 };
 
@@ -11,8 +11,7 @@ use serde_json::Value;
 use switchyard_plugin_protocol::env;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing::{error, level_filters::LevelFilter};
-use tracing_subscriber::EnvFilter;
+use tracing::error;
 
 use crate::{Adapter, BackendError, Target, serve, target::variable};
 
@@ -42,16 +41,17 @@ where
         }
         Err(problem) => {
             error!("{problem}");
+            let _the_log_has_it = variable(env::ERROR_FILE).map(|file| std::fs::write(file, problem));
             ExitCode::from(2)
         }
     }
 }
 
-/// Logs to standard error, filtered by `RUST_LOG`. [`main`] calls this.
+/// Logs to standard error, as `RUST_LOG` and `SWITCHYARD_LOG_FORMAT` say. [`main`] calls this.
 pub fn start_logging() {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
-    logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).try_init().ok();
+    if let Err(problem) = switchyard_logs::start("info") {
+        tracing::warn!("{problem}");
+    }
 }
 
 fn run(name: &str, target: &Target, adapter: impl Adapter) -> Result<(), BackendError> {

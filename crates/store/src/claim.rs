@@ -59,6 +59,7 @@ pub struct Claimed {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Leased {
     pub id: DeliveryId,
+    pub message_id: MessageId,
     /// When the lease ends. No two leases on a delivery end together, so this also names the lease.
     pub until: Timestamp,
     pub attempt: u32,
@@ -298,7 +299,7 @@ impl Store {
         let mut tx = self.writer.begin().await?;
         // It waits for locks: another reader's search also locks rows that it then finds taken.
         let query = sql!(
-            "SELECT id, claim, attempts, route, created_at FROM deliveries
+            "SELECT id, message_id, claim, attempts, route, created_at FROM deliveries
              WHERE id IN ? AND destination = ? AND state = 'attempting' ORDER BY id {for_update}",
             leases.iter().map(|(id, _)| id.0).collect::<Vec<_>>(),
             destination.as_str(),
@@ -306,9 +307,18 @@ impl Store {
         let presented: std::collections::HashSet<_> = leases.iter().collect();
         let mut settled = Vec::new();
         let mut by_verdict = BTreeMap::<Verdict, Vec<i64>>::new();
-        for (id, until, attempt, route, created_at) in tx.fetch::<(i64, i64, i64, String, i64)>(query).await? {
+        for (id, message, until, attempt, route, created_at) in
+            tx.fetch::<(i64, Uuid, i64, i64, String, i64)>(query).await?
+        {
             let (until, created_at) = (timestamp(until)?, timestamp(created_at)?);
-            let leased = Leased { id: DeliveryId(id), until, attempt: attempt as u32, route, created_at };
+            let leased = Leased {
+                id: DeliveryId(id),
+                message_id: MessageId(message),
+                until,
+                attempt: attempt as u32,
+                route,
+                created_at,
+            };
             if presented.contains(&(leased.id, until)) {
                 let verdict = judge(&leased);
                 by_verdict.entry(verdict).or_default().push(id);

@@ -14,6 +14,8 @@ pub struct RouterRecord {
     /// The routes in its own file, which other routers may not have.
     pub file_routes: Vec<String>,
     pub silent_for: Duration,
+    /// The fingerprints of its storage keys, with the one that it encrypts with first.
+    pub storage_keys: Vec<String>,
 }
 
 /// On a lone node a lease only tells an adapter that the node is alive, so it can be generous.
@@ -82,18 +84,20 @@ impl Store {
         id: &str,
         generation: u64,
         file_routes: &[&str],
+        storage_keys: &[String],
         forget_after: Duration,
     ) -> Result<()> {
         if !self.is_shared() {
             return Ok(());
         }
         let announce = sql!(
-            "INSERT INTO routers (id, generation, file_routes, seen_at) VALUES (?, ?, ?, {now})
+            "INSERT INTO routers (id, generation, file_routes, storage_keys, seen_at) VALUES (?, ?, ?, ?, {now})
              ON CONFLICT (id) DO UPDATE
              SET generation = excluded.generation, file_routes = excluded.file_routes, seen_at = excluded.seen_at",
             id,
             generation,
             serde_json::json!(file_routes).to_string(),
+            storage_keys.join(" "),
         );
         self.writer.execute(announce).await?;
         self.writer.execute(sql!("DELETE FROM routers WHERE seen_at < {now} - ?", forget_after)).await.map(drop)
@@ -105,15 +109,29 @@ impl Store {
     }
 
     pub async fn routers_besides(&self, id: &str) -> Result<Vec<RouterRecord>> {
-        let query =
-            sql!("SELECT id, generation, file_routes, {now} - seen_at FROM routers WHERE id <> ? ORDER BY id", id);
-        let record = |(id, generation, file_routes, silent_for): (String, i64, String, i64)| RouterRecord {
-            id,
-            generation: generation as u64,
-            file_routes: serde_json::from_str(&file_routes).unwrap_or_default(),
-            silent_for: Duration::from_millis(silent_for.max(0) as u64),
-        };
+        let query = sql!(
+            "SELECT id, generation, file_routes, {now} - seen_at, storage_keys FROM routers WHERE id <> ? ORDER BY id",
+            id
+        );
+        let record =
+            |(id, generation, file_routes, silent_for, keys): (String, i64, String, i64, String)| RouterRecord {
+                id,
+                generation: generation as u64,
+                file_routes: serde_json::from_str(&file_routes).unwrap_or_default(),
+                silent_for: Duration::from_millis(silent_for.max(0) as u64),
+                storage_keys: keys.split_whitespace().map(str::to_owned).collect(),
+            };
         Ok(self.reader.fetch(query).await?.into_iter().map(record).collect())
+    }
+
+    pub async fn agreed(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.reader.column(sql!("SELECT value FROM meta WHERE name = ?", name)).await?.pop())
+    }
+
+    /// Changes an agreed value, unless it is no longer `old`.
+    pub async fn agree_anew(&self, name: &str, old: &str, new: &str) -> Result<bool> {
+        Ok(self.writer.execute(sql!("UPDATE meta SET value = ? WHERE name = ? AND value = ?", new, name, old)).await?
+            > 0)
     }
 
     /// Records those of `proposed` that have no value yet, all or none, and returns every value in force.

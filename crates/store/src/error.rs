@@ -67,6 +67,8 @@ pub enum OpenError {
     Io { path: PathBuf, source: io::Error },
     #[error("the database URL is not valid; write it like postgres://user:password@host:5432/database")]
     BadUrl,
+    #[error("a router has used this database already; restore into a new one")]
+    NotEmpty,
     #[error("cannot migrate the store")]
     Migrate(#[source] sqlx::migrate::MigrateError),
     #[error(transparent)]

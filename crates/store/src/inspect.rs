@@ -115,6 +115,13 @@ fn record_from(row: RecordRow) -> Result<DeliveryRecord> {
 }
 
 impl Store {
+    /// When the delivery at the head of a destination's queue came in.
+    pub async fn next_in_line_since(&self, destination: &switchyard_model::Endpoint) -> Result<Option<Timestamp>> {
+        let query =
+            "SELECT created_at FROM deliveries WHERE destination = ? AND due_at = 0 ORDER BY priority, id LIMIT 1";
+        self.reader.column(sql!(query, destination.as_str())).await?.pop().map(timestamp).transpose()
+    }
+
     /// The whole ledger in numbers, at a cost that does not grow with it.
     pub async fn tallies(&self) -> Result<Vec<Tally>> {
         let query = sql!(

@@ -13,12 +13,14 @@
 
 mod airtime;
 mod amend;
+mod audit;
 mod catalog;
 mod checkout;
 mod chunks;
 mod claim;
 mod cluster;
 mod commit;
+mod copy;
 mod deposits;
 mod disk;
 mod error;
@@ -30,6 +32,7 @@ mod native_ids;
 mod open;
 mod records;
 mod refusals;
+mod sealed;
 mod sql;
 mod tokens;
 mod trim;
@@ -37,11 +40,13 @@ mod trim;
 use std::sync::Arc;
 
 pub use airtime::{AirLine, Enrolment};
-pub use catalog::StoredResource;
+pub use audit::{AuditEnds, AuditFilter, AuditRow, AuditTx};
+pub use catalog::{Revision, StoredResource};
 pub use chunks::NewChunk;
 pub use claim::{Claimed, Fence, Leased, ReadSize, Ready, Turn, Verdict};
 pub use cluster::RouterRecord;
 pub use commit::{Batch, Checkpoint, Committed, DedupKey, Digest, NewDelivery, NewMessage};
+pub use copy::{copy_to_postgres, snapshot};
 pub use deposits::{Account, DepositHead, DepositId, DropChange, DropTx, Numbered, StoredDeposit, TOTALS, Tombstone};
 pub use error::{Error, OpenError};
 pub use housekeeping::Retention;
@@ -49,8 +54,10 @@ pub use inspect::{DeliveryRecord, Filter, Tally};
 pub use links::{LinkChange, LinkTx, PairRow};
 pub use metered::{MeterState, MeteredTx};
 pub use native_ids::NativeId;
+pub use open::DATABASE_FILE;
 pub use records::Record;
 pub use refusals::RefusalRecord;
+pub use sealed::Place;
 pub use tokens::TokenRecord;
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -22,6 +22,8 @@ use crate::{
     sql::{Pool, in_time},
 };
 
+pub const DATABASE_FILE: &str = "switchyard.db";
+
 const POSTGRES_WRITERS: u32 = 8;
 const POSTGRES_READERS: u32 = 4;
 const POSTGRES_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -60,7 +62,7 @@ impl Store {
             let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
             file.map_err(|source| OpenError::Io { path, source })
         };
-        let (lock_path, path) = (dir.join("switchyard.lock"), dir.join("switchyard.db"));
+        let (lock_path, path) = (dir.join("switchyard.lock"), dir.join(DATABASE_FILE));
         let lock = create_private(lock_path.clone())?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => OpenError::InUse(dir.to_owned()),
@@ -92,16 +94,7 @@ impl Store {
 
     /// Connects to a database that any number of routers may share.
     pub async fn open_postgres(url: &str) -> Result<Self, OpenError> {
-        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
-            return Err(OpenError::BadUrl);
-        }
-        let options: PgConnectOptions = url.parse().map_err(|_| OpenError::BadUrl)?;
-        let options = options.application_name("switchyardd").disable_statement_logging();
-
-        // A connection of its own, free of the timeouts: sqlx holds an advisory lock on it while it migrates.
-        let mut migrating = in_time(PgConnection::connect_with(&options)).await?;
-        let migrator = tolerant(sqlx::migrate!("../../migrations/postgres"));
-        migrator.run_direct(None, &mut migrating, false).await.map_err(migration_failure)?;
+        let (mut migrating, options) = connect_and_migrate(url).await?;
         if in_time(sqlx::query_scalar::<_, String>("SHOW fsync").fetch_one(&mut migrating)).await? != "on" {
             tracing::warn!("Postgres runs with fsync off, so a power cut can lose acknowledged messages");
         }
@@ -148,6 +141,20 @@ impl Store {
         self.reader.close().await;
         self.writer.close().await;
     }
+}
+
+pub(crate) async fn connect_and_migrate(url: &str) -> Result<(PgConnection, PgConnectOptions), OpenError> {
+    if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+        return Err(OpenError::BadUrl);
+    }
+    let options: PgConnectOptions = url.parse().map_err(|_| OpenError::BadUrl)?;
+    let options = options.application_name("switchyardd").disable_statement_logging();
+
+    // A connection of its own, free of the timeouts: sqlx holds an advisory lock on it while it migrates.
+    let mut migrating = in_time(PgConnection::connect_with(&options)).await?;
+    let migrator = tolerant(sqlx::migrate!("../../migrations/postgres"));
+    migrator.run_direct(None, &mut migrating, false).await.map_err(migration_failure)?;
+    Ok((migrating, options))
 }
 
 /// Migrations only add, so a binary runs on a schema that a newer one has migrated.

@@ -41,8 +41,9 @@ impl Store {
     }
 
     /// Newest first.
-    pub async fn refusals(&self, limit: usize) -> Result<Vec<RefusalRecord>> {
-        self.read_refusals(sql!("ORDER BY id DESC LIMIT ?", limit)).await
+    pub async fn refusals(&self, before: Option<MessageId>, limit: usize) -> Result<Vec<RefusalRecord>> {
+        let before = before.map_or(Uuid::max(), |id| id.0);
+        self.read_refusals(sql!("WHERE id < ? ORDER BY id DESC LIMIT ?", before, limit)).await
     }
 
     pub async fn refusal(&self, id: MessageId) -> Result<Option<RefusalRecord>> {

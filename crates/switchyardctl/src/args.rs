@@ -1,5 +1,7 @@
 //! The verbs, and the kinds of argument that several of them take.
 
+use std::path::PathBuf;
+
 use clap::{
     Parser, Subcommand,
     builder::{PossibleValuesParser, TypedValueParser},
@@ -9,7 +11,10 @@ use switchyard_model::{API_ADAPTER, Endpoint, Location, MessageId, Period, Vouch
 use crate::{
     output::Format,
     target::TargetArgs,
-    verbs::{dead_drop, federation, leases, links, plugin, policy, queue, resources, send, tail, tokens},
+    verbs::{
+        audit, config, contexts, dead_drop, federation, keys, leases, links, plugin, policy, public, queue, resources,
+        send, site, tail, tokens,
+    },
 };
 
 /// A mistake on the command line that clap cannot see. Like those that it can, it exits 2.
@@ -34,6 +39,18 @@ pub(crate) struct Args {
 pub(crate) enum Verb {
     /// Show the node, its adapters and its queue
     Status,
+    /// Look for the usual mistakes, and give the remedy for each
+    Doctor {
+        /// Also check these files, as the node would read them; may be repeated
+        #[arg(long, value_name = "PATH")]
+        config: Vec<PathBuf>,
+    },
+    /// Print what happens on the node, an event to a line
+    Events {
+        /// Stop after this many
+        #[arg(short = 'n', long)]
+        count: Option<u64>,
+    },
     /// List the adapters and their health
     Plugins,
     /// List the routes, their policies, and whether each is in force
@@ -45,8 +62,14 @@ pub(crate) enum Verb {
         #[arg(value_name = "MESSAGE_ID")]
         id: MessageId,
     },
+    /// The specification's spelling of `trace`
+    #[command(subcommand)]
+    Message(MessageVerb),
     /// List the latest messages that were not taken in, and why
     Refusals {
+        /// Only those before this one
+        #[arg(long, value_name = "MESSAGE_ID")]
+        before: Option<MessageId>,
         /// At most this many
         #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1000))]
         limit: u32,
@@ -66,10 +89,34 @@ pub(crate) enum Verb {
     Nack(leases::SettleArgs),
     /// Create or change resources from manifests, all or none
     Apply(resources::ApplyArgs),
+    /// Show what `apply` would change
+    Diff {
+        /// A manifest file, a folder of them, or - for standard input; may be repeated
+        #[arg(short, long = "filename", value_name = "PATH", required = true, num_args = 1..)]
+        files: Vec<PathBuf>,
+    },
     /// List resources, or with -o yaml print their manifests
     Get(resources::GetArgs),
     /// Delete resources, all or none
     Delete(resources::DeleteArgs),
+    /// List what each generation of resources changed, and who made it
+    History {
+        /// Only those before this generation
+        #[arg(long, value_name = "GENERATION")]
+        before: Option<u64>,
+        /// At most this many
+        #[arg(long, value_parser = clap::value_parser!(u32).range(1..=100))]
+        limit: Option<u32>,
+    },
+    /// Put the applied resources back as they were in an earlier generation
+    Rollback(resources::RollbackArgs),
+    /// Show, check, replace or roll back the node's own file
+    #[command(subcommand)]
+    Config(config::Verb),
+    /// Show, offer or withdraw public services
+    Public(public::Args),
+    /// Show the limits that the node's file sets
+    Limits,
     /// Make the node read its own files again
     Reload,
     /// Succeed if the node answers
@@ -80,6 +127,8 @@ pub(crate) enum Verb {
     Metrics,
     /// Print the OpenAPI description of the admin API
     Openapi,
+    /// Say where the browsable description of the API is
+    Docs,
     /// List the identity links, with their native ids masked
     Identities(links::ListArgs),
     /// Start a link between two identities; each must answer a code
@@ -96,12 +145,36 @@ pub(crate) enum Verb {
     /// Create, list or revoke tokens for the TCP listener
     #[command(subcommand, alias = "tokens")]
     Token(tokens::Verb),
+    /// Say who the node takes you for
+    Whoami,
+    /// Read or verify the audit log
+    Audit(audit::Args),
+    /// Rotate the storage key
+    #[command(subcommand)]
+    Keys(keys::Verb),
     /// Leave and collect deposits at a dead drop, or operate this node's
     #[command(subcommand)]
     Drop(dead_drop::Verb),
-    /// Check an adapter program; no node is needed
+    /// List, enable, disable or check plugins
     #[command(subcommand)]
     Plugin(plugin::Verb),
+    /// Set up a node on this machine
+    #[command(subcommand)]
+    Node(site::Verb),
+    /// Keep the ways to your nodes under names
+    #[command(subcommand)]
+    Context(contexts::Verb),
+    /// Print a script that completes this program's arguments
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum MessageVerb {
+    /// Show where a message went, without its content
+    Trace {
+        #[arg(value_name = "MESSAGE_ID")]
+        id: MessageId,
+    },
 }
 
 /// Parses one of the model's enums, and lists its values in the help.

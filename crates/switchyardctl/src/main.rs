@@ -2,8 +2,12 @@
 //! `docs/cli.md` is the manual.
 
 mod args;
+mod contexts;
+mod exit;
 mod interrupts;
 mod output;
+mod progress;
+mod prompt;
 mod table;
 mod target;
 mod verbs;
@@ -12,14 +16,14 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::args::{Args, Misuse};
+use crate::args::Args;
 
 fn main() -> ExitCode {
     match run(Args::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::note(format_args!("error: {error:#}"));
-            ExitCode::from(if error.is::<Misuse>() { 2 } else { verbs::dead_drop::exit_code(&error).unwrap_or(1) })
+            ExitCode::from(exit::status_of(&error))
         }
     }
 }

@@ -6,10 +6,11 @@ use std::{
 };
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use switchyard_client::{Address, Target};
 use switchyard_dial::{DialError, Remote, read_token};
 
-use crate::args::Misuse;
+use crate::{args::Misuse, contexts::Contexts};
 
 /// Where `switchyardd --dev` keeps its data.
 const DEV_DATA_DIR: &str = "./.switchyard";
@@ -19,63 +20,152 @@ const SYSTEM_DATA_DIR: &str = "/var/lib/relayfabric";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub(crate) struct TargetArgs {
+    /// A way to a node that `context set` has kept [env: SWITCHYARD_CONTEXT]
+    #[arg(long, global = true, value_name = "NAME", conflicts_with_all = ["socket", "url"])]
+    context: Option<String>,
+    #[command(flatten)]
+    way: Way,
+}
+
+#[derive(Clone, Default, clap::Args, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Way {
     /// The node's admin socket [env: SWITCHYARD_SOCKET] [default: admin.sock in SWITCHYARD_DATA_DIR, else in
     /// ./.switchyard if there is such a folder, else in /var/lib/relayfabric]
     #[arg(long, global = true, value_name = "PATH")]
-    socket: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) socket: Option<PathBuf>,
     /// A router's admin listener; of several with commas between, the first that answers [env: SWITCHYARD_URL]
     #[arg(long, global = true)]
-    url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) url: Option<String>,
     /// A file with the token for --url [env: SWITCHYARD_TOKEN_FILE, or the token itself in SWITCHYARD_TOKEN]
     #[arg(long, global = true, value_name = "FILE")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     token_file: Option<PathBuf>,
     /// The authorities to trust for --url, instead of the system's [env: SWITCHYARD_CA_FILE]; or for a dead drop's
     /// --store-url [env: SWITCHYARD_DROP_CA_FILE]
     #[arg(long, global = true, value_name = "FILE")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     ca_file: Option<PathBuf>,
+    /// A client certificate for --url, as PEM [env: SWITCHYARD_CLIENT_CERT]
+    #[arg(long, global = true, value_name = "FILE")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client_cert: Option<PathBuf>,
+    /// Its private key, if that is not in the same file [env: SWITCHYARD_CLIENT_KEY]
+    #[arg(long, global = true, value_name = "FILE")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client_key: Option<PathBuf>,
 }
 
-impl TargetArgs {
-    pub(crate) fn resolve(&self) -> Result<Target> {
-        let (socket, url) = match (self.socket.clone(), self.url.clone()) {
-            (None, None) => (variable("SWITCHYARD_SOCKET").map(PathBuf::from), variable("SWITCHYARD_URL")),
-            flags => flags,
-        };
-        let Some(urls) = url else {
-            if self.token_file.is_some() || self.ca_file.is_some() {
-                return Err(misuse("--token-file and --ca-file go with --url; the socket needs neither"));
+impl Way {
+    fn files(&mut self) -> [&mut Option<PathBuf>; 4] {
+        [&mut self.token_file, &mut self.ca_file, &mut self.client_cert, &mut self.client_key]
+    }
+
+    fn names_a_node(&self) -> bool {
+        self.socket.is_some() || self.url.is_some()
+    }
+
+    /// `token` is used if there is no file of one.
+    fn target(mut self, token: Option<String>) -> Result<Target> {
+        let has_files = self.files().iter().any(|file| file.is_some());
+        let Some(urls) = &self.url else {
+            if has_files {
+                return Err(misuse(
+                    "--token-file, --ca-file and a client's certificate go with --url; the socket needs none",
+                ));
             }
-            return Target::new(vec![Address::Socket(socket.unwrap_or_else(default_socket))], None);
+            return Target::new(vec![Address::Socket(self.socket.unwrap_or_else(default_socket))], None);
         };
-        if socket.is_some() {
+        if self.socket.is_some() {
             return Err(misuse("both a socket and a URL are set; choose one with --socket or --url"));
         }
-        let ca_file = self.ca_file.clone().or_else(|| variable("SWITCHYARD_CA_FILE").map(PathBuf::from));
-        let remote = |url| match Remote::new(url, ca_file.as_deref()) {
+        let dial = |url| match (self.client_cert.as_deref(), self.client_key.as_deref()) {
+            (None, Some(_)) => Err(DialError::BadUrl("needs --client-cert beside --client-key")),
+            (None, None) => Remote::new(url, self.ca_file.as_deref()),
+            (Some(chain), key) => Remote::as_client(url, self.ca_file.as_deref(), (chain, key.unwrap_or(chain))),
+        };
+        let remote = |url| match dial(url) {
             Ok(remote) => Ok(Address::Remote(Box::new(remote))),
             Err(error @ (DialError::BadUrl(_) | DialError::PlainText)) => Err(misuse(error)),
             Err(error) => Err(error.into()),
         };
         let addresses = urls.split(',').map(remote).collect::<Result<_>>()?;
-        Target::new(addresses, token(self.token_file.clone())?.as_deref()).map_err(misuse)
+        let token = self.token_file.as_deref().map(read_token).transpose()?.or(token);
+        Target::new(addresses, token.as_deref()).map_err(misuse)
+    }
+}
+
+impl TargetArgs {
+    /// The context that is asked for, or else the current one unless a variable names a node.
+    fn context(&self) -> Result<Option<Way>> {
+        let is_named = ["SWITCHYARD_SOCKET", "SWITCHYARD_URL", "SWITCHYARD_DATA_DIR"]
+            .into_iter()
+            .any(|name| variable(name).is_some());
+        let asked = self.context.clone().or_else(|| variable("SWITCHYARD_CONTEXT"));
+        if self.way.names_a_node() || asked.is_none() && is_named {
+            return Ok(None);
+        }
+        let all = Contexts::load()?;
+        asked.or(all.current.clone()).map(|name| all.get(&name).cloned()).transpose()
+    }
+
+    pub(crate) fn resolve(&self) -> Result<Target> {
+        let mut way = self.way.clone();
+        // No variable adds to a context, so a token that is meant for one node cannot reach another.
+        let (mut rest, token) = match self.context()? {
+            Some(context) => (context, None),
+            None => (of_variables(), variable("SWITCHYARD_TOKEN")),
+        };
+        if !way.names_a_node() {
+            (way.socket, way.url) = (rest.socket.take(), rest.url.take());
+        }
+        if way.url.is_some() {
+            way.files().into_iter().zip(rest.files()).for_each(|(own, other)| *own = own.take().or(other.take()));
+        }
+        way.target(token)
+    }
+
+    /// What the flags say, with absolute paths, once it is known to be usable.
+    pub(crate) fn into_kept_way(self) -> Result<Way> {
+        let mut way = self.way;
+        if !way.names_a_node() {
+            return Err(misuse("give the context a --url or a --socket"));
+        }
+        way.socket = way.socket.map(std::path::absolute).transpose()?;
+        for file in way.files().into_iter().flatten() {
+            *file = std::path::absolute(&file)?;
+        }
+        way.clone().target(None).map(|_| way)
+    }
+
+    pub(crate) fn or_socket(mut self, socket: PathBuf) -> Self {
+        if !self.names_a_node() {
+            self.way.socket = Some(socket);
+        }
+        self
     }
 
     /// By a flag. A variable may have been set for other verbs.
     pub(crate) fn names_a_node(&self) -> bool {
-        self.socket.is_some() || self.url.is_some()
+        self.way.names_a_node() || self.context.is_some()
     }
 
     /// What these flags mean to a verb that calls a public dead drop, which gets no token.
     pub(crate) fn for_public_verb(self) -> Result<PublicTarget> {
-        if self.url.is_some() || self.token_file.is_some() {
-            return Err(misuse("--url and --token-file are for the admin API; name a dead drop with --store-url"));
+        let Self { context, way } = self;
+        if way.url.is_some() || way.token_file.is_some() || way.client_cert.is_some() || context.is_some() {
+            return Err(misuse(
+                "--url, --context and their credentials are for the admin API; name a dead drop with --store-url",
+            ));
         }
         // Whoever has set a URL for the admin API does not mean a node on this machine.
-        let socket = self.socket.or_else(|| {
+        let socket = way.socket.or_else(|| {
             let usual = || variable("SWITCHYARD_SOCKET").map_or_else(default_socket, PathBuf::from);
             variable("SWITCHYARD_URL").is_none().then(usual)
         });
-        Ok(PublicTarget { url_file: socket.map(|socket| socket.with_file_name("public.url")), ca_file: self.ca_file })
+        Ok(PublicTarget { url_file: socket.map(|socket| socket.with_file_name("public.url")), ca_file: way.ca_file })
     }
 }
 
@@ -91,12 +181,16 @@ fn default_socket() -> PathBuf {
     Path::new(variable("SWITCHYARD_DATA_DIR").as_deref().unwrap_or(usual)).join("admin.sock")
 }
 
-fn token(token_file: Option<PathBuf>) -> Result<Option<String>> {
-    Ok(match (token_file, variable("SWITCHYARD_TOKEN"), variable("SWITCHYARD_TOKEN_FILE")) {
-        (Some(path), ..) => Some(read_token(&path)?),
-        (None, Some(token), _) => Some(token),
-        (None, None, path) => path.map(|path| read_token(path.as_ref())).transpose()?,
-    })
+fn of_variables() -> Way {
+    let path = |name| variable(name).map(PathBuf::from);
+    Way {
+        socket: path("SWITCHYARD_SOCKET"),
+        url: variable("SWITCHYARD_URL"),
+        token_file: path("SWITCHYARD_TOKEN_FILE").filter(|_| variable("SWITCHYARD_TOKEN").is_none()),
+        ca_file: path("SWITCHYARD_CA_FILE"),
+        client_cert: path("SWITCHYARD_CLIENT_CERT"),
+        client_key: path("SWITCHYARD_CLIENT_KEY"),
+    }
 }
 
 pub(crate) fn variable(name: &str) -> Option<String> {

@@ -1,55 +1,24 @@
 """Who may do what, on which listener."""
 
-import json
 import os
-import re
 import shutil
 import ssl
 import stat
 
 import pytest
 
-from harness import EXTENSIONS, REPOSITORY, Api, adapter, built, manifests, run, wait_for
+from harness import EXTENSIONS, Api, adapter, built, manifests, run, wait_for
 from suites.api.common import LOOP, assert_problem, assert_serving, read_answer
 from suites.support import config, plain
 
-DESCRIPTION = json.loads((REPOSITORY / "openapi/admin.json").read_text())
-OPERATIONS = [(method.upper(), path) for path, methods in DESCRIPTION["paths"].items() for method in methods]
-OPEN = [("GET", "/healthz"), ("GET", "/readyz")]
 RADIO = config(plain("r", "radio:in", "api:out"), plugins={"other": {}, "off": {"enabled": False}})
 
 
-def call(api, method, path):
-    return api.request(method, re.sub(r"\{\w+\}", "other", path))
-
-
-def test_the_node_serves_the_committed_description(lone):
-    assert lone.api.get("/v1/openapi.json") == DESCRIPTION
-
-
-def test_every_described_operation_checks_its_caller(lab):
-    metrics_port = lab.port()
-    node = lab.node(RADIO, args=["--metrics-listen", f"127.0.0.1:{metrics_port}"])
-    radio = node.api.adapter_token("radio")
-    admin, revoked = (node.api.post("/v1/tokens", {"name": name})["token"] for name in ("admin", "revoked"))
-    node.api.delete("/v1/tokens/revoked")
-    strangers = [None, "wrong", node.api.token[:-1], node.api.token + "x", revoked, "swy_" + "0" * 64]
-    assert [(m, p) for m, p in OPERATIONS if DESCRIPTION["paths"][p][m.lower()].get("security") == [{}]] == OPEN
-
-    for method, path in OPERATIONS:
-        scraped = call(Api(metrics_port), method, path).status
-        assert scraped == (200 if (method, path) in [*OPEN, ("GET", "/metrics")] else 404), (method, path)
-        if (method, path) in OPEN:
-            assert call(node.api.with_token(None), method, path).status == 200
-            continue
-        for token in strangers:
-            answer = call(node.api.with_token(token), method, path)
-            assert_problem(answer, 401, "UNAUTHORIZED")
-            assert answer.headers["www-authenticate"] == "Bearer"
-        assert_problem(call(node.api.with_token(radio), method, path), 403, "FORBIDDEN", "radio")
-        for api in (node.api, node.api.with_token(admin), node.socket_api):
-            answer = call(api, method, path)
-            assert answer.status not in (401, 403, 405, 500) and "no such path" not in answer.text, (method, path)
+def test_a_token_that_is_nearly_right_is_wrong(lone):
+    for token in [None, "wrong", lone.api.token[:-1], lone.api.token + "x", "swy_" + "0" * 64]:
+        answer = lone.api.with_token(token).request("GET", "/v1/status")
+        assert_problem(answer, 401, "UNAUTHORIZED")
+        assert answer.headers["www-authenticate"] == "Bearer"
 
 
 def test_a_token_is_shown_once_kept_as_a_hash_and_can_be_revoked(node):

@@ -49,7 +49,7 @@ def test_the_two_commands_that_dev_prints_work(lab):
 
     dev.signal(signal.SIGINT)
     assert dev.wait() == 0
-    assert_fails(run(send, cwd=folder, check=False), ".switchyard/admin.sock", "start switchyardd")
+    assert_fails(run(send, cwd=folder, check=False), ".switchyard/admin.sock", "start switchyardd", status=8)
 
 
 def test_the_verbs_that_read(lab, store):
@@ -113,7 +113,7 @@ def test_apply_get_and_delete(lab, node):
     assert_fails(node.ctl("apply", "-f", bad, check=False), f"{bad}:10:", "priority")
     assert_fails(node.ctl("delete", "route", "loop", check=False), "configuration file", "CONFLICT")
     assert node.ctl("delete", "-f", folder).stdout == "Route/new deleted\nAdapter/radio deleted\n"
-    assert_fails(node.ctl("get", "route", "new", check=False), "there is no Route/new")
+    assert_fails(node.ctl("get", "route", "new", check=False), "there is no Route/new", status=3)
 
 
 def test_send_takes_text_input_and_files(lab, lone):
@@ -147,7 +147,7 @@ def test_lines_go_through_whole_and_in_order_and_a_keyed_rerun_adds_nothing(node
 def test_send_waits_for_a_full_node_even_with_more_lines_than_it_has_room_for(lab):
     node = lab.node(LOOP | {"limits": {"global": {"queue_max": 100}}})
     send_all(node.api, "api:in", numbered(95))
-    assert_fails(node.ctl("send", "in", "x", "--retry-for", "0s", check=False), "NODE_FULL")
+    assert_fails(node.ctl("send", "in", "x", "--retry-for", "0s", check=False), "NODE_FULL", status=8)
 
     sending = lab.spawn("send", node.ctl_command("send", "in", "--lines"), input="\n".join(numbered(300, "n")))
     sending.wait_log("trying again")
@@ -171,7 +171,7 @@ def test_a_send_whose_answer_is_lost_is_stored_once_or_said_to_be_in_doubt(lab, 
     hasty = lab.spawn("send", [*command, "--retry-for", "3s"])
     wait_equal(lone.api.queue, {"pending": 2})
     link.close()
-    assert hasty.wait() == 1 and "may" in hasty.log.partition("error: ")[2]
+    assert hasty.wait() == 6 and "may" in hasty.log.partition("error: ")[2]
 
 
 def test_tail_shows_text_as_text_and_follows_the_node_through_a_restart(lab):
@@ -191,7 +191,7 @@ def test_tail_shows_text_as_text_and_follows_the_node_through_a_restart(lab):
     tail.signal(signal.SIGINT)
     assert tail.wait() == 0
     assert [line.partition("] ")[2] for line in tail.stdout.splitlines()] == [r"a[2J\n\tb", "after"]
-    assert_fails(node.ctl("tail", "typo", check=False), "no route leads to api:typo")
+    assert_fails(node.ctl("tail", "typo", check=False), "no route leads to api:typo", status=3)
 
 
 def test_tail_acknowledges_nothing_that_it_could_not_print(lone):
@@ -215,15 +215,15 @@ def test_tokens_and_a_url_over_tls(lab):
 
     trusting = {"SWITCHYARD_CA_FILE": str(tls.ca)}
     listed = remote("token", "list", SWITCHYARD_TOKEN=token, **trusting)
-    assert [row[:2] for row in rows(listed)[1:]] == [["ci", "admin"], ["pod", "adapter:radio"]]
+    assert [row[:2] for row in rows(listed)[1:]] == [["ci", "administrator"], ["pod", "adapter:radio"]]
     both = f"https://127.0.0.1:{lab.port()},{node.url}"
     assert remote("--url", both, "--token-file", token_file, "--ca-file", tls.ca, "routes").returncode == 0
-    assert_fails(remote("status", **trusting), "UNAUTHORIZED")
-    assert_fails(remote("status", "--ca-file", lab.certificates().ca), "TLS failed")
+    assert_fails(remote("status", **trusting), "UNAUTHORIZED", status=5)
+    assert_fails(remote("status", "--ca-file", lab.certificates().ca), "TLS failed", status=8)
     assert_fails(remote("status", "--url", node.url.replace("https", "http")), "use https://")
 
     assert node.ctl("token", "revoke", "ci").stdout == "revoked ci\n"
-    assert_fails(remote("status", SWITCHYARD_TOKEN=token, **trusting), "revoked")
+    assert_fails(remote("status", SWITCHYARD_TOKEN=token, **trusting), "revoked", status=5)
 
 
 def test_the_node_is_found_by_its_variables_and_misuse_exits_2(lone):

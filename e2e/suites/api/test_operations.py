@@ -108,7 +108,7 @@ def test_an_applied_resource_works_at_once_and_until_it_is_deleted(node):
     assert_problem(offer(node, "api:a", "x"), 422, "NO_ROUTE")
     assert_problem(node.api.request("GET", "/v1/resources/route/new"), 404, "NOT_FOUND", "Route/new")
     assert_problem(node.api.request("GET", "/v1/resources/pod/new"), 404, "NOT_FOUND", "Adapter, Policy, Quota, Route")
-    assert len(re.findall(r'changed a resource.*name="new"', node.log)) == 3
+    assert len(re.findall(r'route.changed.*"Route/new"', node.log)) == 3
 
 
 def test_a_change_is_all_or_nothing(node):

@@ -111,7 +111,10 @@ def test_the_api_refuses_an_alias_bomb_and_carries_on(lab):
 def test_every_example_loads_without_a_warning(path):
     done = check(path, env=dict.fromkeys(re.findall(r"\$\{env:(\w+)\}", path.read_text()), "a secret"))
 
-    assert (done.returncode, done.stderr) == (0, "")
+    # One that names its own image is for Kubernetes, and its program is not here.
+    expected = ("outside Kubernetes", "is not installed") if "  image:" in path.read_text() else ()
+    assert done.returncode == 0
+    assert [line for line in done.stderr.splitlines() if not any(words in line for words in expected)] == []
 
 
 def test_the_manuals_examples_load_with_no_warning_but_for_a_pod(tmp_path):

@@ -76,10 +76,10 @@ def test_a_service_shuts_earlier_routes_out_and_its_deletion_lets_them_back(lab)
     node = lab.node()
     apply(node, adapter("signal"), CHAT, route("private", ["api:private"], ["signal:group"]))
 
-    shut_out, unlimited = apply(node, OPEN)
+    shut_out, queued, unlimited = apply(node, OPEN)
 
     assert shut_out.startswith(f"Route/private is not in force: spec.destinations[0]: {UNLISTED} signal")
-    assert "has no limit on senders" in unlimited
+    assert "ROUTE_REMOVED" in queued and "has no limit on senders" in unlimited
     assert apply(node, LIMIT) == []
     assert node.api.get("/v1/status")["public"] is True
     assert (listed(node)["Route/private"], listed(node)["Route/chat"]) == ([shut_out], [])

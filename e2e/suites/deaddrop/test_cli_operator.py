@@ -95,7 +95,7 @@ def test_a_failed_export_leaves_the_last_one(lab, lone):
         wait_for(lambda: list(cli.folder.glob(".partial-*")), what="the export to begin")
         assert stuck.stop() == 1
     lone.nodes[0].stop()
-    assert "cannot reach" in cli.error("export", "out")
+    assert "cannot reach" in cli.error("export", "out", status=8)
     assert (cli.folder / "out").read_bytes() == before
     assert {path.name for path in cli.folder.iterdir()} == {"seed", "out"}
 

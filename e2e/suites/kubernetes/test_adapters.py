@@ -30,7 +30,7 @@ def test_its_token_attaches_as_that_adapter_and_does_nothing_else(backbone, appl
 
     for verb in (["status"], ["send", "api:anywhere", "hello"], ["token", "create", "more"], ["get", "adapters"]):
         refused = inside(backbone, "mqtt", "switchyardctl", *verb, check=False)
-        assert refused.returncode == 1 and "attach" in refused.stderr, refused.stderr
+        assert refused.returncode == 5 and "adapter:mqtt" in refused.stderr, refused.stderr
 
     as_neighbour = ["env", "RELAYFABRIC_PLUGIN_NAME=neighbour", "timeout", 5, "relayfabric-mqtt"]
     assert "403" in inside(backbone, "mqtt", *as_neighbour, check=False).stderr

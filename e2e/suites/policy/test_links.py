@@ -326,4 +326,4 @@ def test_the_command_line_links_lists_and_unlinks(lone):
         side.ask(f"/link {side.codes[-1]}")
     assert ctl("identities").stdout.splitlines()[1].split()[:5] == [kept, "Mary", "Ann", "radio:****", "phone:****"]
     assert ctl("unlink", kept).stdout == f"unlinked {kept}\n"
-    assert (names(lone), ctl("unlink", kept, check=False).returncode) == ([], 1)
+    assert (names(lone), ctl("unlink", kept, check=False).returncode) == ([], 3)

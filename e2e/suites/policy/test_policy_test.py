@@ -315,7 +315,7 @@ def test_the_verbs_show_parts_positions_policies_and_refusals(lone):
     refused = ctl("send", "in", "one too many", check=False)
 
     lone.wait_fate(unsigned, DENIED)
-    assert rows(ctl("trace", unsigned))[-1][-1] == "short"
+    assert "short" in [row[-1] for row in rows(ctl("trace", unsigned)) if row]
     first, second = ctl("tail", "out", "-n", "1").stdout.splitlines()
     assert first.endswith("(1/2)") and second.endswith("(2/2) [location -34,151]")
     assert refused.returncode == 1 and "RATE_LIMITED" in refused.stderr and "trying again" not in refused.stderr

@@ -82,7 +82,10 @@ def test_a_plugin_gets_its_own_settings_and_none_of_the_nodes_secrets(lab, store
     assert keyed["RELAYFABRIC_PLUGIN_NAME"] == "keyed"
     assert keyed["RELAYFABRIC_SOCKET"] == str(node.plugin_socket("keyed"))
     assert (bare["RELAYFABRIC_PLUGIN_CONFIG"], bare["TZ"], bare["PATH"]) == ("{}", env["TZ"], os.environ["PATH"])
-    assert [name for name in keyed | bare if name.startswith("SWITCHYARD_")] == ["SWITCHYARD_SUPERVISED"]
+    assert [name for name in keyed | bare if name.startswith("SWITCHYARD_")] == [
+        "SWITCHYARD_ERROR_FILE",
+        "SWITCHYARD_SUPERVISED",
+    ]
     assert not {"RADIO_PASSWORD", "CLOUD_SECRET"} & (keyed | bare).keys()
 
 

@@ -72,10 +72,6 @@ pub(crate) struct Standings {
     waited_for: Notify,
 }
 
-fn context(key: &Digest) -> Vec<u8> {
-    [KIND.as_bytes(), key].concat()
-}
-
 impl DeadDrop {
     /// Whether this store has taken every change that any of its mirrors had made when this was called. With no mirror
     /// it reads nothing.
@@ -117,7 +113,7 @@ impl DeadDrop {
 
     /// One that is missing or damaged starts over.
     fn open_standing(&self, key: &Digest, sealed: Option<&Vec<u8>>) -> Standing {
-        let opened = sealed.and_then(|sealed| self.engine.keys().open(&context(key), sealed).ok());
+        let opened = sealed.and_then(|sealed| self.engine.keys().open(key, sealed).ok());
         opened.and_then(|bytes| minicbor::decode(&bytes).ok()).unwrap_or_default()
     }
 
@@ -132,7 +128,7 @@ impl DeadDrop {
     /// Does nothing if the record is no longer `stored`: a router that had the link before has counted a round since.
     pub(super) async fn swap_standing(&self, peer: &str, stored: Option<Vec<u8>>, standing: &Standing) -> Result<()> {
         let key = self.peer_key(peer);
-        let sealed = self.engine.keys().seal(&context(&key), &wire::encode(standing));
+        let sealed = self.engine.keys().seal(&key, &wire::encode(standing));
         let record = Record { kind: KIND, key, sealed, forget_at: Some(after(now(), REMEMBERED)) };
         self.engine.store().swap_record(stored.as_deref(), &record).await.map(drop)
     }

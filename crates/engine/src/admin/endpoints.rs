@@ -20,6 +20,7 @@ use crate::{
     attachments::Content,
     dispatch::{Stop, Way, after_failure},
     error::in_range,
+    events::Settlement,
 };
 
 /// An answer ends with the message that takes it past this.
@@ -191,7 +192,8 @@ impl Engine {
         let now = Timestamp::now();
         let settled = self.store.settle_leases(endpoint, leases, now, judge).await.map_err(Error::after_write)?;
         let count = |(leased, verdict): (Leased, Verdict)| {
-            self.metrics.count_verdict(verdict, &leased.route, now.duration_since(leased.created_at));
+            let (message, age) = (leased.message_id, now.duration_since(leased.created_at));
+            self.report(Settlement { message, route: &leased.route, lane: endpoint.lane(), verdict, age });
             (leased.id, leased.until)
         };
         Ok(settled.into_iter().map(count).collect())

@@ -1,14 +1,18 @@
 //! Looking into the queue, and an operator's retry and purge.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use switchyard_api::{
-    Affected, Attested, DeliveryList, DeliveryStatus, MAX_BATCH, Provenance, QueueCounts, QueueQuery, Selector, Trace,
+    Affected, Attested, DeliveryList, DeliveryStatus, Flow, FlowList, MAX_BATCH, Provenance, QueueCounts, QueueQuery,
+    Rights, Selector, Trace,
 };
-use switchyard_model::{Endpoint, MessageId, Passage, Progress, QueueState, Reason, SecurityMode};
+use switchyard_model::{API_ADAPTER, Endpoint, MessageId, Passage, Progress, QueueState, Reason, SecurityMode};
 use switchyard_routing::{Treatment, after};
 use switchyard_store::{DeliveryRecord, Filter, Tally};
 
-use crate::{Engine, Error, Result, conveyor::Notice, error::in_range};
+use super::advice;
+use crate::{Engine, Error, Result, conveyor::Notice, error::in_range, lock};
 
 const DEFAULT_PAGE: u32 = 100;
 const MAX_TRACED_DELIVERIES: usize = 10_000;
@@ -29,6 +33,7 @@ fn status(record: DeliveryRecord) -> DeliveryStatus {
         delivery_state,
         reason: record.reason,
         policies: Treatment::read(record.presentation.as_deref()).unwrap_or_default().policies,
+        advice: None,
         attempts: record.attempts,
         priority: record.priority,
         next_attempt: record.next_attempt,
@@ -90,6 +95,35 @@ fn blank(id: MessageId, at: Timestamp) -> Trace {
 }
 
 impl Engine {
+    fn explained(&self, records: impl IntoIterator<Item = DeliveryRecord>) -> Vec<DeliveryStatus> {
+        let adapters = self.known_plugins();
+        let explain = |delivery: DeliveryStatus| {
+            let advice = delivery.destination.parse().ok().and_then(|to: Endpoint| {
+                let is_linked = to.service().is_some() || lock(&self.adapters).is_up(to.lane());
+                advice::of_delivery(delivery.state, delivery.reason, &to, adapters.get(to.adapter()), is_linked)
+            });
+            DeliveryStatus { advice, ..delivery }
+        };
+        records.into_iter().map(status).map(explain).collect()
+    }
+
+    pub async fn flows(&self) -> Result<FlowList> {
+        let mut flows = BTreeMap::<_, QueueCounts>::new();
+        for tally in self.measure_room().await?.iter().filter(|tally| tally.total > 0) {
+            *flows
+                .entry((tally.route.clone(), tally.destination.clone()))
+                .or_default()
+                .entry(tally.state)
+                .or_default() += tally.total;
+        }
+        Ok(FlowList {
+            flows: flows
+                .into_iter()
+                .map(|((route, destination), states)| Flow { route, destination, states })
+                .collect(),
+        })
+    }
+
     pub async fn queue_counts(&self) -> Result<QueueCounts> {
         Ok(counts(&self.measure_room().await?))
     }
@@ -108,30 +142,36 @@ impl Engine {
         let has_more = records.len() > limit;
         records.truncate(limit);
         let next = records.last().filter(|_| has_more).map(|last| last.id);
-        Ok(DeliveryList { deliveries: records.into_iter().map(status).collect(), next })
+        Ok(DeliveryList { deliveries: self.explained(records), next })
     }
 
-    pub async fn trace(&self, id: MessageId) -> Result<Trace> {
+    /// A caller with no role learns nothing of a message that is not from or for one of its endpoints.
+    pub async fn trace(&self, id: MessageId, rights: &Rights) -> Result<Trace> {
+        let sees_all = !rights.roles.is_empty();
         let unknown = || Error::NotFound(format!("there is no message {id}; it may be past its retention"));
         let Some(sealed) = self.store.sealed_message(id).await? else {
-            let refusal = self.refusal(id).await?.ok_or_else(unknown)?;
+            let refusal =
+                self.refusal(id).await?.filter(|it| sees_all || it.adapter == API_ADAPTER).ok_or_else(unknown)?;
             return Ok(Trace {
                 source: format!("{}:#", refusal.adapter),
                 refusal: Some(refusal.clone()),
                 ..blank(id, refusal.at)
             });
         };
-        let records =
+        let mut records =
             self.store.deliveries(&Filter { message_id: Some(id), ..Filter::default() }, MAX_TRACED_DELIVERIES).await?;
+        let envelope = self.keys.open_envelope(id, &sealed);
+        if !sees_all && !envelope.as_ref().is_ok_and(|envelope| rights.may_use(&envelope.source)) {
+            records.retain(|record| record.destination.parse().is_ok_and(|to| rights.may_use(&to)));
+        }
         let last_to_expire = records.iter().max_by_key(|record| record.expires_at).ok_or_else(unknown)?;
         let (came_at, expires_at) = (last_to_expire.created_at, last_to_expire.expires_at);
         let served = self.served();
         let modes = records.iter().filter_map(|record| Some(Treatment::read(record.presentation.as_deref())?.security));
         let mode = modes.max().unwrap_or_default();
-        let ledger =
-            Trace { expires_at, deliveries: records.into_iter().rev().map(status).collect(), ..blank(id, came_at) };
+        let ledger = Trace { expires_at, deliveries: self.explained(records.into_iter().rev()), ..blank(id, came_at) };
         // A damaged envelope is just when an operator asks, and its deliveries say what is wrong.
-        let Ok(envelope) = self.keys.open_envelope(id, &sealed) else { return Ok(ledger) };
+        let Ok(envelope) = envelope else { return Ok(ledger) };
         let of_peer = envelope.source.is_fed().then(|| envelope.source.to_string());
         let pattern = served.routes.routes_from(&envelope.source).next().map(|(_, pattern)| pattern.to_string());
         Ok(Trace {

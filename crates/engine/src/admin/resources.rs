@@ -1,11 +1,13 @@
 //! Applying and deleting resources, and reloading the node's own file.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     time::Duration,
 };
 
-use switchyard_api::{Applied, Change, OwnedResource, Reloaded, ResourceChange, ResourceList, WriteOptions};
+use switchyard_api::{
+    Applied, Change, Happening, OwnedResource, Principal, Reloaded, ResourceChange, ResourceList, Role, WriteOptions,
+};
 use switchyard_model::{
     Hindrance, Kind, LocalConfig, Owner, Problem, Resource, ResourceKey, Severity, Whole, one_too_many,
     second_dead_drop, validate,
@@ -13,8 +15,10 @@ use switchyard_model::{
 use switchyard_store::RouterRecord;
 use tokio::time::{Instant, sleep};
 
+use super::hidden::{WrittenSecrets, hide};
 use crate::{
-    Engine, Entry, Error, Result, Served,
+    Chore, Deed, Engine, Entry, Error, Result, Served,
+    audit::action_for,
     catalog::{ROUTER_SILENCE, seal},
     conveyor::Notice,
     error::in_range,
@@ -38,6 +42,12 @@ fn describe(problem: &Problem) -> String {
 fn warning((cause, problem): &(Hindrance, Problem)) -> String {
     let state = if cause.shuts_out() { " is not in force" } else { "" };
     format!("{}{state}: {}", problem.resource, fault(problem))
+}
+
+fn permit(by: &Principal, mut kinds: impl Iterator<Item = Kind>) -> Result<()> {
+    let Some(kind) = kinds.find(|kind| !by.rights.has_any(Role::writers_of(*kind))) else { return Ok(()) };
+    let roles: Vec<_> = Role::writers_of(kind).iter().chain([&Role::Administrator]).map(|role| role.as_str()).collect();
+    Err(Error::Forbidden(format!("to change a resource of the kind {kind} takes the role {}", roles.join(" or "))))
 }
 
 /// Counts resources by kind, to keep each within its limit.
@@ -123,6 +133,16 @@ pub(super) struct Swap {
 }
 
 impl Swap {
+    fn deeds(&self, actor: &str, before: &Served) -> Vec<Deed> {
+        let generation = before.applied.generation + 1;
+        let deed = |key: &ResourceKey, how| {
+            Deed::new(actor, action_for(key.kind), key, format!("{how} in generation {generation}"))
+        };
+        let put = self.put.iter().map(|entry| entry.resource.key());
+        let put = put.map(|key| deed(&key, if before.resources.contains_key(&key) { "configured" } else { "created" }));
+        put.chain(self.delete.iter().map(|key| deed(key, "deleted"))).collect()
+    }
+
     fn check_limits(&self, served: &Served) -> Result<()> {
         let entries = served.applied.entries.iter().chain(&self.put);
         let mut after: HashSet<_> = entries.map(|entry| entry.resource.key()).collect();
@@ -143,30 +163,43 @@ impl Engine {
         let (whole, _) = Owners { served: &served, routes_in_other_files }.whole([], |_| false);
         let item = |(owner, resource): &(Owner, Resource)| OwnedResource {
             owner: *owner,
-            resource: resource.clone(),
+            resource: hide(&self.keys, resource.clone()),
             warnings: whole.hindrances(resource).iter().map(warning).collect(),
         };
         Ok(ResourceList { generation: served.applied.generation, items: served.resources.values().map(item).collect() })
     }
 
-    pub async fn apply(&self, resources: Vec<Resource>, options: WriteOptions) -> Result<Applied> {
+    pub async fn apply(&self, mut resources: Vec<Resource>, options: WriteOptions, by: &Principal) -> Result<Applied> {
+        permit(by, resources.iter().map(Resource::kind))?;
+        if resources.iter().any(|resource| resource.kind() == Kind::Adapter) {
+            let served = self.refresh().await?;
+            let known = WrittenSecrets::of(&self.keys, served.applied.entries.iter().map(|entry| &entry.resource));
+            resources.iter_mut().try_for_each(|resource| known.reveal(resource))?;
+        }
         let (errors, warnings): (Vec<_>, Vec<_>) =
             validate(&resources, Owner::Api).into_iter().partition(|problem| problem.severity == Severity::Error);
         if !errors.is_empty() {
             return Err(Error::Invalid(errors));
         }
-        let mut applied = self.change(&resources, &[], options).await?;
+        let mut applied = self.change(&resources, &[], options, by).await?;
         applied.warnings.extend(warnings.iter().map(describe));
         Ok(applied)
     }
 
-    pub async fn delete(&self, keys: Vec<ResourceKey>, options: WriteOptions) -> Result<Applied> {
-        self.change(&[], &keys, options).await
+    pub async fn delete(&self, keys: Vec<ResourceKey>, options: WriteOptions, by: &Principal) -> Result<Applied> {
+        self.change(&[], &keys, options, by).await
     }
 
-    async fn change(&self, put: &[Resource], delete: &[ResourceKey], options: WriteOptions) -> Result<Applied> {
+    pub(super) async fn change(
+        &self,
+        put: &[Resource],
+        delete: &[ResourceKey],
+        options: WriteOptions,
+        by: &Principal,
+    ) -> Result<Applied> {
+        permit(by, put.iter().map(Resource::kind).chain(delete.iter().map(|key| key.kind)))?;
         let (applied, (generation, lagging_routers)) =
-            self.write(options, |owners| plan_change(owners, put, delete)).await?;
+            self.write(options, &by.name, |owners| plan_change(owners, put, delete)).await?;
         Ok(Applied { generation, lagging_routers, ..applied })
     }
 
@@ -174,6 +207,7 @@ impl Engine {
     pub(super) async fn write<T>(
         &self,
         options: WriteOptions,
+        actor: &str,
         plan: impl Fn(&Owners<'_>) -> Result<(Swap, T)>,
     ) -> Result<(T, Rollout)> {
         let others = self.live_routers().await?;
@@ -196,7 +230,9 @@ impl Engine {
             }
             let stored: Vec<_> = swap.put.iter().map(|entry| seal(&self.keys, entry)).collect();
             let gone: Vec<_> = swap.delete.iter().map(|key| (key.kind.as_str(), key.name.as_str())).collect();
-            if self.store.swap_resources(generation, &stored, &gone).await.map_err(Error::after_write)? {
+            if self.store.swap_resources(generation, &stored, &gone, actor).await.map_err(Error::after_write)? {
+                self.audit(swap.deeds(actor, &served)).await;
+                self.emit(|| Happening::ConfigApplied { restart_required: Vec::new() });
                 // The change is made, whatever fails from here on, and every router will come to it by itself.
                 let lagging = self.roll_out(generation + 1).await.unwrap_or_else(|_| vec![self.router.clone()]);
                 return Ok((answer, (generation + 1, lagging)));
@@ -227,7 +263,7 @@ impl Engine {
     }
 
     /// Replaces the node's own configuration, which the caller has read and validated.
-    pub async fn reload(&self, mut config: LocalConfig) -> Result<Reloaded> {
+    pub async fn reload(&self, mut config: LocalConfig, actor: &str) -> Result<Reloaded> {
         let before = self.refresh().await?;
         for key in config.resources.iter().map(Resource::key) {
             if let Some((owner, _)) = before.resources.get(&key).filter(|(owner, _)| *owner != Owner::File) {
@@ -258,6 +294,9 @@ impl Engine {
         };
         let served = self.replace_local(config).await?;
         reloaded.warnings = shut_out(&served);
+        Chore::new("audit the node's files").report(&self.audit_files(actor).await);
+        let daemon = reloaded.restart_required.first().map(|_| "daemon".to_owned());
+        self.emit(|| Happening::ConfigApplied { restart_required: Vec::from_iter(daemon) });
         tracing::info!(routes = reloaded.routes, adapters = reloaded.adapters, "reloaded the configuration");
         if let Ok(tallies) = self.measure_room().await
             && let Err(error) = self.abandon_orphans(&tallies).await
@@ -320,12 +359,20 @@ fn plan_change(owners: &Owners<'_>, put: &[Resource], delete: &[ResourceKey]) ->
         changes.push(ResourceChange { kind: key.kind, name: key.name.clone(), change: Change::Deleted });
     }
 
-    let warnings = consequences(owners, put, delete)?;
-    Ok((swap, Applied { generation: served.applied.generation, changes, warnings, lagging_routers: Vec::new() }))
+    let (warnings, shut_out) = consequences(owners, put, delete)?;
+    Ok((
+        swap,
+        Applied { generation: served.applied.generation, changes, warnings, shut_out, lagging_routers: Vec::new() },
+    ))
 }
 
 /// Refuses what the node does not allow. What is only missing draws a warning, since it may be applied next.
-fn consequences<'a>(owners: &Owners<'a>, put: &'a [Resource], delete: &[ResourceKey]) -> Result<Vec<String>> {
+/// Returns the warnings, and the routes that would no longer be in force.
+fn consequences<'a>(
+    owners: &Owners<'a>,
+    put: &'a [Resource],
+    delete: &[ResourceKey],
+) -> Result<(Vec<String>, Vec<String>)> {
     let gone: HashSet<_> = delete.iter().collect();
     let (whole, all) = owners.whole(put, |entry| gone.contains(&entry.resource.key()));
     let (errors, mut hindrances): (Vec<_>, Vec<_>) = put
@@ -344,11 +391,17 @@ fn consequences<'a>(owners: &Owners<'a>, put: &'a [Resource], delete: &[Resource
         hindrances.extend(of_all.filter(|(cause, _)| *cause == Hindrance::RouteNotFound));
     }
     let mut warnings: Vec<_> = hindrances.iter().map(warning).collect();
+    let shut = hindrances.iter().filter(|(cause, _)| cause.shuts_out()).map(|(_, problem)| &problem.resource);
+    let shut = shut.filter(|key| key.kind == Kind::Route && owners.served.routes.get(&key.name).is_some());
+    let shut: BTreeSet<_> = shut.map(|key| key.name.clone()).collect();
+    if !shut.is_empty() {
+        warnings.push("what is queued for a route that is not in force is dead-lettered as ROUTE_REMOVED".to_owned());
+    }
     if owners.served.routes.is_public() && !whole.is_public() {
         let message = "no PublicService offers routed messages now, so the node is private and every Route is in force";
         warnings.push(format!("{message}; set node.public to true to keep them shut out"));
     }
     let lack = whole.lack_of_limits().filter(|_| touches(Kind::PublicService) || touches(Kind::Quota));
     warnings.extend(lack.map(|(message, remedy)| format!("{message}; {remedy}")));
-    Ok(warnings)
+    Ok((warnings, shut.into_iter().collect()))
 }

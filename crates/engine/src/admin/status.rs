@@ -7,7 +7,9 @@ use std::{
 };
 
 use jiff::Timestamp;
-use switchyard_api::{PluginHealth, PluginStatus, RouteList, RouteRender, RouteStatus, RouterStatus, Status};
+use switchyard_api::{
+    PluginHealth, PluginStatus, RouteList, RouteRender, RouteStatus, RouterStatus, SandboxStatus, Status,
+};
 use switchyard_model::{Owner, Resource, Whole};
 use tokio::sync::watch;
 
@@ -23,6 +25,7 @@ pub(crate) struct AdapterBook {
     pub(crate) attached: HashMap<String, watch::Receiver<PluginStatus>>,
     pub(crate) elsewhere: HashMap<String, PluginStatus>,
     supervised: HashMap<String, Supervision>,
+    sandboxes: HashMap<String, SandboxStatus>,
 }
 
 impl AdapterBook {
@@ -139,6 +142,7 @@ impl Engine {
                     }
                 }
             }
+            status.sandbox = book.sandboxes.get(name).cloned();
             if !spec.enabled {
                 status.health = PluginHealth::Disabled;
             }
@@ -165,6 +169,12 @@ impl Engine {
         } else {
             supervised.insert(adapter.to_owned(), Supervision { restarts, trouble });
         }
+    }
+
+    pub fn report_sandbox(&self, adapter: &str, sandbox: Option<SandboxStatus>) {
+        let sandboxes = &mut lock(&self.adapters).sandboxes;
+        sandboxes.remove(adapter);
+        sandboxes.extend(sandbox.map(|sandbox| (adapter.to_owned(), sandbox)));
     }
 
     pub fn routes(&self) -> RouteList {

@@ -61,18 +61,17 @@ fn plan_sync<'a>(owners: &Owners<'a>, put: &'a [Entry], wanted: &HashSet<Resourc
 
 impl Engine {
     /// Stores `put`, which the caller has validated, and deletes Kubernetes's other resources but for `keep`.
-    pub async fn sync(&self, put: &[Entry], keep: &[ResourceKey], options: WriteOptions) -> Result<Synced> {
+    pub async fn sync(
+        &self,
+        put: &[Entry],
+        keep: &[ResourceKey],
+        options: WriteOptions,
+        actor: &str,
+    ) -> Result<Synced> {
         let wanted: HashSet<_> = put.iter().map(|entry| entry.resource.key()).chain(keep.iter().cloned()).collect();
         let routes_in_other_files = &routes_in_files(&self.live_routers().await?);
-        let plan = |owners: &Owners<'_>| {
-            let (swap, refused) = plan_sync(owners, put, &wanted);
-            let counts = (swap.put.len(), swap.delete.len());
-            Ok((swap, (refused, counts)))
-        };
-        let ((refused, (stored, deleted)), (generation, mut lagging_routers)) = self.write(options, plan).await?;
-        if !options.dry_run && stored + deleted > 0 {
-            tracing::info!(generation, stored, deleted, "the operator changed resources");
-        }
+        let plan = |owners: &Owners<'_>| Ok(plan_sync(owners, put, &wanted));
+        let (refused, (generation, mut lagging_routers)) = self.write(options, actor, plan).await?;
 
         let served = self.served();
         if served.applied.generation != generation {

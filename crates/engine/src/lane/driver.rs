@@ -388,7 +388,14 @@ impl Driver {
         let mut settled = Vec::with_capacity(self.verdicts.len());
         for (id, verdict, flight) in self.verdicts.drain(..) {
             tracing::debug!(message_id = %flight.message_id, route = &*flight.route, adapter = &*self.name, ?verdict, "settled");
-            self.engine.metrics.count_verdict(verdict, &flight.route, today.duration_since(flight.received_at));
+            let (message, age) = (flight.message_id, today.duration_since(flight.received_at));
+            self.engine.report(crate::events::Settlement {
+                message,
+                route: &flight.route,
+                lane: &self.name,
+                verdict,
+                age,
+            });
             if let Verdict::RetryAt(due, _) | Verdict::Defer(Some(due), _) = verdict {
                 let wait = Duration::try_from(due.duration_since(today)).unwrap_or_default();
                 self.retry_times.insert(now + wait + Duration::from_millis(1));

@@ -31,7 +31,13 @@ pub(super) async fn attach(
     Path(name): Path<String>,
     mut request: Request,
 ) -> Result<Response> {
-    caller.admit(Some(&name))?;
+    let rights = &caller.principal.rights;
+    if !rights.is_administrator() && rights.adapter.as_ref() != Some(&name) {
+        return Err(Problem::forbidden(format!(
+            "this takes that adapter's own token, and {} has {rights}",
+            caller.principal.name
+        )));
+    }
     let headers = [(header::CONNECTION, "upgrade"), (header::UPGRADE, UPGRADE_TOKEN)];
     let offers = request.headers().get(header::UPGRADE).and_then(|offers| offers.to_str().ok()).unwrap_or_default();
     let is_offered = offers.split(',').any(|offer| offer.trim().eq_ignore_ascii_case(UPGRADE_TOKEN));
@@ -49,7 +55,7 @@ pub(super) async fn attach(
     tokio::spawn(async move {
         if let Ok(upgraded) = upgrade.await {
             caller.slot.mark_upgraded();
-            context.plugins.attach_remote(name, caller.stored_token, TokioIo::new(upgraded));
+            context.plugins.attach_remote(name, caller.stored_token(&context), TokioIo::new(upgraded));
         }
     });
     Ok((StatusCode::SWITCHING_PROTOCOLS, headers).into_response())

@@ -3,17 +3,18 @@
 use std::sync::LazyLock;
 
 use axum::{http::header, response::IntoResponse};
-use switchyard_api::ProblemDetails;
+use serde_json::json;
+use switchyard_api::{Event, ProblemDetails};
 use utoipa::{
     OpenApi,
     openapi::{
-        self, Content, Ref, ResponseBuilder,
+        self, Components, Content, Ref, ResponseBuilder,
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
 
-use super::{FOR_ADAPTERS, FOR_ADMINS, FOR_ANYONE, Routes};
-use crate::problem::MEDIA_TYPE;
+use super::{OPERATIONS, Routes};
+use crate::{access::Need, problem::MEDIA_TYPE};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -22,16 +23,48 @@ use crate::problem::MEDIA_TYPE;
         description = "Served on the node's Unix socket, which needs no token, and on its admin listener.",
     ),
     security(("token" = [])),
-    components(schemas(ProblemDetails))
+    components(schemas(Event, ProblemDetails))
 )]
 struct Base;
 
+fn operations_of(description: &mut openapi::OpenApi) -> impl Iterator<Item = &mut openapi::path::Operation> {
+    let paths = description.paths.paths.values_mut();
+    paths.flat_map(|path| [&mut path.get, &mut path.post, &mut path.put, &mut path.delete]).flatten()
+}
+
+/// Client generators take no `allOf` inside a `oneOf`, nor around one.
+fn simplify_unions(Components { schemas, .. }: &mut Components) -> Option<()> {
+    let (mut resource, mut event) = (json!(schemas.get("Resource")?), json!(schemas.remove("Happening")?));
+    let mut rewritten = Vec::new();
+    for manifest in resource["oneOf"].as_array_mut()? {
+        let name = format!("{}Manifest", manifest.pointer("/allOf/1/properties/kind/enum/0")?.as_str()?);
+        rewritten.push((name.clone(), std::mem::replace(manifest, json!(Ref::from_schema_name(name)))));
+    }
+    for happening in event["oneOf"].as_array_mut()? {
+        happening["properties"]["ts"] = json!({"type": "string", "format": "date-time"});
+        happening["required"].as_array_mut()?.push("ts".into());
+    }
+    for (name, schema) in rewritten.into_iter().chain([("Resource".into(), resource), ("Event".into(), event)]) {
+        schemas.insert(name, serde_json::from_value(schema).ok()?);
+    }
+    Some(())
+}
+
 fn describe() -> String {
-    let paths = [FOR_ANYONE, FOR_ADAPTERS, FOR_ADMINS].into_iter().flatten();
-    let routes = paths.fold(Routes::with_openapi(Base::openapi()), |routes, operations| routes.routes(operations()));
-    let mut description = routes.into_openapi();
+    let mut description = Base::openapi();
+    for (need, paths) in OPERATIONS {
+        let mut group =
+            paths.iter().fold(Routes::new(), |routes, operations| routes.routes(operations())).into_openapi();
+        for operation in operations_of(&mut group) {
+            let more = operation.description.take().map(|text| text + "\n\n").unwrap_or_default();
+            operation.description = Some(format!("{more}It takes {}.", need.describe()));
+            operation.security = (*need == Need::Nothing).then(Vec::new);
+        }
+        description.merge(group);
+    }
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     description.components.get_or_insert_default().add_security_scheme("token", bearer);
+    description.components.as_mut().and_then(simplify_unions);
     with_problems(description, "ProblemDetails")
 }
 
@@ -42,10 +75,8 @@ pub(crate) fn with_problems(mut description: openapi::OpenApi, problem: &str) ->
         .content(MEDIA_TYPE, Content::new(Some(Ref::from_schema_name(problem))))
         .build();
     description.components.get_or_insert_default().responses.insert("Problem".to_owned(), problem.into());
-    for path in description.paths.paths.values_mut() {
-        for operation in [&mut path.get, &mut path.post, &mut path.put, &mut path.delete].into_iter().flatten() {
-            operation.responses.responses.insert("default".to_owned(), Ref::from_response_name("Problem").into());
-        }
+    for operation in operations_of(&mut description) {
+        operation.responses.responses.insert("default".to_owned(), Ref::from_response_name("Problem").into());
     }
     description.to_pretty_json().unwrap_or_default() + "\n"
 }
@@ -59,6 +90,15 @@ static JSON: LazyLock<String> = LazyLock::new(describe);
 )]
 pub(super) async fn openapi() -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/json")], JSON.as_str())
+}
+
+/// The description of the public listener.
+#[utoipa::path(
+    get, path = "/v1/openapi/public.json", tag = "node",
+    responses((status = OK, description = "OpenAPI 3.1", body = Object)),
+)]
+pub(super) async fn public_openapi() -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "application/json")], crate::public::DESCRIPTION.as_str())
 }
 
 #[cfg(test)]

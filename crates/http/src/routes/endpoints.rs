@@ -1,15 +1,12 @@
 //! Reading an `api:` endpoint.
 
-use std::convert::Infallible;
-
 use axum::{
     Json,
-    body::Body,
+    body::Bytes,
     extract::State,
     http::header,
     response::{IntoResponse, Response},
 };
-use futures_util::stream::unfold;
 use switchyard_api::{Leases, Pull, Pulled, Settled, StreamOptions};
 use switchyard_engine::Reader;
 
@@ -18,10 +15,8 @@ use crate::{
     access::Caller,
     extract::{NoQuery, Object, Path, Query},
     problem::{Problem, Result},
+    sse,
 };
-
-/// A quiet stream says something this often, so that proxies keep it open and a dead client shows.
-const HEARTBEAT_SECS: u32 = 15;
 
 fn require_room(context: &Context) -> Result<()> {
     if context.deliveries.is_overspent() {
@@ -38,16 +33,21 @@ fn require_room(context: &Context) -> Result<()> {
 )]
 pub(super) async fn pull(
     State(context): State<Context>,
+    caller: Caller,
     Path(name): Path<String>,
     _: NoQuery,
     Object(pull, _): Object<Pull>,
 ) -> Result<Response> {
+    caller.require_endpoint_named(&name)?;
     require_room(&context)?;
     let was_running = context.engine.require_running();
     let pulled = context.engine.pull(&name, &pull).await?;
     // A router that is stopping does not wait, so a reader that asked again at once would spin until it has gone.
     if pulled.deliveries.is_empty() && pull.wait_secs > 0 {
         was_running?;
+    }
+    if pull.wait_secs > 0 && !pulled.deliveries.is_empty() {
+        caller.confirm(&context).await?;
     }
     let answer = serde_json::to_vec(&pulled).map_err(Problem::internal)?;
     Ok(([(header::CONTENT_TYPE, "application/json")], context.deliveries.hold(answer)).into_response())
@@ -61,10 +61,12 @@ pub(super) async fn pull(
 )]
 pub(super) async fn ack(
     State(context): State<Context>,
+    caller: Caller,
     Path(name): Path<String>,
     _: NoQuery,
     Object(leases, _charge): Object<Leases>,
 ) -> Result<Json<Settled>> {
+    caller.require_endpoint_named(&name)?;
     Ok(Json(context.engine.ack(&name, &leases).await?))
 }
 
@@ -76,10 +78,12 @@ pub(super) async fn ack(
 )]
 pub(super) async fn nack(
     State(context): State<Context>,
+    caller: Caller,
     Path(name): Path<String>,
     _: NoQuery,
     Object(leases, _charge): Object<Leases>,
 ) -> Result<Json<Settled>> {
+    caller.require_endpoint_named(&name)?;
     Ok(Json(context.engine.nack(&name, &leases).await?))
 }
 
@@ -98,23 +102,9 @@ pub(super) async fn stream(
     Path(name): Path<String>,
     Query(options): Query<StreamOptions>,
 ) -> Result<Response> {
+    caller.require_endpoint_named(&name)?;
     let reader = context.engine.reader(&name, options).await?;
-    let events = unfold(Some(Events { context, caller, reader }), async |events| {
-        let mut events = events?;
-        let (text, next) = match events.next().await {
-            Ok(text) => (events.context.deliveries.hold(text.into_bytes()), Some(events)),
-            Err(problem) => (event("problem", &problem.into_json()).into(), None),
-        };
-        Some((Ok::<_, Infallible>(text), next))
-    });
-    let headers = [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-store")];
-    // nginx would otherwise hold events back until it has a buffer of them.
-    Ok((headers, [("x-accel-buffering", "no")], Body::from_stream(events)).into_response())
-}
-
-/// Compact JSON has no line break, so nothing in it can start another event.
-fn event(name: &str, json: &str) -> String {
-    format!("event: {name}\ndata: {json}\n\n")
+    Ok(sse::respond(Events { context, caller, reader }))
 }
 
 struct Events {
@@ -123,15 +113,16 @@ struct Events {
     reader: Reader,
 }
 
-impl Events {
-    async fn next(&mut self) -> Result<String> {
+impl sse::Source for Events {
+    async fn next(&mut self) -> Result<Bytes> {
         require_room(&self.context)?;
-        let deliveries = self.reader.next(HEARTBEAT_SECS).await?;
+        let deliveries = self.reader.next(sse::HEARTBEAT_SECS).await?;
         self.caller.confirm(&self.context).await?;
         if deliveries.is_empty() {
-            return Ok(": waiting\n\n".to_owned());
+            return Ok(sse::HEARTBEAT.into());
         }
-        let events = deliveries.iter().map(|delivery| Ok(event("delivery", &serde_json::to_string(delivery)?)));
-        events.collect::<serde_json::Result<_>>().map_err(Problem::internal)
+        let events = deliveries.iter().map(|delivery| Ok(sse::event("delivery", &serde_json::to_string(delivery)?)));
+        let text = events.collect::<serde_json::Result<String>>().map_err(Problem::internal)?;
+        Ok(self.context.deliveries.hold(text.into_bytes()))
     }
 }

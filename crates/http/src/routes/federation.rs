@@ -1,15 +1,11 @@
 //! Peers, invites, discovery and sealing keys. A FederationPeer itself is a resource like any other.
 
-use axum::{
-    Json,
-    extract::State,
-    http::{StatusCode, header},
-    response::IntoResponse,
-};
-use switchyard_api::{Discovery, Invited, NewInvite, PeerList, SealingKeys};
+use axum::{Json, extract::State, http::StatusCode, response::IntoResponse};
+use switchyard_api::{Action, Discovery, Invited, NewInvite, PeerList, SealingKeys};
 
 use super::Context;
 use crate::{
+    access::Caller,
     extract::{NoQuery, Object, Path},
     problem::Result,
 };
@@ -40,12 +36,15 @@ pub(super) async fn discovery(State(context): State<Context>) -> Result<Json<Dis
 )]
 pub(super) async fn invite_peer(
     State(context): State<Context>,
+    caller: Caller,
     Path(name): Path<String>,
     _: NoQuery,
     Object(request, _): Object<NewInvite>,
 ) -> Result<impl IntoResponse> {
     let invited = context.federation.invite(&name, request).await?;
-    Ok((StatusCode::CREATED, [(header::CACHE_CONTROL, "no-store")], Json(invited)))
+    let detail = format!("invited until {:.0}", invited.expires_at);
+    caller.did(&context, Action::FederationChanged, format!("FederationPeer/{name}"), detail).await;
+    Ok((StatusCode::CREATED, Json(invited)))
 }
 
 /// Gives origins a new key to seal to. What was sealed to an earlier one still opens.
@@ -53,6 +52,12 @@ pub(super) async fn invite_peer(
     post, path = "/v1/federation/keys/rotate", tag = "federation",
     responses((status = OK, description = "The keys now in use", body = SealingKeys)),
 )]
-pub(super) async fn rotate_sealing_key(State(context): State<Context>, _: NoQuery) -> Result<Json<SealingKeys>> {
-    Ok(Json(context.federation.rotate_sealing_key().await?))
+pub(super) async fn rotate_sealing_key(
+    State(context): State<Context>,
+    caller: Caller,
+    _: NoQuery,
+) -> Result<Json<SealingKeys>> {
+    let keys = context.federation.rotate_sealing_key().await?;
+    caller.did(&context, Action::SecretRotated, "sealing key", format!("the key is now {}", keys.current)).await;
+    Ok(Json(keys))
 }

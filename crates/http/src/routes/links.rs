@@ -4,26 +4,30 @@ use axum::{
     Json,
     body::{Body, to_bytes},
     extract::State,
-    http::{StatusCode, header},
+    http::StatusCode,
     response::{IntoResponse, Response},
 };
 use serde_json::{Map, Value};
-use switchyard_api::{ChallengeList, LinkList, LinkRequest, LinkStarted};
+use switchyard_api::{Action, ChallengeList, LinkImport, LinkList, LinkQuery, LinkRequest, LinkStarted, LinksImported};
 use switchyard_identity::LinkError;
 
 use super::Context;
 use crate::{
-    extract::{NoQuery, Object, Path},
+    access::Caller,
+    extract::{NoQuery, Object, Path, Query},
     problem::{Problem, Result},
 };
 
 /// Lists the verified links.
 #[utoipa::path(
-    get, path = "/v1/identities", tag = "identities",
+    get, path = "/v1/identities", tag = "identities", params(LinkQuery),
     responses((status = OK, description = "The links, with their identities masked", body = LinkList)),
 )]
-pub(super) async fn list_links(State(context): State<Context>) -> Result<Json<LinkList>> {
-    Ok(Json(context.identities.links().await?))
+pub(super) async fn list_links(
+    State(context): State<Context>,
+    Query(query): Query<LinkQuery>,
+) -> Result<Json<LinkList>> {
+    Ok(Json(context.identities.links(&query).await?))
 }
 
 /// Lists the links that wait for a code.
@@ -42,6 +46,7 @@ pub(super) async fn list_challenges(State(context): State<Context>) -> Result<Js
 )]
 pub(super) async fn start_link(
     State(context): State<Context>,
+    caller: Caller,
     _: NoQuery,
     request: Result<Object<LinkRequest>>,
 ) -> Response {
@@ -50,11 +55,14 @@ pub(super) async fn start_link(
         Err(problem) => return with_error(problem).await,
     };
     match context.identities.start_link(request).await {
-        Ok(started) => (StatusCode::ACCEPTED, Json(started)).into_response(),
+        Ok(started) => {
+            caller.did(&context, Action::IdentityChanged, format!("link {}", started.challenge_id), "requested").await;
+            (StatusCode::ACCEPTED, Json(started)).into_response()
+        }
         Err(LinkError::Other(error)) => with_error(error.into()).await,
         Err(error @ LinkError::TooOften(wait)) => {
             let problem = Problem::new(StatusCode::TOO_MANY_REQUESTS, "RATE_LIMITED", error.to_string());
-            ([(header::RETRY_AFTER, wait.as_secs() + 1)], with_error(problem).await).into_response()
+            with_error(problem.retry_after(wait)).await
         }
     }
 }
@@ -76,10 +84,30 @@ async fn with_error(problem: Problem) -> Response {
 )]
 pub(super) async fn erase_link(
     State(context): State<Context>,
+    caller: Caller,
     Path(id): Path<String>,
     _: NoQuery,
 ) -> Result<StatusCode> {
     let id = id.parse().map_err(|_| Problem::bad_request("a link's id is a number; /v1/identities lists them"))?;
     context.identities.unlink(id).await?;
+    caller.did(&context, Action::IdentityChanged, format!("link {id}"), "erased").await;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Takes over the links that another node has verified. Nobody is sent a code, and no link here is replaced.
+#[utoipa::path(
+    post, path = "/v1/identities/import", tag = "identities", request_body = LinkImport,
+    responses((status = OK, description = "What became of them", body = LinksImported)),
+)]
+pub(super) async fn import_links(
+    State(context): State<Context>,
+    caller: Caller,
+    _: NoQuery,
+    Object(import, _charge): Object<LinkImport>,
+) -> Result<Json<LinksImported>> {
+    let outcome = context.identities.import(import).await;
+    let detail =
+        outcome.as_ref().map_or("imported some, and failed".to_owned(), |it| format!("imported {}", it.imported));
+    caller.did(&context, Action::IdentityChanged, "links", detail).await;
+    Ok(Json(outcome?))
 }

@@ -14,6 +14,7 @@ use utoipa::{
 
 use super::Context;
 use crate::{
+    access::Caller,
     extract::{NoQuery, Path, Query, Upload},
     limits::MAX_MESSAGES_BYTES,
     problem::{Problem, Result},
@@ -61,16 +62,19 @@ fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>> {
 )]
 pub(super) async fn send(
     State(context): State<Context>,
+    caller: Caller,
     _: NoQuery,
     headers: HeaderMap,
     upload: Upload<MAX_MESSAGES_BYTES>,
 ) -> Result<Response> {
     let key = idempotency_key(&headers)?;
     if upload.is_array() {
-        let (messages, _charge) = upload.json().await?;
+        let (messages, _charge) = upload.json::<Vec<NewMessage>>().await?;
+        messages.iter().try_for_each(|message| caller.require_endpoint(&message.source))?;
         return Ok(Json(Receipts { results: context.engine.send(messages, key).await? }).into_response());
     }
-    let (message, _charge) = upload.json().await?;
+    let (message, _charge) = upload.json::<NewMessage>().await?;
+    caller.require_endpoint(&message.source)?;
     match context.engine.send(vec![message], key).await?.pop() {
         Some(receipt @ (Receipt::Accepted { id } | Receipt::Duplicate { id })) => {
             let location = [(header::LOCATION, format!("/v1/messages/{id}"))];
@@ -82,14 +86,24 @@ pub(super) async fn send(
 }
 
 /// Shows where a message went, without its content.
+///
+/// A caller with no role sees only what came from or goes to its own endpoints.
 #[utoipa::path(
     get, path = "/v1/messages/{id}", tag = "messages",
     params(("id" = String, Path, format = Uuid, description = "The id in its receipt")),
     responses((status = OK, description = "The message and its deliveries", body = Trace)),
 )]
-pub(super) async fn trace(State(context): State<Context>, Path(id): Path<String>) -> Result<Json<Trace>> {
-    let id = id.parse().map_err(|_| Problem::bad_request("a message's id is a UUID, as in its receipt"))?;
-    Ok(Json(context.engine.trace(id).await?))
+pub(super) async fn trace(
+    State(context): State<Context>,
+    caller: Caller,
+    Path(id): Path<String>,
+) -> Result<Json<Trace>> {
+    let rights = &caller.principal.rights;
+    if rights.roles.is_empty() && rights.endpoints.is_empty() {
+        return Err(Problem::forbidden("this takes any role, or a token for one of the message's endpoints"));
+    }
+    let id = id.parse().map_err(Problem::bad_request)?;
+    Ok(Json(context.engine.trace(id, rights).await?))
 }
 
 /// Lists the latest messages that were not taken in, and why.

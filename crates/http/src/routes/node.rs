@@ -8,10 +8,10 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use switchyard_api::{PluginStatus, Probe, Reloaded, RouteList, Status};
+use switchyard_api::{Limits, PluginStatus, Probe, PublicStatus, Reloaded, RouteList, Status};
 
 use super::Context;
-use crate::{extract::NoQuery, problem::Result};
+use crate::{access::Caller, extract::NoQuery, problem::Result};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -21,7 +21,7 @@ fn probe(status: &str) -> Json<Probe> {
 
 /// Whether the process answers.
 #[utoipa::path(
-    get, path = "/healthz", tag = "node", security(()),
+    get, path = "/healthz", tag = "node",
     responses((status = OK, description = "It does, even without its store", body = Probe)),
 )]
 pub(crate) async fn health() -> Json<Probe> {
@@ -30,7 +30,7 @@ pub(crate) async fn health() -> Json<Probe> {
 
 /// Whether the node should be sent traffic.
 #[utoipa::path(
-    get, path = "/readyz", tag = "node", security(()),
+    get, path = "/readyz", tag = "node",
     responses(
         (status = OK, description = "It is ready", body = Probe),
         (status = SERVICE_UNAVAILABLE, description = "It is stopping, or its store is down", body = Probe),
@@ -52,7 +52,12 @@ pub(super) async fn ready(State(context): State<Context>) -> Response {
 pub(super) async fn metrics(State(context): State<Context>) -> impl IntoResponse {
     (
         [(header::CONTENT_TYPE, OPEN_METRICS)],
-        context.engine.metrics(&[context.drop.metrics(), context.identities.metrics(), context.federation.registry()]),
+        context.engine.metrics(&[
+            context.drop.metrics(),
+            context.identities.metrics(),
+            context.federation.registry(),
+            &context.requests.registry,
+        ]),
     )
 }
 
@@ -83,11 +88,29 @@ pub(super) async fn routes(State(context): State<Context>) -> Json<RouteList> {
     Json(context.engine.routes())
 }
 
+/// Whether the node is public, and what it offers.
+#[utoipa::path(
+    get, path = "/v1/public", tag = "node",
+    responses((status = OK, description = "The PublicServices", body = PublicStatus)),
+)]
+pub(super) async fn public_services(State(context): State<Context>) -> Json<PublicStatus> {
+    Json(context.engine.public_status())
+}
+
+/// The limits that this router's `relayfabric.yaml` sets.
+#[utoipa::path(
+    get, path = "/v1/limits", tag = "node",
+    responses((status = OK, description = "0 is no limit", body = Limits)),
+)]
+pub(super) async fn limits(State(context): State<Context>) -> Json<Limits> {
+    Json(context.engine.limits())
+}
+
 /// Makes this router read its own files again.
 #[utoipa::path(
     post, path = "/v1/reload", tag = "resources",
     responses((status = OK, description = "The files are in force", body = Reloaded)),
 )]
-pub(super) async fn reload(State(context): State<Context>, _: NoQuery) -> Result<Json<Reloaded>> {
-    Ok(Json(crate::reload(&context.engine, &context.config_paths).await?))
+pub(super) async fn reload(State(context): State<Context>, caller: Caller, _: NoQuery) -> Result<Json<Reloaded>> {
+    Ok(Json(crate::reload(&context.engine, &context.config_paths, &caller.principal.name).await?))
 }

@@ -2,11 +2,13 @@
 
 use axum::{Json, extract::State};
 use serde::Serialize;
-use switchyard_api::{Affected, DeliveryList, QueueCounts, QueueQuery, Selector};
+use serde_json::json;
+use switchyard_api::{Action, Affected, DeliveryList, FlowList, QueueCounts, QueueQuery, Selector};
 use utoipa::ToSchema;
 
 use super::Context;
 use crate::{
+    access::Caller,
     extract::{NoQuery, Object, Query},
     problem::Result,
 };
@@ -32,6 +34,15 @@ pub(super) async fn queue(State(context): State<Context>, Query(query): Query<Qu
     }))
 }
 
+/// Counts deliveries by route, destination and state.
+#[utoipa::path(
+    get, path = "/v1/queue/flows", tag = "queue",
+    responses((status = OK, description = "Those with any delivery in the store", body = FlowList)),
+)]
+pub(super) async fn flows(State(context): State<Context>) -> Result<Json<FlowList>> {
+    Ok(Json(context.engine.flows().await?))
+}
+
 /// Queues dead-lettered, expired or failed deliveries afresh.
 #[utoipa::path(
     post, path = "/v1/queue/retry", tag = "queue", request_body = Selector,
@@ -39,11 +50,12 @@ pub(super) async fn queue(State(context): State<Context>, Query(query): Query<Qu
 )]
 pub(super) async fn retry(
     State(context): State<Context>,
+    caller: Caller,
     _: NoQuery,
     Object(selector, _charge): Object<Selector>,
 ) -> Result<Json<Affected>> {
     let retried = context.engine.retry(&selector).await?;
-    tracing::info!(deliveries = retried.affected, "an administrator retried deliveries");
+    caller.did(&context, Action::QueueChanged, json!(selector), format!("retried {}", retried.affected)).await;
     Ok(Json(retried))
 }
 
@@ -54,10 +66,11 @@ pub(super) async fn retry(
 )]
 pub(super) async fn purge(
     State(context): State<Context>,
+    caller: Caller,
     _: NoQuery,
     Object(selector, _charge): Object<Selector>,
 ) -> Result<Json<Affected>> {
     let purged = context.engine.purge(&selector).await?;
-    tracing::info!(deliveries = purged.affected, "an administrator purged deliveries");
+    caller.did(&context, Action::QueueChanged, json!(selector), format!("purged {}", purged.affected)).await;
     Ok(Json(purged))
 }

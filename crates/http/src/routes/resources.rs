@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use axum::{Json, extract::State};
 use switchyard_api::{
-    Applied, Change, Deletion, Desired, OwnedResource, Refused, ResourceList, Sync, Synced, WriteOptions, parse_kind,
+    Applied, Deletion, Desired, History, HistoryQuery, OwnedResource, Refused, ResourceList, Rollback, Sync, Synced,
+    WriteOptions, parse_kind,
 };
 use switchyard_config::{limits::MAX_FILE_BYTES, parse_manifests, parse_object};
 use switchyard_engine::Entry;
@@ -12,6 +13,7 @@ use switchyard_model::{Kind, Owner, Resource, ResourceKey};
 
 use super::Context;
 use crate::{
+    access::Caller,
     extract::{Object, Path, Query, Upload},
     problem::{Problem, Result},
 };
@@ -20,15 +22,6 @@ const MAX_REVISION_BYTES: usize = 128;
 
 fn key((kind, name): (String, String)) -> Result<ResourceKey> {
     Ok(ResourceKey { kind: parse_kind(&kind).map_err(|error| Problem::not_found(error.to_string()))?, name })
-}
-
-/// Leaves the audit trail of a change (specification §54).
-fn recorded(applied: Applied, options: WriteOptions) -> Json<Applied> {
-    for made in applied.changes.iter().filter(|made| !options.dry_run && made.change != Change::Unchanged) {
-        let (kind, name, change) = (made.kind.as_str(), &made.name, made.change);
-        tracing::info!(kind, name, ?change, generation = applied.generation, "an administrator changed a resource");
-    }
-    Json(applied)
 }
 
 /// Lists every resource, the node's own file's included.
@@ -51,6 +44,7 @@ pub(super) async fn list_resources(State(context): State<Context>) -> Result<Jso
 )]
 pub(super) async fn apply_resources(
     State(context): State<Context>,
+    caller: Caller,
     Query(options): Query<WriteOptions>,
     upload: Upload<MAX_FILE_BYTES>,
 ) -> Result<Json<Applied>> {
@@ -58,11 +52,11 @@ pub(super) async fn apply_resources(
     let parse = move || (parse_manifests("request", &upload.bytes), upload.charge, turn);
     let (manifests, _charge, _turn) = tokio::task::spawn_blocking(parse).await.map_err(Problem::internal)?;
     let manifests = manifests?;
-    let mut applied = context.engine.apply(manifests.resources, options).await?;
+    let mut applied = context.engine.apply(manifests.resources, options, &caller.principal).await?;
     // The engine repeats the validator's warnings, without their lines.
     applied.warnings.retain(|repeat| !manifests.warnings.iter().any(|warning| repeat.contains(&warning.message)));
     applied.warnings.extend(manifests.warnings.iter().map(ToString::to_string));
-    Ok(recorded(applied, options))
+    Ok(Json(applied))
 }
 
 /// Deletes resources, all or none.
@@ -72,12 +66,13 @@ pub(super) async fn apply_resources(
 )]
 pub(super) async fn delete_resources(
     State(context): State<Context>,
+    caller: Caller,
     Query(options): Query<WriteOptions>,
     Object(Deletion { resources: mut keys }, _charge): Object<Deletion>,
 ) -> Result<Json<Applied>> {
     let mut seen = HashSet::new();
     keys.retain(|key| seen.insert(key.clone()));
-    Ok(recorded(context.engine.delete(keys, options).await?, options))
+    Ok(Json(context.engine.delete(keys, options, &caller.principal).await?))
 }
 
 /// Replaces the resources that Kubernetes owns. It is the operator's call.
@@ -87,6 +82,7 @@ pub(super) async fn delete_resources(
 )]
 pub(super) async fn sync_resources(
     State(context): State<Context>,
+    caller: Caller,
     Query(options): Query<WriteOptions>,
     Object(Sync { put, mut keep }, _charge): Object<Sync, MAX_FILE_BYTES>,
 ) -> Result<Json<Synced>> {
@@ -98,7 +94,7 @@ pub(super) async fn sync_resources(
         outcome.map_or_else(|refused| invalid.push(refused), |entry| entries.push(entry));
     }
     keep.extend(invalid.iter().map(|refused| refused.resource.clone()));
-    let mut synced = context.engine.sync(&entries, &keep, options).await?;
+    let mut synced = context.engine.sync(&entries, &keep, options, &caller.principal.name).await?;
     synced.refused.extend(invalid);
     Ok(Json(synced))
 }
@@ -141,8 +137,35 @@ pub(super) async fn get_resource(
 )]
 pub(super) async fn delete_resource(
     State(context): State<Context>,
+    caller: Caller,
     Path(path): Path<(String, String)>,
     Query(options): Query<WriteOptions>,
 ) -> Result<Json<Applied>> {
-    Ok(recorded(context.engine.delete(vec![key(path)?], options).await?, options))
+    Ok(Json(context.engine.delete(vec![key(path)?], options, &caller.principal).await?))
+}
+
+/// Lists what each of the last hundred generations changed, and who made it.
+#[utoipa::path(
+    get, path = "/v1/history", tag = "resources", params(HistoryQuery),
+    responses((status = OK, description = "Newest first", body = History)),
+)]
+pub(super) async fn history(
+    State(context): State<Context>,
+    Query(query): Query<HistoryQuery>,
+) -> Result<Json<History>> {
+    Ok(Json(context.engine.history(&query).await?))
+}
+
+/// Puts what was applied through the API back as it was in an earlier generation, all or none.
+#[utoipa::path(
+    post, path = "/v1/history/rollback", tag = "resources", params(WriteOptions), request_body = Rollback,
+    responses((status = OK, description = "What changed", body = Applied)),
+)]
+pub(super) async fn roll_back_resources(
+    State(context): State<Context>,
+    caller: Caller,
+    Query(options): Query<WriteOptions>,
+    Object(Rollback { generation }, _): Object<Rollback>,
+) -> Result<Json<Applied>> {
+    Ok(Json(context.engine.roll_back(generation, options, &caller.principal).await?))
 }

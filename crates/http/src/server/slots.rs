@@ -8,29 +8,51 @@ use std::{
     collections::{BTreeMap, HashMap},
     net::IpAddr,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
 };
 
+use switchyard_api::Principal;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::limits::{MAX_CONNECTIONS, SPARE_CONNECTIONS};
 
-/// What the transport tells of the other end. It has no `Debug`, so that no address can reach a log.
+/// What the transport tells of the other end. It has no `Debug`, so that an address reaches a log only on purpose.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Peer {
     /// On the socket, the node's own user or root.
     Owner,
-    OtherUser,
+    OtherUser(u32),
     Network(IpAddr),
 }
 
 impl Peer {
+    /// For the audit log of the admin API.
+    pub(crate) fn describe(self) -> String {
+        match self {
+            Self::Owner => "the socket".to_owned(),
+            Self::OtherUser(uid) => format!("user {uid} on the socket"),
+            Self::Network(address) => address.to_canonical().to_string(),
+        }
+    }
+
+    /// Its user, its IPv4 address or its IPv6 /64.
+    pub(crate) fn source(self) -> u128 {
+        match self {
+            Self::Owner => 0,
+            Self::OtherUser(uid) => 1 << 32 | u128::from(uid),
+            Self::Network(address) => match address.to_canonical() {
+                IpAddr::V4(address) => address.to_bits().into(),
+                IpAddr::V6(address) => address.to_bits() >> 64 << 64,
+            },
+        }
+    }
+
     /// Its IPv4 /24 or IPv6 /48.
     fn network(self) -> u128 {
         match self {
-            Self::Owner | Self::OtherUser => 0,
+            Self::Owner | Self::OtherUser(_) => 0,
             Self::Network(address) => match address.to_canonical() {
                 IpAddr::V4(address) => (address.to_bits() >> 8).into(),
                 IpAddr::V6(address) => address.to_bits() >> 80 << 80,
@@ -68,6 +90,8 @@ struct Guest {
 /// One connection's place. It lasts as long as the connection, even beyond an upgrade.
 pub(crate) struct Slot {
     pub(crate) peer: Peer,
+    /// Who its user or its certificate says that it is.
+    pub(crate) vouched: OnceLock<Principal>,
     pub(super) evicted: CancellationToken,
     slots: Slots,
     number: u64,
@@ -88,6 +112,7 @@ impl Slots {
         book.guests.insert(number, Guest { network: peer.network(), evicted: evicted.clone(), gone: gone.clone() });
         Arc::new(Slot {
             peer,
+            vouched: OnceLock::new(),
             evicted,
             slots: self.clone(),
             number,

@@ -7,9 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tokio::net::{UnixListener, UnixStream};
+use switchyard_api::{Principal, Rights};
+use tokio::net::{UnixListener, UnixStream, unix::UCred};
 
 use super::Peer;
+use crate::access::Grants;
 
 /// The size of `sun_path`, less its NUL.
 const MAX_PATH_BYTES: usize = 107;
@@ -20,7 +22,7 @@ pub(super) struct AdminSocket {
 }
 
 impl AdminSocket {
-    pub(super) async fn bind(path: &Path) -> io::Result<Self> {
+    pub(super) async fn bind(path: &Path, mode: u32) -> io::Result<Self> {
         if path.as_os_str().len() > MAX_PATH_BYTES {
             let cause = format!("a socket's path may have {MAX_PATH_BYTES} bytes; choose a shorter data directory");
             return Err(io::Error::other(cause));
@@ -39,16 +41,28 @@ impl AdminSocket {
         }
         let socket = Self { listener: UnixListener::bind(path)?, path: path.to_owned() };
         // Whoever connects before this is still turned away by their credentials.
-        fs::set_permissions(path, Permissions::from_mode(0o600))?;
+        fs::set_permissions(path, Permissions::from_mode(mode))?;
         Ok(socket)
     }
 
-    pub(super) async fn accept(&self) -> io::Result<(UnixStream, Peer)> {
+    pub(super) async fn accept(&self) -> io::Result<(UnixStream, UCred)> {
         let (stream, _) = self.listener.accept().await?;
-        let is_owner =
-            stream.peer_cred().is_ok_and(|peer| [0, rustix::process::geteuid().as_raw()].contains(&peer.uid()));
-        Ok((stream, if is_owner { Peer::Owner } else { Peer::OtherUser }))
+        let credentials = stream.peer_cred()?;
+        Ok((stream, credentials))
     }
+}
+
+pub(super) fn peer_of(credentials: UCred) -> Peer {
+    let uid = credentials.uid();
+    if [0, rustix::process::geteuid().as_raw()].contains(&uid) { Peer::Owner } else { Peer::OtherUser(uid) }
+}
+
+pub(super) async fn principal_of(credentials: UCred, grants: Grants) -> Option<Principal> {
+    let (uid, gid) = (credentials.uid(), credentials.gid());
+    if peer_of(credentials) == Peer::Owner {
+        return Some(Principal { name: format!("user:{uid}"), rights: Rights::administrator(), expires_at: None });
+    }
+    tokio::task::spawn_blocking(move || grants.of_user(uid, gid)).await.ok()?
 }
 
 impl Drop for AdminSocket {

@@ -79,19 +79,27 @@ impl<'a> SecretRef<'a> {
 
     /// Calls `visit` with the path below `field`, and the text, of every string in `value`.
     pub fn visit_strings(value: &mut Value, field: &str, visit: &mut impl FnMut(&str, &mut String)) {
+        Self::visit_values(value, field, &mut |field, value| {
+            if let Value::String(text) = value {
+                visit(field, text);
+            }
+        });
+    }
+
+    /// The same, for all that is neither a list nor a mapping.
+    pub fn visit_values(value: &mut Value, field: &str, visit: &mut impl FnMut(&str, &mut Value)) {
         match value {
-            Value::String(text) => visit(field, text),
             Value::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    Self::visit_strings(item, &format!("{field}[{index}]"), visit);
+                    Self::visit_values(item, &format!("{field}[{index}]"), visit);
                 }
             }
             Value::Object(entries) => {
                 for (key, item) in entries {
-                    Self::visit_strings(item, &format!("{field}.{key}"), visit);
+                    Self::visit_values(item, &format!("{field}.{key}"), visit);
                 }
             }
-            _ => {}
+            other => visit(field, other),
         }
     }
 }

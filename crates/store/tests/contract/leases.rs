@@ -36,7 +36,7 @@ async fn a_lone_node_takes_its_lanes_back_at_once_after_a_crash() {
     let rig = Rig::on(Place::sqlite().await).await;
     let fence = rig.hold().await;
     assert!(rig.renew_lane("radio", fence, HOUR, "{}").await.unwrap());
-    rig.announce("router", 0, &[], HOUR).await.unwrap();
+    rig.announce("router", 0, &[], &[], HOUR).await.unwrap();
 
     let rig = rig.reopen().await;
     assert_eq!(rig.lanes_elsewhere("restarted").await.unwrap(), []);
@@ -100,15 +100,15 @@ async fn other_routers_see_the_holders_report_and_never_a_predecessors() {
 #[tokio::test]
 async fn a_router_is_listed_until_it_has_long_been_silent() {
     let rig = shared().await;
-    rig.announce("a", 1, &["old"], HOUR).await.unwrap();
-    rig.announce("a", 2, &["x", "y"], HOUR).await.unwrap();
-    rig.announce("b", 1, &[], HOUR).await.unwrap();
+    rig.announce("a", 1, &["old"], &[], HOUR).await.unwrap();
+    rig.announce("a", 2, &["x", "y"], &[], HOUR).await.unwrap();
+    rig.announce("b", 1, &[], &[], HOUR).await.unwrap();
     let [a] = &rig.routers_besides("b").await.unwrap()[..] else { panic!("expected one other router") };
     assert_eq!((a.id.as_str(), a.generation, a.file_routes.join(",")), ("a", 2, "x,y".to_owned()));
     assert!(a.silent_for < HOUR);
 
     rig.withdraw("a", 2 * HOUR).await.unwrap();
     assert!(rig.routers_besides("b").await.unwrap()[0].silent_for >= 2 * HOUR);
-    rig.announce("b", 1, &[], HOUR).await.unwrap();
+    rig.announce("b", 1, &[], &[], HOUR).await.unwrap();
     assert_eq!(rig.routers_besides("b").await.unwrap(), []);
 }

@@ -41,11 +41,11 @@ async fn use_every_table(rig: &Rig, round: u8) {
     assert_eq!(rig.totals().await, [(Delivered, u64::from(round))]);
 
     let route = StoredResource { kind: "Route".to_owned(), name: name.clone(), sealed: Vec::new() };
-    assert!(rig.swap_resources(rig.resources().await.unwrap().0, &[route], &[]).await.unwrap());
-    let token = TokenRecord { name: name.clone(), adapter: None, created_at: at(0) };
+    assert!(rig.swap_resources(rig.resources().await.unwrap().0, &[route], &[], "test").await.unwrap());
+    let token = TokenRecord { name: name.clone(), adapter: None, scope: None, created_at: at(0), expires_at: None };
     assert!(rig.add_token(&token, &[round]).await.unwrap());
     assert_eq!(rig.agree_on(&[(&name, "yes")]).await.unwrap()[&name], "yes");
-    rig.announce(&name, 0, &[], HOUR).await.unwrap();
+    rig.announce(&name, 0, &[], &[], HOUR).await.unwrap();
 }
 
 async fn this_version_runs_on_a_newer_schema(rig: Rig) {
@@ -118,7 +118,7 @@ async fn operations_that_are_cancelled_leave_no_transaction_open() {
     let rig = Rig::on(Place::postgres().await).await;
     for polls in 0..60 {
         let route = [StoredResource { kind: "Route".to_owned(), name: polls.to_string(), sealed: Vec::new() }];
-        let swap = async { rig.swap_resources(rig.generation().await?, &route, &[]).await };
+        let swap = async { rig.swap_resources(rig.generation().await?, &route, &[], "test").await };
         // Each round drops the operation at a later one of its waits.
         let mut left = polls % 15;
         let cancel = std::future::poll_fn(|_| {

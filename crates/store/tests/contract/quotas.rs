@@ -121,7 +121,8 @@ async fn only_the_latest_refusals_are_kept(rig: Rig) {
     };
     rig.record_refusals(&[1, 2, 3].map(record), 3).await.unwrap();
     rig.record_refusals(&[3, 4].map(record), 3).await.unwrap();
-    assert_eq!(rig.refusals(9).await.unwrap(), [4, 3, 2].map(record));
+    assert_eq!(rig.refusals(None, 9).await.unwrap(), [4, 3, 2].map(record));
+    assert_eq!(rig.refusals(Some(record(4).id), 1).await.unwrap(), [record(3)]);
     tidy(&rig, 4).await;
     assert_eq!(
         [rig.refusal(record(3).id).await.unwrap(), rig.refusal(record(4).id).await.unwrap()],

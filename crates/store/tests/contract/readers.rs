@@ -39,12 +39,14 @@ async fn a_leased_delivery_is_hidden_until_its_lease_ends(rig: Rig) {
 }
 
 async fn only_the_latest_lease_settles_and_only_once(rig: Rig) {
-    let id = rig.put(&messages(1, "api:a")).await[0];
+    let sent = messages(1, "api:a");
+    let id = rig.put(&sent).await[0];
     lease(&rig, 1, 1, 30).await;
     lease(&rig, 1, 31, 60).await;
     assert_eq!(settle(&rig, "api:a", id, 30, SENT).await, []);
 
-    let leased = Leased { id, until: at(60), attempt: 2, route: "route".to_owned(), created_at: at(0) };
+    let leased =
+        Leased { id, message_id: sent[0].id, until: at(60), attempt: 2, route: "route".to_owned(), created_at: at(0) };
     assert_eq!(settle(&rig, "api:a", id, 60, SENT).await, [(leased, SENT)]);
     assert_eq!(settle(&rig, "api:a", id, 60, Verdict::Requeue { counted: true }).await, []);
     assert_eq!(rig.states().await, [Delivered]);

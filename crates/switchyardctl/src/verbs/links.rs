@@ -38,7 +38,7 @@ pub(super) async fn list(mut client: Client, format: Format, args: ListArgs) -> 
             table.to_string()
         });
     }
-    format.show(&client.call(&Request::get("/v1/identities")).await?, |LinkList { links }| {
+    format.show(&client.call(&Request::get("/v1/identities")).await?, |LinkList { links, .. }| {
         let mut table = Table::new(["ID", "NAME", "A", "B", "VERIFIED"]);
         for link in links {
             table.row([&link.id.to_string(), &link.display_name, &link.a, &link.b, &time(link.verified_at)]);

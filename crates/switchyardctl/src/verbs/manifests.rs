@@ -63,7 +63,7 @@ fn is_manifest(path: &Path) -> bool {
 }
 
 /// Reads a byte more than the parser takes, so that it reports the excess.
-fn contents(file: &Path) -> io::Result<Vec<u8>> {
+pub(super) fn contents(file: &Path) -> io::Result<Vec<u8>> {
     let input: Box<dyn Read> =
         if file == Path::new(STDIN) { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
     let mut bytes = Vec::new();

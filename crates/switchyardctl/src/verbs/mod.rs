@@ -1,23 +1,37 @@
 //! One module for each group of verbs, with its arguments and its tables.
 
+pub(crate) mod audit;
+pub(crate) mod config;
+pub(crate) mod contexts;
 pub(crate) mod dead_drop;
+mod diff;
+mod doctor;
+mod events;
 pub(crate) mod federation;
+pub(crate) mod keys;
 pub(crate) mod leases;
 pub(crate) mod links;
 mod manifests;
 mod node;
 pub(crate) mod plugin;
 pub(crate) mod policy;
+pub(crate) mod public;
 pub(crate) mod queue;
 pub(crate) mod resources;
 pub(crate) mod send;
+pub(crate) mod site;
 pub(crate) mod tail;
 pub(crate) mod tokens;
 
 use anyhow::Result;
+use clap::CommandFactory;
+use switchyard_api::{HistoryQuery, RefusalQuery};
 use switchyard_client::Client;
 
-use crate::args::{Args, Verb};
+use crate::{
+    args::{Args, MessageVerb, Verb},
+    output,
+};
 
 pub(crate) async fn run(Args { verb, output: format, target }: Args) -> Result<()> {
     let client = || target.resolve().map(Client::new);
@@ -31,8 +45,10 @@ pub(crate) async fn run(Args { verb, output: format, target }: Args) -> Result<(
         Verb::Metrics => node::metrics(client()?, format).await,
         Verb::Openapi => node::openapi(client()?, format).await,
         Verb::Queue(args) => queue::run(client()?, format, args).await,
-        Verb::Trace { id } => queue::trace(client()?, format, id).await,
-        Verb::Refusals { limit } => queue::refusals(client()?, format, limit).await,
+        Verb::Trace { id } | Verb::Message(MessageVerb::Trace { id }) => queue::trace(client()?, format, id).await,
+        Verb::Refusals { before, limit } => {
+            queue::refusals(client()?, format, RefusalQuery { before, limit: Some(limit) }).await
+        }
         Verb::Policy(verb) => policy::run(target, format, verb).await,
         Verb::Send(args) => send::run(client()?, format, args).await,
         Verb::Tail(args) => tail::run(client()?, format, args).await,
@@ -50,6 +66,27 @@ pub(crate) async fn run(Args { verb, output: format, target }: Args) -> Result<(
         Verb::Invite(args) => federation::invite(client()?, format, args).await,
         Verb::Token(verb) => tokens::run(client()?, format, verb).await,
         Verb::Drop(verb) => dead_drop::run(target, format, verb).await,
-        Verb::Plugin(verb) => plugin::run(format, verb).await,
+        Verb::Plugin(verb) => plugin::run(target, format, verb).await,
+        Verb::Doctor { config } => doctor::run(client()?, format, config).await,
+        Verb::Events { count } => events::run(client()?, format, count).await,
+        Verb::Diff { files } => diff::run(client()?, format, files).await,
+        Verb::History { before, limit } => config::history(client()?, format, HistoryQuery { before, limit }).await,
+        Verb::Rollback(args) => resources::roll_back(client()?, format, args).await,
+        Verb::Config(verb) => config::run(client()?, format, verb).await,
+        Verb::Public(args) => public::run(client()?, format, args).await,
+        Verb::Limits => node::limits(client()?, format).await,
+        Verb::Docs => node::docs(&target.resolve()?),
+        Verb::Whoami => tokens::whoami(client()?, format).await,
+        Verb::Audit(args) => audit::run(client()?, format, args).await,
+        Verb::Keys(verb) => keys::run(client()?, format, verb).await,
+        Verb::Node(verb) => site::run(target, format, verb).await,
+        Verb::Context(verb) => contexts::run(target, format, verb),
+        Verb::Completions { shell } => completions(shell),
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), "switchyardctl", &mut script);
+    output::offer_bytes(&script).map(drop)
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use hyper::{Method, StatusCode};
 use serde_json::Value;
 use switchyard_api::{Admitting, ConveyorState, PluginStatus, Probe, Reloaded, RouteList, Status};
-use switchyard_client::{Client, Failure, Request};
+use switchyard_client::{Address, Client, Failure, Request, Target};
 
 use super::queue::counts_table;
 use crate::{
@@ -62,7 +62,8 @@ fn describe(status: &Status, plugins: &Plugins) -> String {
 
 pub(super) async fn plugins(mut client: Client, format: Format) -> Result<()> {
     format.show(&client.call(&Request::get("/v1/plugins")).await?, |plugins: Plugins| {
-        let mut table = Table::new(["NAME", "HEALTH", "QUEUED", "AIRTIME", "RESTARTS", "VERSION", "ROUTER", "DETAIL"]);
+        let mut table =
+            Table::new(["NAME", "HEALTH", "QUEUED", "AIRTIME", "RESTARTS", "SANDBOX", "VERSION", "ROUTER", "DETAIL"]);
         for (name, plugin) in plugins {
             let airtime = plugin.airtime.map(|air| format!("{}/{}s", air.used_ms.div_ceil(1000), air.budget_ms / 1000));
             table.row([
@@ -71,6 +72,7 @@ pub(super) async fn plugins(mut client: Client, format: Format) -> Result<()> {
                 &plugin.queued,
                 &optional(airtime),
                 &plugin.restarts,
+                &optional(plugin.sandbox.map(|sandbox| sandbox.state)),
                 &optional(plugin.version),
                 &optional(plugin.router),
                 &optional(plugin.detail),
@@ -138,6 +140,18 @@ pub(super) async fn metrics(mut client: Client, format: Format) -> Result<()> {
         bail!(Misuse("metrics come only as OpenMetrics text; leave out --output".to_owned()));
     }
     output::print(&String::from_utf8_lossy(&client.call(&Request::get("/metrics")).await?.0))
+}
+
+pub(super) async fn limits(mut client: Client, format: Format) -> Result<()> {
+    let format = if format == Format::Table { Format::Yaml } else { format };
+    format.show(&client.call(&Request::get("/v1/limits")).await?, |_: Value| String::new())
+}
+
+pub(super) fn docs(target: &Target) -> Result<()> {
+    output::print(&match target.addresses().first() {
+        Some(remote @ Address::Remote(_)) => format!("{remote}/docs\n"),
+        _ => "A browser cannot reach a socket. Start the node with --listen 127.0.0.1:8087, and open\nhttp://127.0.0.1:8087/docs\n".to_owned(),
+    })
 }
 
 pub(super) async fn openapi(mut client: Client, format: Format) -> Result<()> {

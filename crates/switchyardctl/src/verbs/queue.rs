@@ -162,10 +162,7 @@ async fn announce_purge(client: &mut Client, confirmed: bool) -> Result<()> {
     if confirmed || count == 0 || !io::stdin().is_terminal() {
         return Ok(());
     }
-    output::note("They cannot be retried afterwards. Go on? [y/N]");
-    let mut reply = String::new();
-    io::stdin().read_line(&mut reply)?;
-    ensure!(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was purged");
+    ensure!(crate::prompt::confirms("They cannot be retried afterwards. Go on?")?, "nothing was purged");
     Ok(())
 }
 
@@ -191,9 +188,10 @@ async fn act(
     }
 }
 
-pub(super) async fn refusals(mut client: Client, format: Format, limit: u32) -> Result<()> {
-    let request = Request::get("/v1/refusals").query(&RefusalQuery { limit: Some(limit) })?;
-    format.show(&client.call(&request).await?, |RefusalList { refusals }| {
+pub(super) async fn refusals(mut client: Client, format: Format, query: RefusalQuery) -> Result<()> {
+    let request = Request::get("/v1/refusals").query(&query)?;
+    format.show(&client.call(&request).await?, |RefusalList { refusals, next }| {
+        next.into_iter().for_each(|next| output::note(format_args!("for older refusals, add --before {next}")));
         let mut table = Table::new(["MESSAGE", "AT", "ADAPTER", "REASON", "DETAIL"]);
         for refusal in refusals {
             table.row([&refusal.id, &time(refusal.at), &refusal.adapter, &refusal.reason, &refusal.detail]);
@@ -241,6 +239,9 @@ pub(super) async fn trace(mut client: Client, format: Format, id: MessageId) -> 
             "NEXT",
             "POLICIES",
         ]);
+        let advised =
+            trace.deliveries.iter().filter_map(|it| Some(format!("{}: {}", it.destination, it.advice.as_ref()?)));
+        let advice: String = advised.map(|line| format!("\n{}\n", output::escape(&line))).collect();
         for delivery in trace.deliveries {
             table.row([
                 &delivery.id,
@@ -255,6 +256,6 @@ pub(super) async fn trace(mut client: Client, format: Format, id: MessageId) -> 
                 &table::list(delivery.policies),
             ]);
         }
-        format!("{message}\n{table}")
+        format!("{message}\n{table}{advice}")
     })
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::builder::NonEmptyStringValueParser;
-use switchyard_api::{Applied, Deletion, OwnedResource, ResourceList, WriteOptions};
+use switchyard_api::{Applied, Deletion, OwnedResource, ResourceList, Rollback, WriteOptions};
 use switchyard_client::{Client, Request, segment};
 use switchyard_config::Diagnostic;
 use switchyard_model::{Kind, Owner, QuotaSpec, Resource, ResourceKey};
@@ -54,13 +54,21 @@ pub(crate) struct DeleteArgs {
 }
 
 #[derive(clap::Args)]
-struct WriteArgs {
+pub(super) struct WriteArgs {
     /// Check the change and report it, without making it
     #[arg(long)]
-    dry_run: bool,
+    pub(super) dry_run: bool,
     /// Make the change only if nobody has made another since this generation
     #[arg(long, value_name = "N")]
     if_generation: Option<u64>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct RollbackArgs {
+    /// One that `history` lists, or the one before the earliest
+    generation: u64,
+    #[command(flatten)]
+    write: WriteArgs,
 }
 
 #[derive(Clone)]
@@ -87,6 +95,11 @@ pub(super) async fn apply(client: Client, format: Format, args: ApplyArgs) -> Re
     write(client, format, Request::post("/v1/resources", &manifests.resources)?, &args.write, &manifests.warnings).await
 }
 
+pub(super) async fn roll_back(client: Client, format: Format, args: RollbackArgs) -> Result<()> {
+    let request = Request::post("/v1/history/rollback", &Rollback { generation: args.generation })?;
+    write(client, format, request, &args.write, &[]).await
+}
+
 pub(super) async fn delete(client: Client, format: Format, args: DeleteArgs) -> Result<()> {
     let resources: Vec<_> = match args.subject {
         Some(Subject { kind, name }) => {
@@ -100,7 +113,7 @@ pub(super) async fn delete(client: Client, format: Format, args: DeleteArgs) -> 
     write(client, format, Request::post("/v1/resources/delete", &Deletion { resources })?, &args.write, &[]).await
 }
 
-async fn write(
+pub(super) async fn write(
     mut client: Client,
     format: Format,
     request: Request,

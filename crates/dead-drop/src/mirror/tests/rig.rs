@@ -134,7 +134,10 @@ impl Site {
     async fn apply(&self, kind: &str, name: &str, spec: Value) {
         let resource =
             json!({"apiVersion": "switchyard.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-        self.engine.apply(vec![serde_json::from_value(resource).unwrap()], Default::default()).await.unwrap();
+        self.engine
+            .apply(vec![serde_json::from_value(resource).unwrap()], Default::default(), &switchyard_engine::as_node())
+            .await
+            .unwrap();
     }
 
     pub(super) async fn set_terms(&self, mut terms: Value) {

@@ -18,6 +18,7 @@ use super::files::Draft;
 use crate::{
     interrupts::Interrupts,
     output::{self, Format},
+    progress::Progress,
 };
 
 /// A page, with room for the escapes that keep it harmless on a terminal.
@@ -68,12 +69,13 @@ async fn each_page(mut client: Client, patience: Duration, mut write: impl FnMut
         next_cursor: Option<String>,
     }
     let first = Request::get("/v1/dead-drop/export");
-    let (mut request, mut count) = (first.clone(), 0);
+    let (mut request, mut count, mut progress) = (first.clone(), 0, Progress::new());
     loop {
         let answer = client.persist(&request, patience, output::trying_again).await?;
         let Outline { deposits, next_cursor } = answer.parse()?;
         write(&Format::Json.record(&answer.parse::<Value>()?, |_| String::new())?)?;
         count += deposits.len();
+        progress.show(format_args!("{count} exported"));
         let Some(cursor) = next_cursor else { return Ok(count) };
         request = first.clone().query(&[("cursor", cursor)])?;
     }
@@ -104,6 +106,7 @@ async fn send_pages(
     mut pages: Pages<impl BufRead>,
     total: &mut Imported,
 ) -> Result<()> {
+    let mut progress = Progress::new();
     while let Some(page) = pages.next_page()? {
         let request = Request::post("/v1/dead-drop/import", &page)?;
         let answer = client.persist(&request, patience, output::trying_again).await;
@@ -112,6 +115,7 @@ async fn send_pages(
         total.already_here += counts.already_here;
         total.expired += counts.expired;
         total.no_room += counts.no_room;
+        progress.show(format_args!("{} imported, at line {}", total.imported, pages.number));
     }
     Ok(())
 }

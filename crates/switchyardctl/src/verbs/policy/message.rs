@@ -91,7 +91,7 @@ impl MessageArgs {
             attachments: self.attachments,
             reply: self.reply_source.map(|source| TestReply { source, sender: self.reply_sender }),
         };
-        Ok(PolicyTest { message, adapters })
+        Ok(PolicyTest { message, adapters, drafts: Vec::new() })
     }
 }
 

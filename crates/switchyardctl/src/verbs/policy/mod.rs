@@ -99,7 +99,7 @@ async fn test(target: &TargetArgs, format: Format, args: TestArgs) -> Result<usi
     }
     let mut cases = Vec::new();
     for case in expectations::read(&args.expect)? {
-        let test = PolicyTest { message: case.message.clone(), adapters: case.adapters.clone() };
+        let test = PolicyTest { message: case.message.clone(), adapters: case.adapters.clone(), drafts: Vec::new() };
         let outcome = judge.rehearse(&test).await.with_context(|| format!("case {:?}", case.name))?;
         let differences = compare::differences(&case, &outcome);
         cases.push(CaseResult { name: case.name, passed: differences.is_empty(), differences, outcome });

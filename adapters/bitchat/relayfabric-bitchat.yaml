@@ -1,0 +1,10 @@
+name: bitchat
+version: 0.1.0
+protocol_version: 1
+permissions:
+  network: true
+  read_settings: [ca_file, relay_files]
+  write_settings: [identity_file]
+capabilities:
+  text: true
+  groups: true

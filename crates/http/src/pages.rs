@@ -1,0 +1,48 @@
+//! The console, and the page that shows the API's description. Their files are part of the program.
+
+use axum::{
+    Router,
+    extract::Path,
+    http::{HeaderName, HeaderValue, header},
+    response::{IntoResponse, Redirect, Response},
+    routing::get,
+};
+
+use crate::{problem::Problem, routes::Context};
+
+/// Nothing inline, nothing from elsewhere, and no way for a script to turn text into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+
+fn file(name: &str) -> Response {
+    match switchyard_console::file(name) {
+        Some((media_type, content)) => ([(header::CONTENT_TYPE, media_type)], content).into_response(),
+        None => Problem::not_found("the console has no such file").into_response(),
+    }
+}
+
+/// Addresses are relative, so that a proxy may put the node below a path.
+pub(crate) fn router() -> Router<Context> {
+    Router::new()
+        .route("/", get(async || Redirect::temporary("console/")))
+        .route("/console", get(async || Redirect::temporary("console/")))
+        .route("/console/", get(async || file("index.html")))
+        .route(
+            "/console/{*name}",
+            get(async |name: Result<Path<String>, _>| file(name.as_deref().map_or("", String::as_str))),
+        )
+        .route("/docs", get(async || file("docs.html")))
+}
+
+/// For every answer, since a browser can be led to any.
+pub(crate) async fn protect(mut response: Response) -> Response {
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+    ];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}

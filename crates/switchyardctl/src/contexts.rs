@@ -1,0 +1,68 @@
+//! Named ways to reach a node, in a file of the user's. It holds the paths of secrets, and no secret.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::{ErrorKind, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context as _, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::target::{Way, misuse, variable};
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Contexts {
+    pub(crate) current: Option<String>,
+    pub(crate) contexts: BTreeMap<String, Way>,
+}
+
+fn path() -> Option<PathBuf> {
+    let folder =
+        || variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".config")));
+    variable("SWITCHYARD_CONTEXTS").map(PathBuf::from).or_else(|| Some(folder()?.join("switchyard/contexts.yaml")))
+}
+
+impl Contexts {
+    pub(crate) fn load() -> Result<Self> {
+        let Some(path) = path() else { return Ok(Self::default()) };
+        match fs::read_to_string(&path) {
+            // Under `sudo -u`, the home folder is often somebody else's.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::NotFound | ErrorKind::PermissionDenied | ErrorKind::NotADirectory
+                ) =>
+            {
+                Ok(Self::default())
+            }
+            read => read
+                .map_err(anyhow::Error::from)
+                .and_then(|text| Self::parse(&text))
+                .with_context(|| format!("cannot read {}", path.display())),
+        }
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        Ok(serde_saphyr::from_str::<Option<_>>(text.trim_start_matches('\u{feff}'))?.unwrap_or_default())
+    }
+
+    pub(crate) fn save(&self) -> Result<()> {
+        let path = std::path::absolute(path().context("there is no home folder; name a file in SWITCHYARD_CONTEXTS")?)?;
+        let write = || {
+            fs::create_dir_all(path.with_file_name(""))?;
+            let mut draft = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
+            draft.write_all(serde_saphyr::to_string(self)?.as_bytes())?;
+            anyhow::Ok(draft.persist(&path).map(drop)?)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Result<&Way> {
+        self.contexts
+            .get(name)
+            .ok_or_else(|| misuse(format!("there is no context named {name}; `switchyardctl context list` shows them")))
+    }
+}

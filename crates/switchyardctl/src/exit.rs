@@ -1,0 +1,35 @@
+//! The exit status for each kind of failure. `docs/cli.md` lists them.
+
+use switchyard_client::Failure;
+
+use crate::{args::Misuse, verbs::dead_drop};
+
+/// A check did its work, and has found something.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Found(pub(crate) String);
+
+fn of_failure(failure: &Failure) -> u8 {
+    match failure {
+        Failure::Unreachable { .. } => 8,
+        Failure::Unanswered(_) | Failure::Unresolved(_) => 6,
+        Failure::Refused(problem) => match problem.code.as_str() {
+            "NOT_FOUND" => 3,
+            "UNAUTHORIZED" | "FORBIDDEN" => 5,
+            "UNKNOWN" => 6,
+            "UNAVAILABLE" | "NODE_FULL" | "BUSY" => 8,
+            _ => 1,
+        },
+        Failure::Status(_) => 1,
+    }
+}
+
+pub(crate) fn status_of(error: &anyhow::Error) -> u8 {
+    if error.is::<Misuse>() {
+        2
+    } else if error.is::<Found>() {
+        9
+    } else {
+        dead_drop::exit_code(error).or_else(|| error.downcast_ref().map(of_failure)).unwrap_or(1)
+    }
+}
