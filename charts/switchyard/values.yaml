@@ -4,6 +4,7 @@ nameOverride: ""
 fullnameOverride: ""
 clusterDomain: cluster.local
 ipv6: false # listen on IPv6 too, as a cluster whose pods have IPv6 addresses needs
+logFormat: text # or json
 commonLabels: {}
 commonAnnotations: {}
 extraObjects: []
@@ -46,6 +47,10 @@ admin:
     certManager:
       enabled: false
       issuerRef: {} # {name: internal-ca, kind: ClusterIssuer}
+  # Clients that may present a certificate in place of a token.
+  clients:
+    caSecret: {name: "", key: ca.crt}
+    roles: {} # by DNS name: {ci.example.org: [route-admin]}
   service:
     type: ClusterIP
     port: 8443
@@ -95,6 +100,7 @@ router:
     minReplicas: 2
     maxReplicas: 8
     targetCPUUtilizationPercentage: 70
+    targetDueBacklog: 0 # for each router; it needs an external metrics adapter
     behavior: {}
   podDisruptionBudget:
     enabled: true
@@ -248,3 +254,15 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+
+# Alerts, as a PrometheusRule.
+alerts:
+  enabled: false
+  labels: {}
+  without: [] # names of alerts
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  annotations: {}

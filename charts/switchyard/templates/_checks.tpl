@@ -5,6 +5,7 @@
 {{- include "switchyard.checkFederation" . }}
 {{- include "switchyard.checkWorkloads" . }}
 {{- include "switchyard.checkBackends" . }}
+{{- include "switchyard.checkMonitoring" . }}
 {{- end }}
 
 {{- define "switchyard.checkNames" -}}
@@ -12,7 +13,7 @@
 {{- fail "fullnameOverride: set it, since a Service's name must start with a letter and this release's does not" }}
 {{- end }}
 {{- $v := .Values }}
-{{- $labels := dict "commonLabels" $v.commonLabels "router.podLabels" $v.router.podLabels "operator.podLabels" $v.operator.podLabels "postgres.trial.podLabels" $v.postgres.trial.podLabels "nats.trial.podLabels" $v.nats.trial.podLabels "serviceMonitor.labels" $v.serviceMonitor.labels }}
+{{- $labels := dict "commonLabels" $v.commonLabels "router.podLabels" $v.router.podLabels "operator.podLabels" $v.operator.podLabels "postgres.trial.podLabels" $v.postgres.trial.podLabels "nats.trial.podLabels" $v.nats.trial.podLabels "serviceMonitor.labels" $v.serviceMonitor.labels "alerts.labels" $v.alerts.labels "dashboard.labels" ($v.dashboard.labels | default dict) }}
 {{- range $value, $given := $labels }}
 {{- range list "name" "instance" "component" "managed-by" }}
 {{- if hasKey $given (printf "app.kubernetes.io/%s" .) }}
@@ -35,6 +36,13 @@
 {{- fail "admin.tls.certManager.issuerRef.name: name the issuer of the admin certificate" }}
 {{- else if and .certManager.issuerRef (not .certManager.enabled) }}
 {{- fail "admin.tls.certManager.issuerRef: needs admin.tls.certManager.enabled" }}
+{{- end }}
+{{- end }}
+{{- with .Values.admin.clients }}
+{{- if and .roles (not .caSecret.name) }}
+{{- fail "admin.clients.caSecret.name: name the authority of the clients in admin.clients.roles" }}
+{{- else if and .caSecret.name (not .roles) }}
+{{- fail "admin.clients.roles: give some client a role, or leave out admin.clients.caSecret" }}
 {{- end }}
 {{- end }}
 {{- with .Values.public }}
@@ -99,6 +107,20 @@
 {{- fail "config.routes, config.plugins: apply these as Route and Adapter resources" }}
 {{- else if and .Values.config.ttl_default_secs (.Values.config.ttl).default }}
 {{- fail "config.ttl_default_secs: give it or config.ttl.default, not both" }}
+{{- end }}
+{{- end }}
+
+{{- define "switchyard.checkMonitoring" -}}
+{{- $v := .Values }}
+{{- if and $v.alerts.enabled (not $v.serviceMonitor.enabled) }}
+{{- fail "alerts.enabled: needs serviceMonitor.enabled" }}
+{{- else if and $v.router.autoscaling.targetDueBacklog (not (and $v.router.autoscaling.enabled $v.serviceMonitor.enabled)) }}
+{{- fail "router.autoscaling.targetDueBacklog: needs router.autoscaling.enabled and serviceMonitor.enabled" }}
+{{- end }}
+{{- range $v.alerts.without }}
+{{- if not (contains (printf "- alert: %s\n" .) ($.Files.Get "files/alerts.yaml")) }}
+{{- fail (printf "alerts.without: there is no alert named %s" .) }}
+{{- end }}
 {{- end }}
 {{- end }}
 

@@ -1,10 +1,11 @@
 """Each value reaches the place where it has its effect."""
 
 import json
+import re
 
 import pytest
 
-from suites.chart.rendering import by_name, profile
+from suites.chart.rendering import CHART, by_name, profile
 
 EVERYTHING = profile("everything")
 WORKLOADS = {
@@ -222,6 +223,29 @@ def test_the_autoscaler_alone_sets_the_number_of_routers(rendered):
     assert (scaler["minReplicas"], scaler["maxReplicas"]) == (3, 9)
     assert scaler["metrics"][0]["resource"]["target"]["averageUtilization"] == 55
     assert scaler["behavior"] == EVERYTHING["router"]["autoscaling"]["behavior"]
+    backlog = scaler["metrics"][1]["external"]
+    assert backlog["target"] == {"type": "AverageValue", "averageValue": "500"}
+    assert backlog["metric"]["selector"]["matchLabels"]["job"] in output.all("Service")
+
+
+def test_alerts_watch_only_their_own_release_and_the_dashboard_is_whole(rendered):
+    output = rendered("everything")
+    (group,) = output.all("PrometheusRule")["west-alerts"]["spec"]["groups"]
+    names = {rule["alert"] for rule in group["rules"]}
+    assert "SwitchyardStoreDown" in names and "SwitchyardPeerDown" not in names
+    jobs = {job for rule in group["rules"] for job in re.findall(r'(?:namespace="\w+", )?job="[^"]*"', rule["expr"])}
+    assert jobs == {f'namespace="backbone", job="west-{name}-metrics"' for name in ("router", "operator")}
+    holder = output.all("ConfigMap")["west-dashboard"]
+    assert holder["metadata"]["labels"]["grafana_dashboard"] == "yes"
+    (text,) = holder["data"].values()
+    assert json.loads(text)["panels"] == json.loads((CHART / "files/dashboard.json").read_text())["panels"]
+
+
+def test_clients_get_their_roles_and_both_programs_the_log_format(rendered):
+    env = rendered("everything").env("router")
+    assert env["SWITCHYARD_TLS_CLIENT_CA"] == ("staff-ca", "root.pem")
+    assert env["SWITCHYARD_GRANTS"] == "cert:ci.example.org=route-admin cert:ops.example.org=operator,security-admin"
+    assert env["SWITCHYARD_LOG_FORMAT"] == rendered("everything").env("operator")["SWITCHYARD_LOG_FORMAT"] == "json"
 
 
 def test_each_monitor_finds_one_metrics_port(rendered):

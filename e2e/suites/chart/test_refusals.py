@@ -58,6 +58,7 @@ WRONG_ALONE = {
     "networkPolicy.adminFrom": [{}],
     "networkPolicy.apiServerEgress": [],
     "serviceMonitor.interval": 30,
+    "logFormat": "xml",
 }
 
 #: The value that is blamed, and the values that were given.
@@ -66,6 +67,11 @@ CONTRADICTIONS = [
     ("router.podLabels", {"router.podLabels": {"app.kubernetes.io/component": "x"}}),
     ("crds.adopt", {"crds.adopt": True, "crds.enabled": False}),
     ("config.routes", {"config.routes": []}),
+    ("admin.clients.caSecret.name", {"admin.clients.roles": {"ci": ["viewer"]}}),
+    ("admin.clients.roles", {"admin.clients.caSecret.name": "staff"}),
+    ("alerts.enabled", {"alerts.enabled": True}),
+    ("alerts.without", {"alerts.without": ["SwitchyardNo"]}),
+    ("router.autoscaling.targetDueBacklog", {"router.autoscaling.targetDueBacklog": 5}),
     ("config.federation.listen", {"config.federation.listen": "0.0.0.0:47000"}),
     ("config.federation.peers", {"config.federation.peers": []}),
     ("config.federation.addresses", {"config.federation.addresses": ["hub:4433"]}),

@@ -8,7 +8,7 @@ import yaml
 from suites.chart.rendering import CHART, PROFILES, Rendered
 
 #: Their definitions come with other projects, which the cluster does not have.
-FOREIGN = ("Certificate", "HTTPRoute", "ServiceMonitor")
+FOREIGN = ("Certificate", "HTTPRoute", "PrometheusRule", "ServiceMonitor")
 #: With these a release starts no pod.
 IDLE = "router.replicas=0,operator.replicas=0,nats.mode=none,postgres.mode=cnpg,postgres.cnpg.cluster=none"
 

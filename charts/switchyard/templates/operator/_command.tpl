@@ -39,4 +39,5 @@
 {{- define "switchyard.operatorEnv" -}}
 - name: POD_NAME
   valueFrom: {fieldRef: {fieldPath: metadata.name}}
+- {name: SWITCHYARD_LOG_FORMAT, value: {{ .Values.logFormat }}}
 {{- end }}

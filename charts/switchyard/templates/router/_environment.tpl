@@ -16,6 +16,13 @@ in `files`: an authority's Secret may also hold its private key. `env` gives the
 - name: admin-tls
   secret: {{ include "switchyard.tlsSecret" . | quote }}
   files: [{key: tls.crt, path: tls.crt, env: SWITCHYARD_TLS_CERT}, {key: tls.key, path: tls.key, env: SWITCHYARD_TLS_KEY}]
+{{- with .Values.admin.clients.caSecret }}
+{{- if .name }}
+- name: client-ca
+  secret: {{ quote .name }}
+  files: [{key: {{ quote .key }}, path: ca.crt, env: SWITCHYARD_TLS_CLIENT_CA}]
+{{- end }}
+{{- end }}
 {{- with .Values.postgres }}
 {{- if eq .mode "cnpg" }}
 - name: postgres-ca
@@ -73,6 +80,12 @@ in `files`: an authority's Secret may also hold its private key. `env` gives the
 - {name: SWITCHYARD_DATA_DIR, value: /var/lib/relayfabric/data}
 - {name: SWITCHYARD_KEYS_DIR, value: /etc/switchyard/keys}
 - {name: SWITCHYARD_LEASE, value: {{ quote .Values.router.lease }}}
+- {name: SWITCHYARD_LOG_FORMAT, value: {{ .Values.logFormat }}}
+{{- with .Values.admin.clients.roles }}
+{{- $grants := list }}
+{{- range $name, $roles := . }}{{ $grants = append $grants (printf "cert:%s=%s" $name (join "," $roles)) }}{{ end }}
+- {name: SWITCHYARD_GRANTS, value: {{ join " " $grants | quote }}}
+{{- end }}
 - {name: SWITCHYARD_LISTEN, value: {{ include "switchyard.everyAddress" . | printf "%s:8443" | quote }}}
 - {name: SWITCHYARD_METRICS_LISTEN, value: {{ include "switchyard.everyAddress" . | printf "%s:9090" | quote }}}
 {{- range include "switchyard.listeners" . | fromJsonArray }}

@@ -12,6 +12,15 @@ spec:
       resource:
         name: cpu
         target: {type: Utilization, averageUtilization: {{ .targetCPUUtilizationPercentage }}}
+    {{- with .targetDueBacklog }}
+    {{- /* Every router reports the whole cluster's backlog, so it is no metric of a pod. */}}
+    - type: External
+      external:
+        metric:
+          name: relayfabric_due_backlog
+          selector: {matchLabels: {job: {{ include "switchyard.fullname" $ }}-router-metrics}}
+        target: {type: AverageValue, averageValue: "{{ int . }}"}
+    {{- end }}
   {{- with .behavior }}
   behavior: {{- toYaml . | nindent 4 }}
   {{- end }}

@@ -42,6 +42,9 @@ config:
 admin:
   tls:
     extraNames: [admin.example.org, 192.0.2.7, "2001:db8::7"]
+  clients:
+    caSecret: {name: staff-ca, key: root.pem}
+    roles: {ci.example.org: [route-admin], ops.example.org: [operator, security-admin]}
   service:
     type: LoadBalancer
     port: 443
@@ -76,6 +79,7 @@ router:
     minReplicas: 3
     maxReplicas: 9
     targetCPUUtilizationPercentage: 55
+    targetDueBacklog: 500
     behavior: {scaleDown: {stabilizationWindowSeconds: 600}}
   podDisruptionBudget: {maxUnavailable: 25%}
   topologySpreadConstraints: [{topologyKey: rack, maxSkew: 2, whenUnsatisfiable: DoNotSchedule}]
@@ -154,3 +158,6 @@ networkPolicy:
   peerEgress: [{to: [{ipBlock: {cidr: 198.51.100.0/24}}], ports: [{port: 47000}]}]
   apiServerEgress: [{to: [{ipBlock: {cidr: 192.0.2.1/32}}], ports: [{port: 6443}]}]
 serviceMonitor: {enabled: true, interval: 15s, labels: {release: prometheus}}
+alerts: {enabled: true, labels: {release: prometheus}, without: [SwitchyardPeerDown]}
+dashboard: {enabled: true, labels: {grafana_dashboard: "yes"}, annotations: {grafana_folder: Radio}}
+logFormat: json
