@@ -268,6 +268,7 @@ BAD = {
     "store-per-route": (quota(maxStoredBytes=1, per=["route"]), "spec", "stored once"),
     "chat-drop": (service(type="chat", deadDrop={}), "spec", "only for the type dead-drop"),
     "url": (drop(reviewerUrl="a"), "spec.deadDrop.reviewerUrl", "not a URL"),
+    "bit-rate": (adapter(airtime={"bitRate": 0}), "spec.airtime.bitRate", "the rate is out of range"),
     "deposit": (drop(maxDepositBytes=0), "spec.deadDrop.maxDepositBytes", "use 1 to 8388608"),
     "allowance": (drop(maxTotalBytes=65535), "spec.deadDrop.maxTotalBytes", "use 65536 to"),
     "small-key": (drop(maxDepositBytes=8193, maxBytesPerClaimKey=65536), "spec.deadDrop", "fewer than 8"),
