@@ -131,7 +131,7 @@ spec:
                 maxItems: 256
                 type: array
               mailDomains:
-                description: The domains of mail handles that it answers for. Not supported in this version.
+                description: The domains of mail handles that it answers for. No other peer may list them.
                 items:
                   maxLength: 253
                   type: string

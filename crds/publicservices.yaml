@@ -324,10 +324,48 @@ spec:
                     rule: self.matches(r'^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$')
                 maxItems: 256
                 type: array
+              mail:
+                description: Domains and limits, for the type `mail`.
+                properties:
+                  domains:
+                    description: >-
+                      The domains of this backbone's own handles. Its peers list them in
+                      `mailDomains`.
+                    items:
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          this is not a name; use lower-case letters, digits, '-' and '.', starting and
+                          ending with a letter or a digit
+                        rule: >-
+                          self.matches(r'^[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                    maxItems: 64
+                    type: array
+                  maxMailboxBytes:
+                    description: What one participant's messages and outbox may take. By default, 1 GiB.
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the size is out of range; use 1024 to 1099511627776
+                      rule: self >= 1024 && self <= 1099511627776
+                  maxVaultBytes:
+                    description: >-
+                      What one participant's recorded messages may take in the vault. By default, 1
+                      GiB.
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the size is out of range; use 1024 to 1099511627776
+                      rule: self >= 1024 && self <= 1099511627776
+                required:
+                - domains
+                type: object
               maxTtl:
                 description: >-
                   The longest that a message or a deposit is kept for its recipient, such as
-                  `24h`. For a dead drop, by default `30d`.
+                  `24h`. For a dead drop, by default `30d`. For mail it is how long a message waits for
+                  consent, by default `30d`.
                 maxLength: 64
                 minimum: 0
                 x-kubernetes-int-or-string: true
@@ -344,9 +382,9 @@ spec:
                 type: string
               type:
                 description: >-
-                  What is offered. A backbone may have one `dead-drop`. Any other word, such as
-                  `chat`, offers routed messages and makes the node public. `mail` and `signals` are
-                  not supported in this version.
+                  What is offered. A backbone may have one `dead-drop` and one `mail`. Any other
+                  word, such as `chat`, offers routed messages and makes the node public. `signals`
+                  is not supported in this version.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
@@ -360,6 +398,8 @@ spec:
             x-kubernetes-validations:
             - message: deadDrop is only for the type dead-drop; remove it, or change the type
               rule: "!has(self.deadDrop) || self.type == 'dead-drop'"
+            - message: mail and the type mail go together; give both or neither
+              rule: has(self.mail) == (self.type == 'mail')
           status:
             description: What the operator last found.
             properties:

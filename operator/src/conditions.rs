@@ -291,7 +291,7 @@ impl Facts<'_> {
         self.hindrance(|_| true)?;
         match self.subject.resource() {
             Some(Resource::Adapter(adapter)) => self.attached(adapter),
-            Some(service) if service.as_dead_drop().is_some() && !self.has_public_listener => Err(Fault::new(
+            Some(service) if service.sole_service().is_some() && !self.has_public_listener => Err(Fault::new(
                 Reason::NoPublicListener,
                 "The routers have no public listener, so nobody can reach it; set public.enabled in the chart",
             )),

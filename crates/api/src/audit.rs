@@ -19,6 +19,8 @@ named_enum! {
         SessionChanged = "session.changed",
         QueueChanged = "queue.changed",
         DropChanged = "drop.changed",
+        MailChanged = "mail.changed",
+        MailRefused = "mail.refused",
         DataCopied = "data.copied",
         AuditDamaged = "audit.damaged",
     }

@@ -5,9 +5,7 @@ use std::{
     slice,
 };
 
-use switchyard_model::{
-    Adapter, Owner, Problem, Resource, Settings, Severity, Whole, one_too_many, second_dead_drop, validate,
-};
+use switchyard_model::{Adapter, Owner, Problem, Resource, Settings, Severity, Whole, one_too_many, validate};
 
 use crate::{
     diagnostic::Report,
@@ -84,15 +82,12 @@ pub(crate) fn each(all: &[Found], owner: Owner, report: &Report) {
             found.name.error(format!("{key} is already defined at {}", other.place()), "rename or remove one");
         }
     }
-    let mut dead_drops = dead_drops(all);
-    let Some(first) = dead_drops.next().map(|found| found.resource.key()) else { return };
-    for found in dead_drops.filter(|found| found.resource.key() != first).take_while(|_| !report.is_full()) {
-        found.report(vec![second_dead_drop(found.resource.key(), &first)]);
+    let exclusive: Vec<_> = all.iter().filter(|found| found.resource.is_exclusive()).collect();
+    for (place, found) in exclusive.iter().enumerate().take_while(|_| !report.is_full()) {
+        found.report(Vec::from_iter(
+            exclusive[..place].iter().find_map(|first| found.resource.rivalry(&first.resource)),
+        ));
     }
-}
-
-fn dead_drops<'a, 'b>(all: &'b [Found<'a>]) -> impl Iterator<Item = &'b Found<'a>> {
-    all.iter().filter(|found| found.resource.as_dead_drop().is_some())
 }
 
 /// Checks what holds only of a whole configuration, such as that each endpoint's adapter is in it.
@@ -105,7 +100,7 @@ pub(crate) fn whole(all: &[Found], settings: &Settings, settings_root: Option<&F
     }
     if let Some((message, remedy)) = whole.lack_of_limits().filter(|_| !report.has_errors()) {
         let is_routed = |found: &&Found| {
-            matches!(found.resource, Resource::PublicService(_)) && found.resource.as_dead_drop().is_none()
+            matches!(found.resource, Resource::PublicService(_)) && found.resource.sole_service().is_none()
         };
         let switch = settings_root.map(|root| root.descend(".node.public")).filter(Field::is_set);
         if let Some(cause) = switch.or_else(|| all.iter().find(is_routed).map(|found| found.name.clone())) {

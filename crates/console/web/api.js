@@ -28,10 +28,10 @@ export function search(query) {
   return text && `?${text}`;
 }
 
-/** @type {(method: string, path: string, options?: {body?: unknown, token?: string, signal?: AbortSignal}) => Promise<Response>} */
-export async function request(method, path, { body, token, signal = AbortSignal.timeout(TIMEOUT_MS) } = {}) {
+/** @type {(method: string, path: string, options?: {body?: unknown, token?: string, authorization?: string, signal?: AbortSignal}) => Promise<Response>} */
+export async function request(method, path, { body, token, authorization, signal = AbortSignal.timeout(TIMEOUT_MS) } = {}) {
   const headers = {};
-  if (token) headers.Authorization = `Bearer ${token}`;
+  if (token || authorization) headers.Authorization = authorization ?? `Bearer ${token}`;
   if (session?.csrf_token) headers["X-CSRF-Token"] = session.csrf_token;
   if (body !== undefined) headers["Content-Type"] = "application/json";
   const answer = await fetch(new URL(path, ROOT), { method, headers, body: JSON.stringify(body), signal }).catch(() => {

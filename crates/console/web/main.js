@@ -49,7 +49,7 @@ async function show() {
   const title = PAGES.get(page.name)?.title ?? "Not found";
   const allowed = [...PAGES].filter(([, { role }]) => !role || may(role));
   const entry = ([name, { title }]) => h("a", { href: address([name]), "aria-current": name === page.name && "page" }, title);
-  fill(nav, allowed.map(entry), h("a", { href: "../docs" }, "API"));
+  fill(nav, allowed.map(entry), h("a", { href: "../mail/" }, "Mail"), h("a", { href: "../docs" }, "API"));
   nav.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
   document.title = `${title} · ${visible(nodeName)}`;
   const drawn = await content(page).catch(alert);

@@ -7,8 +7,8 @@ import { fill, h } from "./dom.js";
 
 const TONES = {
   good: ["healthy", "delivered", "deliver", "connected", "confined", "trusted", "verified", "intact", "in force"],
-  warn: ["degraded", "warning", "pending", "attempting", "failed", "hold", "held", "partial", "polling"],
-  bad: ["down", "offline", "unhealthy", "error", "dead_letter", "expired", "blocked", "refused", "discard", "no link"],
+  warn: ["degraded", "warning", "pending", "attempting", "failed", "hold", "held", "partial", "polling", "unread"],
+  bad: ["down", "offline", "unhealthy", "error", "dead_letter", "expired", "blocked", "refused", "discard", "no link", "crisis", "failed-terminal"],
 };
 
 /** @type {(state: string) => string} */

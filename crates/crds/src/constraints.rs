@@ -101,10 +101,16 @@ pub(crate) fn of_type(name: &str) -> Value {
                 "an attachment is stored once for all routes and senders; move maxStoredBytes to a quota of its own",
             ),
         ]),
-        "PublicServiceSpec" => check(
-            "!has(self.deadDrop) || self.type == 'dead-drop'",
-            "deadDrop is only for the type dead-drop; remove it, or change the type",
-        ),
+        "PublicServiceSpec" => all([
+            check(
+                "!has(self.deadDrop) || self.type == 'dead-drop'",
+                "deadDrop is only for the type dead-drop; remove it, or change the type",
+            ),
+            check(
+                "has(self.mail) == (self.type == 'mail')",
+                "mail and the type mail go together; give both or neither",
+            ),
+        ]),
         "DeadDrop" => all([
             check(
                 "!has(self.reviewerCa) || has(self.reviewerUrl)",

@@ -8,8 +8,7 @@ use crate::{
     rules::{all, check, list, matches, range, raw, text},
 };
 
-/// Of what this version refuses, and so sets no limit for.
-const MAIL_DOMAINS: usize = 64;
+/// Of the settings for signals, which this version refuses and so sets no limit for.
 const SERVICE_TEXT: usize = 1024;
 
 pub(crate) fn of_peer() -> Value {
@@ -61,7 +60,10 @@ pub(crate) fn of_field(owner: &str, field: &str) -> Option<Value> {
         ("FederationPeerSpec", "ingressRoutes" | "egressRoutes") => list(MAX_PEER_ROUTES, text(MAX_OBJECT_NAME_BYTES)),
         ("FederationPeerSpec", "maxTtl") => period(),
         ("FederationPeerSpec", "maxHops") => range(PEER_HOPS.start(), PEER_HOPS.end(), "the number of hops"),
-        ("FederationPeerSpec", "mailDomains") => list(MAIL_DOMAINS, object_name()),
+        ("FederationPeerSpec", "mailDomains") | ("MailSettings", "domains") => list(MAX_MAIL_DOMAINS, object_name()),
+        ("MailSettings", "maxMailboxBytes" | "maxVaultBytes") => {
+            range(MAILBOX_BYTES.start(), MAILBOX_BYTES.end(), "the size")
+        }
         ("SignalsPeer", "url") => url(),
         ("SignalsPeer", "serviceId" | "publicKey") => text(SERVICE_TEXT),
         _ => return None,

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 use switchyard_keys::{Keys, context};
 use switchyard_model::{
-    AdapterSpec, DropTerms, Kind, LocalConfig, Owner, Resource, ResourceKey, RetryPolicy, Settings,
+    AdapterSpec, DropTerms, Kind, LocalConfig, Owner, PublicServiceSpec, Resource, ResourceKey, RetryPolicy, Settings,
 };
 use switchyard_routing::{RouteTable, Stamp, StampOf};
 use switchyard_store::{Store, StoredResource};
@@ -87,6 +87,19 @@ impl Served {
     /// The terms of the dead drop, if a PublicService opens one.
     pub fn dead_drop(&self) -> Option<&Arc<DropTerms>> {
         self.dead_drop.as_ref().map(|(_, terms)| terms)
+    }
+
+    /// The PublicService of a type of which a backbone has one. The node's file comes first.
+    pub fn service(&self, r#type: &str) -> Option<&PublicServiceSpec> {
+        let first = ResourceKey { kind: Kind::PublicService, name: String::new() };
+        let services = self.resources.range(first..).map_while(|(_, (owner, resource))| match resource {
+            Resource::PublicService(service) => Some((*owner, &service.spec)),
+            _ => None,
+        });
+        services
+            .filter(|(_, spec)| spec.r#type == r#type)
+            .min_by_key(|(owner, _)| *owner != Owner::File)
+            .map(|(_, spec)| spec)
     }
 
     /// Whether `resource` is a dead drop that this node ignores for another.

@@ -54,6 +54,25 @@ impl Engine {
             (true, false) => return Err(Error::BadRequest("an api: endpoint takes no direct messages".to_owned())),
             (false, _) => queue(source.adapter())?,
         };
+        let once = once.map(|key| DedupKey { key, fingerprint: 0, until: None });
+        self.queue_text((source, sender), destination, text, after(Timestamp::now(), ttl), once).await
+    }
+
+    /// Queues a note to one of the node's own services, which [serves](Self::serve_lane) the lane of `queue`. A second
+    /// with the same `once` is not queued.
+    pub async fn queue_errand(&self, queue: Endpoint, note: String, expires_at: Timestamp, once: Digest) -> Result<()> {
+        let once = DedupKey { key: once, fingerprint: 0, until: None };
+        self.queue_text((queue.clone(), String::new()), queue, note, expires_at, Some(once)).await
+    }
+
+    async fn queue_text(
+        &self,
+        (source, sender): (Endpoint, String),
+        destination: Endpoint,
+        text: String,
+        expires_at: Timestamp,
+        once: Option<DedupKey>,
+    ) -> Result<()> {
         let incoming = Incoming {
             source,
             sender,
@@ -73,8 +92,7 @@ impl Engine {
         let envelope = incoming.into_envelope(Vouched::default());
         let render = Render { tag: SenderTag::None, max_chars: 0 };
         let presentation = Presentation { render, max_parts: Some(MAX_PARTS), ..Presentation::default() };
-        let once = once.map(|key| DedupKey { key, fingerprint: 0, until: None });
-        self.queue_own(envelope, destination, presentation, after(Timestamp::now(), ttl), once).await
+        self.queue_own(envelope, destination, presentation, expires_at, once).await
     }
 
     pub(crate) async fn queue_own(

@@ -1,6 +1,6 @@
 //! The parts of a request, read within their limits. Unlike axum's own extractors, these refuse with a [`Problem`].
 
-use std::time::Duration;
+use std::{str::FromStr, time::Duration};
 
 use axum::{
     body::{Body, Bytes, HttpBody},
@@ -27,6 +27,18 @@ impl<T: DeserializeOwned + Send> FromRequestParts<Context> for Path<T> {
     async fn from_request_parts(parts: &mut Parts, context: &Context) -> Result<Self> {
         let path = axum::extract::Path::from_request_parts(parts, context).await;
         path.map(|path| Self(path.0)).map_err(|_| Problem::bad_request("the path is not percent-encoded UTF-8"))
+    }
+}
+
+/// An id in the path, whose form is checked.
+pub(crate) struct Id<T>(pub(crate) T);
+
+impl<T: FromStr<Err = &'static str>> FromRequestParts<Context> for Id<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, context: &Context) -> Result<Self> {
+        let Path(text) = Path::<String>::from_request_parts(parts, context).await?;
+        text.parse().map(Self).map_err(Problem::bad_request)
     }
 }
 
@@ -134,6 +146,14 @@ impl<const LIMIT: usize> Upload<LIMIT> {
         json::trimmed(&self.bytes).starts_with(b"[")
     }
 
+    pub(crate) async fn object<T: DeserializeOwned + Send + 'static>(self) -> Result<(T, Charge)> {
+        // serde would fill the fields by position, and take `[]` for a selector that matches everything.
+        if self.is_array() {
+            return Err(Problem::bad_request("the body must be a JSON object"));
+        }
+        self.json().await
+    }
+
     /// No body at all reads as `{}`.
     pub(crate) async fn json<T: DeserializeOwned + Send + 'static>(self) -> Result<(T, Charge)> {
         let Self { bytes, mut charge } = self;
@@ -162,10 +182,6 @@ impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> Object<T, LIMIT> 
     /// For a limit that is a setting.
     pub(crate) async fn within(request: Request, context: &Context, limit: usize) -> Result<Self> {
         let upload = Upload::<LIMIT>::read(request, context, limit).await?;
-        // serde would fill the fields by position, and take `[]` for a selector that matches everything.
-        if upload.is_array() {
-            return Err(Problem::bad_request("the body must be a JSON object"));
-        }
-        upload.json().await.map(|(object, charge)| Self(object, charge))
+        upload.object().await.map(|(object, charge)| Self(object, charge))
     }
 }

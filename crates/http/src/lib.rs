@@ -2,13 +2,14 @@
 //!
 //! `server` accepts and bounds connections, `access` decides who is asking, `extract` and `json` read a request within
 //! its limits, and `routes` pass it to the engine. Every refusal on the way is a `problem`. `public` is for
-//! callers with no token, and `pages` for browsers.
+//! callers with no token, `messaging` for those who sign, and `pages` for browsers.
 
 mod access;
 mod budget;
 mod extract;
 mod json;
 mod limits;
+mod messaging;
 mod own_file;
 mod pages;
 mod problem;
@@ -25,6 +26,7 @@ use switchyard_dead_drop::DeadDrop;
 use switchyard_engine::Engine;
 use switchyard_federation::Federation;
 use switchyard_identity::Identities;
+use switchyard_mail::Mail;
 use switchyard_plugin_host::PluginHost;
 
 pub use crate::{
@@ -39,6 +41,7 @@ pub struct Api {
     pub plugins: PluginHost,
     pub drop: DeadDrop,
     pub identities: Identities,
+    pub mail: Mail,
     pub federation: Federation,
     /// What a reload reads.
     pub config_paths: Vec<PathBuf>,

@@ -11,6 +11,8 @@ pub(crate) const SPARE_CONNECTIONS: usize = 128;
 pub(crate) const MAX_HEAD_BYTES: usize = 32 << 10;
 /// The largest message, with its attachments in base64 and its text escaped.
 pub(crate) const MAX_MESSAGES_BYTES: usize = 32 << 20;
+/// The largest personal mail, with all of its text escaped.
+pub(crate) const MAX_MAIL_BYTES: usize = 7 << 20;
 /// Any body but messages and manifests.
 pub(crate) const MAX_OTHER_BODY_BYTES: usize = 1 << 20;
 pub(crate) const MAX_JSON_DEPTH: usize = 64;

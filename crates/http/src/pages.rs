@@ -4,9 +4,11 @@ use axum::{
     Router,
     extract::Path,
     http::{HeaderName, HeaderValue, header},
+    middleware,
     response::{IntoResponse, Redirect, Response},
     routing::get,
 };
+use switchyard_mail::MailError;
 
 use crate::{problem::Problem, routes::Context};
 
@@ -32,6 +34,23 @@ pub(crate) fn router() -> Router<Context> {
             get(async |name: Result<Path<String>, _>| file(name.as_deref().map_or("", String::as_str))),
         )
         .route("/docs", get(async || file("docs.html")))
+}
+
+/// For the public listener, which has the participants' page and no other, and only while mail is on.
+pub(crate) fn mail_router(context: &Context) -> Router<Context> {
+    let mail = context.mail.clone();
+    let serve = async move |name: Result<Path<String>, _>| match name.as_deref().map_or("mail.html", String::as_str) {
+        _ if !mail.is_on() => Problem::from(MailError::Off).into_response(),
+        name if switchyard_console::is_for_participants(name) => file(name),
+        _ => Problem::not_found("the page has no such file").into_response(),
+    };
+    let mail = context.mail.clone();
+    let lead = async move || mail.is_on().then(|| Redirect::temporary("mail/")).ok_or(Problem::from(MailError::Off));
+    Router::new()
+        .route("/mail", get(lead))
+        .route("/mail/", get(serve.clone()))
+        .route("/mail/{*name}", get(serve))
+        .layer(middleware::map_response(protect))
 }
 
 /// For every answer, since a browser can be led to any.

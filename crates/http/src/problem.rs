@@ -23,6 +23,8 @@ pub(crate) struct Problem {
     errors: Vec<String>,
     message_id: Option<MessageId>,
     retry_after_secs: u32,
+    /// Of the credentials that a 401 asks for.
+    scheme: &'static str,
 }
 
 impl Problem {
@@ -35,6 +37,7 @@ impl Problem {
             errors: Vec::new(),
             message_id: None,
             retry_after_secs: 1,
+            scheme: "Bearer",
         }
     }
 
@@ -48,6 +51,10 @@ impl Problem {
 
     pub(crate) fn with_status(self, status: StatusCode) -> Self {
         Self { status, ..self }
+    }
+
+    pub(crate) fn with_scheme(self, scheme: &'static str) -> Self {
+        Self { scheme, ..self }
     }
 
     pub(crate) fn retry_after(self, wait: std::time::Duration) -> Self {
@@ -140,11 +147,12 @@ impl From<Diagnostics> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let (status, closes, wait) = (self.status, self.may_leave_body_unread(), self.retry_after_secs);
+        let (status, closes, wait, scheme) =
+            (self.status, self.may_leave_body_unread(), self.retry_after_secs, self.scheme);
         let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], self.into_json()).into_response();
         let mut set = |name, value| response.headers_mut().insert(name, value);
         match status {
-            StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+            StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, HeaderValue::from_static(scheme)),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => set(header::RETRY_AFTER, wait.into()),
             _ => None,
         };

@@ -20,13 +20,17 @@ use utoipa_axum::routes;
 pub(crate) use self::crowd::Crowd;
 use self::problem::PublicProblem;
 use crate::{
+    messaging, pages,
     problem::Problem,
-    routes::{Context, Routes, WRONG_METHOD, description::with_problems, node},
+    routes::{Context, Routes, WRONG_METHOD, description::with_problems, node, undescribed},
 };
 
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "Switchyard public API", description = "The dead drop. `GET /` explains it."),
+    info(
+        title = "Switchyard public API",
+        description = "The dead drop, which `GET /` explains, and personal mail, which the admin listener serves too."
+    ),
     components(schemas(DropProblem))
 )]
 struct Base;
@@ -45,11 +49,13 @@ fn routes() -> Routes {
 }
 
 pub(crate) static DESCRIPTION: LazyLock<String> =
-    LazyLock::new(|| with_problems(routes().into_openapi(), "DropProblem"));
+    LazyLock::new(|| with_problems(routes().into_openapi().merge_from(messaging::description()), "DropProblem"));
 
 pub(crate) fn router(context: &Context) -> Router {
     let wrong_method = || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "BAD_REQUEST", WRONG_METHOD);
     Router::from(routes().routes(routes!(node::health)))
+        .merge(undescribed(messaging::OPERATIONS))
+        .merge(pages::mail_router(context))
         .fallback(async || PublicProblem::from(DropError::Off))
         .method_not_allowed_fallback(async move || PublicProblem::from(wrong_method()))
         .layer(middleware::map_response(keep_from_caches))

@@ -10,6 +10,7 @@ mod endpoints;
 mod events;
 mod federation;
 mod links;
+mod mail;
 mod messages;
 pub(crate) mod node;
 mod policy;
@@ -33,7 +34,7 @@ use crate::{
     Api,
     access::{self, Guesses, Need},
     budget::Budget,
-    pages,
+    messaging, pages,
     problem::Problem,
     public::Crowd,
     requests::Requests,
@@ -88,7 +89,7 @@ impl Deref for Context {
 pub(crate) type Routes = OpenApiRouter<Context>;
 
 /// One path's handlers, with their description.
-type Operations = fn() -> UtoipaMethodRouter<Context>;
+pub(crate) type Operations = fn() -> UtoipaMethodRouter<Context>;
 
 const PROBES: &[Operations] = &[|| routes!(node::health), || routes!(node::ready)];
 
@@ -140,6 +141,7 @@ const OPERATIONS: &[(Need, &[Operations])] = &[
             || routes!(queue::retry),
             || routes!(queue::purge),
             || routes!(dead_drop::take_down_deposits),
+            || routes!(mail::reindex_mail),
         ],
     ),
     (
@@ -164,6 +166,11 @@ const OPERATIONS: &[(Need, &[Operations])] = &[
             || routes!(links::list_challenges),
             || routes!(links::start_link),
             || routes!(links::erase_link),
+            || routes!(mail::invite_participant),
+            || routes!(mail::list_participants),
+            || routes!(mail::remove_participant),
+            || routes!(mail::attest_handle),
+            || routes!(mail::withdraw_handle),
         ],
     ),
     (
@@ -199,7 +206,7 @@ const OPERATIONS: &[(Need, &[Operations])] = &[
 ];
 
 /// Each description is dropped before the next is made. Together they would be a third of an idle edge's heap.
-fn undescribed(paths: &[Operations]) -> Router<Context> {
+pub(crate) fn undescribed(paths: &[Operations]) -> Router<Context> {
     paths.iter().fold(Router::new(), |router, operations| router.merge(Routes::new().routes(operations())))
 }
 
@@ -212,6 +219,7 @@ pub(crate) fn admin(context: &Context) -> Router {
         }
     };
     let routes = OPERATIONS.iter().map(guarded).fold(pages::router(), Router::merge);
+    let routes = routes.merge(undescribed(messaging::OPERATIONS)).merge(pages::mail_router(context));
     finish(routes, context, "there is no such path; /v1/openapi.json lists them")
         .layer(middleware::map_response(pages::protect))
 }

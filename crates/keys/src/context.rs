@@ -23,3 +23,7 @@ pub fn link(id: i64, sides: &[[u8; 16]; 2]) -> Vec<u8> {
 pub fn deposit(id: &[u8]) -> Vec<u8> {
     [b"deposit ", id].concat()
 }
+
+pub fn mail(key: &[u8; 16]) -> Vec<u8> {
+    [b"mail ".as_slice(), key].concat()
+}

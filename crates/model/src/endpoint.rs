@@ -72,6 +72,15 @@ impl Endpoint {
         Self([COMMAND_ADAPTER, ":commands"].concat().into())
     }
 
+    /// A queue of one of the node's own services, in a lane by itself.
+    pub fn errands(name: &str) -> Self {
+        Self([COMMAND_ADAPTER, ":", name].concat().into())
+    }
+
+    pub fn is_for_errands(&self) -> bool {
+        self.adapter() == COMMAND_ADAPTER && self.name() != "commands"
+    }
+
     pub fn adapter(&self) -> &str {
         self.halves().0
     }
@@ -131,6 +140,7 @@ impl Endpoint {
     pub fn lane(&self) -> &str {
         match self.adapter() {
             API_ADAPTER => self.as_str(),
+            _ if self.is_for_errands() => self.as_str(),
             FED_ADAPTER => self.peer().map_or(SERVICES_LANE, |peer| &self.0[.."fed:".len() + peer.len()]),
             adapter => adapter,
         }

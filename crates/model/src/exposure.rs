@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ApiVersion, DeadDrop, IdentityMode, Metadata, Period, ServiceCost};
+use crate::{
+    ApiVersion, DEAD_DROP_TYPE, DeadDrop, IdentityMode, MAIL_TYPE, MailSettings, Metadata, Period, ServiceCost,
+};
 
 /// Offers one service to the public. Nothing is public without one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -17,8 +19,8 @@ pub struct PublicService {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PublicServiceSpec {
-    /// What is offered. A backbone may have one `dead-drop`. Any other word, such as `chat`, offers routed messages
-    /// and makes the node public. `mail` and `signals` are not supported in this version.
+    /// What is offered. A backbone may have one `dead-drop` and one `mail`. Any other word, such as `chat`, offers
+    /// routed messages and makes the node public. `signals` is not supported in this version.
     pub r#type: String,
     /// The adapters that the public may send from. On a public node, no Route takes messages from any other.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -31,7 +33,7 @@ pub struct PublicServiceSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity_mode: Option<IdentityMode>,
     /// The longest that a message or a deposit is kept for its recipient, such as `24h`. For a dead drop, by
-    /// default `30d`.
+    /// default `30d`. For mail it is how long a message waits for consent, by default `30d`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_ttl: Option<Period>,
     /// The Route that peers send into when they name this service's type, as `fed:@chat`. Without it, they cannot.
@@ -43,4 +45,18 @@ pub struct PublicServiceSpec {
     /// Limits and review, for the type `dead-drop`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dead_drop: Option<DeadDrop>,
+    /// Domains and limits, for the type `mail`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mail: Option<MailSettings>,
+}
+
+impl PublicServiceSpec {
+    /// What it is called, if it is a service of its own, of which a backbone has one. Any other offers routed messages.
+    pub fn sole_name(&self) -> Option<&'static str> {
+        match self.r#type.as_str() {
+            DEAD_DROP_TYPE => Some("dead drop"),
+            MAIL_TYPE => Some("mail service"),
+            _ => None,
+        }
+    }
 }

@@ -61,7 +61,7 @@ pub struct FederationPeerSpec {
     /// Mirrors dead-drop deposits with it, if it also opts in.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub mirror_dead_drop: bool,
-    /// The domains of mail handles that it answers for. Not supported in this version.
+    /// The domains of mail handles that it answers for. No other peer may list them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mail_domains: Vec<String>,
     /// Where it takes ephemeral signals. Not supported in this version.

@@ -11,6 +11,7 @@ mod envelope;
 mod exposure;
 mod federation;
 pub mod limits;
+mod mail;
 mod names;
 mod node_id;
 mod passage;
@@ -46,6 +47,7 @@ pub use federation::{
     BandwidthClass, DiscoveryScope, FederationPeer, FederationPeerSpec, FederationSettings, IdentityExposure,
     LatencyClass, ServiceCost, SignalsPeer, TrustLevel, parse_sealed_key,
 };
+pub use mail::{MAIL_TYPE, MailSettings, is_mail_domain};
 pub use names::{UnknownName, nearest};
 pub use node_id::{NodeId, NodeIdError};
 pub use passage::{Passage, SEALED_KIND, Seal, SenderForm};
@@ -68,5 +70,5 @@ pub use trail::{Mark, Trail, TrailError};
 pub use transport::{Transport, TransportClass, TransportLimits};
 pub use validate::{
     Hindrance, Problem, QUANTITY_SUFFIXES, RESERVED_ADAPTERS, RESERVED_VARIABLES, SecretRef, Severity, Whole,
-    check_name, check_retry, one_too_many, second_dead_drop, split_secret_name, validate,
+    check_name, check_retry, one_too_many, split_secret_name, validate,
 };

@@ -132,3 +132,6 @@ pub const PEER_HOPS: RangeInclusive<u32> = 2..=MAX_LINKS as u32;
 pub const MAX_PEER_ROUTES: usize = 256;
 /// The nodes in a Route's `origins`.
 pub const MAX_ORIGINS: usize = 1024;
+
+pub const MAX_MAIL_DOMAINS: usize = 64;
+pub const MAILBOX_BYTES: std::ops::RangeInclusive<u64> = 1024..=1 << 40;

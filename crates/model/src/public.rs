@@ -35,6 +35,8 @@ impl Exposure {
             let identity_mode = spec.identity_mode.unwrap_or_default();
             if spec.r#type == DEAD_DROP_TYPE {
                 list(&mut exposure.egress, DROP_ADAPTER, Terms { identity_mode, max_ttl: Duration::MAX });
+            }
+            if spec.sole_name().is_some() {
                 continue;
             }
             let terms = Terms { identity_mode, max_ttl: spec.max_ttl.map_or(Duration::MAX, |ttl| ttl.get()) };

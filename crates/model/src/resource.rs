@@ -98,6 +98,56 @@ impl Resource {
     }
 
     /// This, if it is a PublicService of the type `dead-drop`.
+    /// See [`PublicServiceSpec::sole_name`](crate::PublicServiceSpec::sole_name).
+    pub fn sole_service(&self) -> Option<&'static str> {
+        let Self::PublicService(service) = self else { return None };
+        service.spec.sole_name()
+    }
+
+    /// The domains of mail handles that it claims, for this backbone or for a peer.
+    pub fn mail_domains(&self) -> &[String] {
+        match self {
+            Self::PublicService(service) => service.spec.mail.as_ref().map_or(&[], |mail| &mail.domains),
+            Self::FederationPeer(peer) => &peer.spec.mail_domains,
+            _ => &[],
+        }
+    }
+
+    /// Why it cannot be in force beside `other`, if it cannot.
+    pub fn rivalry(&self, other: &Self) -> Option<crate::Problem> {
+        let shared = self.mail_domains().iter().find(|domain| other.mail_domains().contains(domain));
+        let (field, message, remedy) =
+            match (self.sole_service().filter(|name| Some(*name) == other.sole_service()), shared) {
+                (Some(name), _) => {
+                    let remedy = if self.as_dead_drop().is_some() {
+                        "keep one of the two, and give it namespaces if it has several uses"
+                    } else {
+                        "keep one of the two"
+                    };
+                    ("spec.type", format!("a backbone has one {name}, and that is {}", other.key()), remedy)
+                }
+                (None, Some(domain)) => {
+                    let field =
+                        if self.kind() == Kind::FederationPeer { "spec.mailDomains" } else { "spec.mail.domains" };
+                    (
+                        field,
+                        format!("the mail of {domain} belongs to {}", other.key()),
+                        "pin each domain to one backbone",
+                    )
+                }
+                (None, None) => return None,
+            };
+        let (resource, field, remedy) = (self.key(), field.to_owned(), remedy.to_owned());
+        let problem =
+            crate::Problem { severity: crate::Severity::Error, resource, field, message, remedy, unsupported: false };
+        (problem.resource != other.key()).then_some(problem)
+    }
+
+    /// Whether it could have a [rival](Self::rivalry).
+    pub fn is_exclusive(&self) -> bool {
+        self.sole_service().is_some() || !self.mail_domains().is_empty()
+    }
+
     pub fn as_dead_drop(&self) -> Option<&PublicService> {
         match self {
             Self::PublicService(service) if service.spec.r#type == DEAD_DROP_TYPE => Some(service),

@@ -11,6 +11,7 @@ use switchyard_engine::Engine;
 use switchyard_federation::Federation;
 use switchyard_http::{Api, Server};
 use switchyard_identity::Identities;
+use switchyard_mail::Mail;
 use switchyard_model::DropTerms;
 use switchyard_plugin_host::{NodeFiles, PluginHost};
 use tokio::signal::unix::{SignalKind, signal};
@@ -66,7 +67,7 @@ pub async fn run(
         engine = start_engine(&data_dir) => engine?,
         () = stops.next() => return Ok(()),
     };
-    let (server, drop, federation) = match bind(&engine, &listen, &data_dir, default_drop).await {
+    let (server, drop, mail, federation) = match bind(&engine, &listen, &data_dir, default_drop).await {
         Ok(bound) => bound,
         Err(error) => {
             engine.stop().await;
@@ -81,6 +82,7 @@ pub async fn run(
         plugins: PluginHost::start(engine.clone(), files),
         drop: drop.clone(),
         identities: Identities::start(engine.clone()),
+        mail: mail.clone(),
         federation: federation.clone(),
         config_paths: config_paths.clone(),
         data_dir: data_dir.clone(),
@@ -110,7 +112,7 @@ pub async fn run(
     on_stage(Stage::Draining);
     let drain = async {
         engine.begin_drain();
-        tokio::join!(plugins.stop(), drop.drained(), identities.drained(), federation.drained());
+        tokio::join!(plugins.stop(), drop.drained(), identities.drained(), mail.drained(), federation.drained());
         stop_serving.cancel();
         let _ended = serving.await;
         engine.stop().await;
@@ -127,11 +129,12 @@ async fn bind(
     listen: &ListenArgs,
     data_dir: &Path,
     default_drop: Option<DropTerms>,
-) -> Result<(Server, DeadDrop, Federation)> {
+) -> Result<(Server, DeadDrop, Mail, Federation)> {
     let server = Server::bind(listen.http(data_dir)).await?;
     let drop = DeadDrop::start(engine.clone(), default_drop);
-    let federation = Federation::start(engine.clone(), listen.links(), vec![drop.mirror()]).await?;
-    Ok((server, drop, federation))
+    let mail = Mail::start(engine.clone());
+    let federation = Federation::start(engine.clone(), listen.links(), vec![drop.mirror(), mail.exchange()]).await?;
+    Ok((server, drop, mail, federation))
 }
 
 fn log_ready(engine: &Engine, data_dir: &Path, server: &Server, federation: &Federation) {

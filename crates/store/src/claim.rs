@@ -192,21 +192,22 @@ impl Store {
         self.reader.fetch(with_envelopes(head, size.bytes)).await?.into_iter().map(ready_from).collect()
     }
 
-    /// Each of an adapter's destinations that has a delivery ready, with the first of them.
+    /// Each of a lane's destinations that has a delivery ready, with the first of them.
     pub async fn heads(&self, lane: &str, fence: Fence, now: Timestamp) -> Result<Vec<(Endpoint, DeliveryId)>> {
-        // Each is a separator and the character after it, so the range is every endpoint of this adapter or this peer.
-        let (separator, next) = if lane.contains(':') { ('/', '0') } else { (':', ';') };
+        // The range ends at the character after a separator. It has all of the lane's endpoints, and may have others'.
+        let (first, next) = if lane.contains(':') { (lane.to_owned(), '0') } else { (format!("{lane}:"), ';') };
         let busy = sql!(
             ") FROM (SELECT destination FROM tallies
-                     WHERE destination > ? AND destination < ? AND state IN ('pending', 'attempting')
+                     WHERE destination >= ? AND destination < ? AND state IN ('pending', 'attempting')
                      GROUP BY destination HAVING sum(total) > 0) AS busy",
-            format!("{lane}{separator}"),
+            first,
             format!("{lane}{next}"),
         );
         let query =
             sql!("SELECT destination, (SELECT id").then(queue_of(sql!("busy.destination"), fence.0, now, 1)).then(busy);
         let rows = self.reader.fetch::<(String, Option<i64>)>(query).await?;
-        Ok(rows.into_iter().filter_map(|(name, head)| Some((name.parse().ok()?, DeliveryId(head?)))).collect())
+        let heads = rows.into_iter().filter_map(|(name, head)| Some((name.parse().ok()?, DeliveryId(head?))));
+        Ok(heads.filter(|(destination, _): &(Endpoint, _)| destination.lane() == lane).collect())
     }
 
     /// Returns those of `turn.claim` that were still free. A holder that has lost its lane gets none.

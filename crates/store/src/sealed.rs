@@ -3,7 +3,7 @@
 use uuid::Uuid;
 
 use crate::{
-    Result, Store,
+    MailTable, Result, Store,
     sql::{Sql, sql},
 };
 
@@ -20,13 +20,14 @@ pub enum Place {
     Deposit { id: Vec<u8> },
     Chunk { key: Uuid },
     Message { id: Uuid },
+    Mail { table: MailTable, key: Uuid },
 }
 
 impl Place {
     /// For each table, a place before all of its rows. A resource's value is copied into its history, so that comes later.
-    pub fn beginnings() -> [Self; 10] {
+    pub fn beginnings() -> Vec<Self> {
         let (none, nil) = (String::new, Uuid::nil());
-        [
+        let others = [
             Self::Resource { kind: none(), name: none() },
             Self::Revision { generation: 0, kind: none(), name: none() },
             Self::Record { key: nil },
@@ -37,7 +38,8 @@ impl Place {
             Self::Deposit { id: Vec::new() },
             Self::Chunk { key: nil },
             Self::Message { id: nil },
-        ]
+        ];
+        others.into_iter().chain(MailTable::ALL.map(|table| Self::Mail { table, key: nil })).collect()
     }
 
     /// Its table, and the columns of its primary key.
@@ -53,6 +55,7 @@ impl Place {
             Self::Deposit { .. } => ("deposits", "id"),
             Self::Chunk { .. } => ("chunks", "key"),
             Self::Message { .. } => ("messages", "id"),
+            Self::Mail { table, .. } => (table.name(), "key"),
         }
     }
 
@@ -63,7 +66,11 @@ impl Place {
             Self::Checkpoint { lane, key } => sql!("(?, ?)", lane.as_str(), key.as_slice()),
             Self::Challenge { id, .. } | Self::Link { id, .. } => sql!("?", *id),
             Self::Deposit { id } => sql!("?", id.as_slice()),
-            Self::Record { key } | Self::NativeId { key, .. } | Self::Chunk { key } | Self::Message { id: key } => {
+            Self::Record { key }
+            | Self::NativeId { key, .. }
+            | Self::Chunk { key }
+            | Self::Mail { key, .. }
+            | Self::Message { id: key } => {
                 sql!("?", *key)
             }
         };
@@ -96,6 +103,7 @@ impl Store {
             Place::Deposit { .. } => rows!("", |id| Place::Deposit { id }),
             Place::Chunk { .. } => rows!("", |key| Place::Chunk { key }),
             Place::Message { .. } => rows!("", |id| Place::Message { id }),
+            Place::Mail { table, .. } => rows!("", |key| Place::Mail { table: *table, key }),
         })
     }
 

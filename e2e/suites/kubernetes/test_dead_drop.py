@@ -67,6 +67,6 @@ def test_conditions_follow_the_one_dead_drop(backbone, apply):
 
 
 def test_another_type_of_service_is_unsupported(backbone, apply):
-    apply(dead_drop("mail") | {"spec": {"type": "mail"}})
+    apply(dead_drop("signals") | {"spec": {"type": "signals"}})
 
-    assert '"mail"' in backbone.kube.wait_reason(SERVICE, "mail", "Unsupported")["Ready"]["message"]
+    assert '"signals"' in backbone.kube.wait_reason(SERVICE, "signals", "Unsupported")["Ready"]["message"]

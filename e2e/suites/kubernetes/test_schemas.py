@@ -191,13 +191,14 @@ GOOD = {
         closingNotice="We close\non Friday.",
         refuseDeposits=True,
     ),
+    "mail": service(type="mail", mail={"domains": ["example.org"], "maxMailboxBytes": 1024, "maxVaultBytes": 1 << 40}),
+    "mail-peer": peer(mailDomains=["example.net"]),
 }
 
 # Well formed, so the API server takes them. A node refuses each by name.
 UNSUPPORTED = {
     "native": route(securityMode="native"),
-    "mail": service(type="mail"),
-    "peer": peer(mailDomains=["example.org"]),
+    "signals": service(type="signals"),
 }
 
 # Each is a manifest, the field at fault, and a part of the message. A node refuses these too.
@@ -269,6 +270,12 @@ BAD = {
     "chat-drop": (service(type="chat", deadDrop={}), "spec", "only for the type dead-drop"),
     "url": (drop(reviewerUrl="a"), "spec.deadDrop.reviewerUrl", "not a URL"),
     "bit-rate": (adapter(airtime={"bitRate": 0}), "spec.airtime.bitRate", "the rate is out of range"),
+    "mail-alone": (service(type="mail"), "spec", "go together"),
+    "mailbox": (
+        service(type="mail", mail={"domains": ["a"], "maxMailboxBytes": 1}),
+        "spec.mail.maxMailboxBytes",
+        "use 1024",
+    ),
     "deposit": (drop(maxDepositBytes=0), "spec.deadDrop.maxDepositBytes", "use 1 to 8388608"),
     "allowance": (drop(maxTotalBytes=65535), "spec.deadDrop.maxTotalBytes", "use 65536 to"),
     "small-key": (drop(maxDepositBytes=8193, maxBytesPerClaimKey=65536), "spec.deadDrop", "fewer than 8"),

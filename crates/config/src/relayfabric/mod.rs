@@ -48,7 +48,7 @@ fn read_sections<'a>(top: &mut Section<'a>, found: &mut Vec<Found<'a>>) -> Setti
 
     let services = resources::public_services(&top.get("public_services"), &top.get("store_forward"));
     // In the reference implementation only `node.public` makes a node public.
-    if services.iter().any(|service| service.resource.as_dead_drop().is_none()) {
+    if services.iter().any(|service| service.resource.sole_service().is_none()) {
         settings.public.get_or_insert(false);
     }
     found.extend(services);

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value};
 use switchyard_model::{
-    Adapter, AdapterSpec, ApiVersion, DEAD_DROP_TYPE, IdentityMode, Metadata, Period, PublicService, PublicServiceSpec,
-    Quota, Resource, Route, RouteSpec, SecurityMode, TrustDomains, nearest,
+    Adapter, AdapterSpec, ApiVersion, IdentityMode, Metadata, Period, PublicService, PublicServiceSpec, Quota,
+    Resource, Route, RouteSpec, SecurityMode, TrustDomains, nearest,
 };
 
 use super::{features, privacy, transports};
@@ -64,7 +64,7 @@ pub(super) fn quota<'a>(field: &Field<'a>) -> Option<Found<'a>> {
 pub(super) fn public_services<'a>(list: &Field<'a>, node_wide: &Field) -> Vec<Found<'a>> {
     let max_ttl = store_forward(node_wide);
     let services: Vec<_> = list.items().filter_map(|service| public_service(&service, max_ttl)).collect();
-    if max_ttl.is_some() && services.iter().all(|service| service.resource.as_dead_drop().is_some()) {
+    if max_ttl.is_some() && services.iter().all(|service| service.resource.sole_service().is_some()) {
         let message = "this limits the routed services under public_services, and there is none";
         node_wide.error(message, "set maxTtl in each PublicService, or ttl.default for every message");
     }
@@ -79,7 +79,7 @@ fn public_service<'a>(field: &Field<'a>, node_wide: Option<Period>) -> Option<Fo
     if max_ttl.zip(spec.max_ttl).is_some_and(|(one, other)| one != other) {
         field.key("max_ttl").error("store_forward gives another time", "keep one of the two");
     }
-    spec.max_ttl = spec.max_ttl.or(max_ttl).or(node_wide.filter(|_| spec.r#type != DEAD_DROP_TYPE));
+    spec.max_ttl = spec.max_ttl.or(max_ttl).or(node_wide.filter(|_| spec.sole_name().is_none()));
     let service = PublicService { api_version: ApiVersion::default(), metadata: metadata(&name), spec };
     Some(Found::new(Resource::PublicService(service), name, field.clone(), Relayfabric))
 }

@@ -91,9 +91,7 @@ fn what_this_version_lacks_is_refused_by_name_for_every_owner() {
     let signals = json!({"serviceId": "a", "publicKey": "b", "url": "https://relay.example"});
     for (object, field) in [
         (route_with("securityMode", json!("native")), "spec.securityMode"),
-        (object("PublicService", json!({"type": "mail"})), "spec.type"),
         (object("PublicService", json!({"type": "signals"})), "spec.type"),
-        (object("FederationPeer", json!({"mailDomains": ["example.org"]})), "spec.mailDomains"),
         (object("FederationPeer", json!({"signals": signals})), "spec.signals"),
     ] {
         let text = object.to_string();

@@ -72,7 +72,7 @@ pub(super) fn of_delivery(
         (_, Some(PluginHealth::Offline), _) => format!("The adapter {name} is not attached. Start it."),
         (_, Some(PluginHealth::Unhealthy), _) => format!("The adapter {name} does not stay running.{detail}"),
         (_, Some(PluginHealth::Down), _) => format!("The adapter {name} cannot reach its network.{detail}"),
-        _ if destination.is_fed() && !is_linked && !is_planned => {
+        _ if (destination.is_fed() || destination.is_for_errands()) && !is_linked && !is_planned => {
             "No link to its peer is up. `switchyardctl federation` says why.".to_owned()
         }
         (_, _, Some(reason)) => of_reason(reason).to_owned(),

@@ -9,8 +9,7 @@ use switchyard_api::{
     Applied, Change, Happening, OwnedResource, Principal, Reloaded, ResourceChange, ResourceList, Role, WriteOptions,
 };
 use switchyard_model::{
-    Hindrance, Kind, LocalConfig, Owner, Problem, Resource, ResourceKey, Severity, Whole, one_too_many,
-    second_dead_drop, validate,
+    Hindrance, Kind, LocalConfig, Owner, Problem, Resource, ResourceKey, Severity, Whole, one_too_many, validate,
 };
 use switchyard_store::RouterRecord;
 use tokio::time::{Instant, sleep};
@@ -74,10 +73,9 @@ pub(super) fn clash<'a>(
     resource: &Resource,
     others: impl IntoIterator<Item = (Owner, &'a Resource)>,
 ) -> Option<String> {
-    resource.as_dead_drop()?;
-    let is_rival = |(_, other): &(_, &Resource)| other.as_dead_drop().is_some() && other.name() != resource.name();
-    let (owner, rival) = others.into_iter().find(is_rival)?;
-    let Problem { message, remedy, .. } = second_dead_drop(resource.key(), &rival.key());
+    let mut others = resource.is_exclusive().then_some(others)?.into_iter();
+    let (owner, Problem { message, remedy, .. }) =
+        others.find_map(|(owner, other)| Some((owner, resource.rivalry(other)?)))?;
     let origin = match owner {
         Owner::File => "a node's configuration file",
         Owner::Api => "the API",

@@ -13,7 +13,7 @@ use utoipa::{
     },
 };
 
-use super::{OPERATIONS, Routes};
+use super::{OPERATIONS, Operations, Routes};
 use crate::{access::Need, problem::MEDIA_TYPE};
 
 #[derive(OpenApi)]
@@ -27,7 +27,7 @@ use crate::{access::Need, problem::MEDIA_TYPE};
 )]
 struct Base;
 
-fn operations_of(description: &mut openapi::OpenApi) -> impl Iterator<Item = &mut openapi::path::Operation> {
+pub(crate) fn operations_of(description: &mut openapi::OpenApi) -> impl Iterator<Item = &mut openapi::path::Operation> {
     let paths = description.paths.paths.values_mut();
     paths.flat_map(|path| [&mut path.get, &mut path.post, &mut path.put, &mut path.delete]).flatten()
 }
@@ -50,11 +50,14 @@ fn simplify_unions(Components { schemas, .. }: &mut Components) -> Option<()> {
     Some(())
 }
 
+pub(crate) fn described(paths: &[Operations]) -> openapi::OpenApi {
+    paths.iter().fold(Routes::new(), |routes, operations| routes.routes(operations())).into_openapi()
+}
+
 fn describe() -> String {
     let mut description = Base::openapi();
     for (need, paths) in OPERATIONS {
-        let mut group =
-            paths.iter().fold(Routes::new(), |routes, operations| routes.routes(operations())).into_openapi();
+        let mut group = described(paths);
         for operation in operations_of(&mut group) {
             let more = operation.description.take().map(|text| text + "\n\n").unwrap_or_default();
             operation.description = Some(format!("{more}It takes {}.", need.describe()));
@@ -68,15 +71,26 @@ fn describe() -> String {
     with_problems(description, "ProblemDetails")
 }
 
-/// `description` as JSON, with the schema `problem` as every operation's other answer.
-pub(crate) fn with_problems(mut description: openapi::OpenApi, problem: &str) -> String {
-    let problem = ResponseBuilder::new()
+pub(crate) fn problem_response(problem: &str) -> openapi::Response {
+    ResponseBuilder::new()
         .description("A refusal or a failure. After a 429 or a 503, wait for `Retry-After` seconds and try again.")
         .content(MEDIA_TYPE, Content::new(Some(Ref::from_schema_name(problem))))
-        .build();
-    description.components.get_or_insert_default().responses.insert("Problem".to_owned(), problem.into());
+        .build()
+}
+
+/// `description` as JSON, with the schema `problem` as the other answer of each operation that has none.
+pub(crate) fn with_problems(mut description: openapi::OpenApi, problem: &str) -> String {
+    description
+        .components
+        .get_or_insert_default()
+        .responses
+        .insert("Problem".to_owned(), problem_response(problem).into());
     for operation in operations_of(&mut description) {
-        operation.responses.responses.insert("default".to_owned(), Ref::from_response_name("Problem").into());
+        operation
+            .responses
+            .responses
+            .entry("default".to_owned())
+            .or_insert_with(|| Ref::from_response_name("Problem").into());
     }
     description.to_pretty_json().unwrap_or_default() + "\n"
 }

@@ -55,6 +55,7 @@ pub(super) async fn metrics(State(context): State<Context>) -> impl IntoResponse
         context.engine.metrics(&[
             context.drop.metrics(),
             context.identities.metrics(),
+            context.mail.metrics(),
             context.federation.registry(),
             &context.requests.registry,
         ]),

@@ -29,9 +29,7 @@ impl Report<'_> {
             }
         }
         self.sealed_key(spec.sealed_key.as_deref());
-        if !spec.mail_domains.is_empty() {
-            self.unsupported("spec.mailDomains", "this version does not support mail", "remove it");
-        }
+        self.mail_domains("spec.mailDomains", &spec.mail_domains);
         if spec.signals.is_some() {
             self.unsupported("spec.signals", "this version does not support ephemeral signals", "remove it");
         }

@@ -2,6 +2,7 @@
 
 mod criteria;
 mod federation;
+mod mail;
 mod pod;
 mod policy;
 mod public_service;
@@ -17,7 +18,6 @@ use serde_json::Value;
 pub use self::{
     pod::{QUANTITY_SUFFIXES, RESERVED_VARIABLES},
     policy::one_too_many,
-    public_service::second_dead_drop,
     whole::{Hindrance, Whole},
 };
 use crate::{
@@ -104,7 +104,7 @@ impl<'a> SecretRef<'a> {
     }
 }
 
-/// Checks each resource by itself, that no name is used twice, and that there is at most one dead drop.
+/// Checks each resource by itself, that no name is used twice, and that no two claim what only one can have.
 pub fn validate(resources: &[Resource], owner: Owner) -> Vec<Problem> {
     let mut seen = HashSet::new();
     let mut problems = Vec::new();
@@ -122,9 +122,9 @@ pub fn validate(resources: &[Resource], owner: Owner) -> Vec<Problem> {
             Resource::PublicService(service) => report.public_service(&service.metadata.name, &service.spec),
         }
     }
-    let mut dead_drops = resources.iter().filter(|resource| resource.as_dead_drop().is_some()).map(Resource::key);
-    if let Some(first) = dead_drops.next() {
-        problems.extend(dead_drops.filter(|key| *key != first).map(|key| second_dead_drop(key, &first)));
+    let exclusive: Vec<_> = resources.iter().filter(|resource| resource.is_exclusive()).collect();
+    for (place, resource) in exclusive.iter().enumerate() {
+        problems.extend(exclusive[..place].iter().find_map(|first| resource.rivalry(first)));
     }
     problems
 }

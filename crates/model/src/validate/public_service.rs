@@ -4,10 +4,10 @@ use std::{collections::HashSet, fmt::Display, net::IpAddr};
 
 use url::{Host, Url};
 
-use super::{Problem, Report, Severity, check_name};
+use super::{Report, Severity, check_name};
 use crate::{
     CONCEALED_NAMESPACE, DEAD_DROP_TYPE, DEFAULT_NAMESPACE, DROP_ADAPTER, DeadDrop, DropNamespace, DropTerms, Kind,
-    PublicServiceSpec, ResourceKey,
+    PublicServiceSpec,
     limits::{
         IPV4_PREFIXES, IPV6_PREFIXES, MAX_ALLOWANCE_BYTES, MAX_CLOSING_NOTICE_BYTES, MAX_DEPOSIT_BYTES,
         MAX_DROP_NAMESPACES, MAX_OBJECT_NAME_BYTES, MAX_REVIEWER_CA_BYTES, MAX_SOURCE_RATES, MAX_TRUSTED_PROXIES,
@@ -16,20 +16,8 @@ use crate::{
     nearest, parse_network,
 };
 
-/// The fault of `resource`, a dead drop, when `first` is one too.
-pub fn second_dead_drop(resource: ResourceKey, first: &ResourceKey) -> Problem {
-    Problem {
-        severity: Severity::Error,
-        resource,
-        field: "spec.type".to_owned(),
-        message: format!("a backbone has one dead drop, and that is {first}"),
-        remedy: "keep one of the two, and give it namespaces if it has several uses".to_owned(),
-        unsupported: false,
-    }
-}
-
 /// Types of service that are no routed messages, and that this version lacks.
-const UNSUPPORTED_TYPES: [&str; 2] = ["mail", "signals"];
+const UNSUPPORTED_TYPES: [&str; 1] = ["signals"];
 
 fn setting(name: impl Display) -> String {
     format!("spec.deadDrop.{name}")
@@ -39,6 +27,12 @@ impl Report<'_> {
     pub(super) fn public_service(&mut self, name: &str, spec: &PublicServiceSpec) {
         if spec.max_ttl.is_some_and(|ttl| ttl.get().as_secs() == 0) {
             self.error("spec.maxTtl", "the time is under a second", "use 1s or more");
+        }
+        if spec.r#type == crate::MAIL_TYPE {
+            return self.mail_service(spec);
+        }
+        if spec.mail.is_some() {
+            self.error("spec.mail", "these settings are only for the type mail", "remove them, or change the type");
         }
         if spec.r#type != DEAD_DROP_TYPE {
             return self.routed_service(spec);
@@ -79,7 +73,7 @@ impl Report<'_> {
             let message = format!("this version does not support public services of the type {:?}", spec.r#type);
             self.unsupported("spec.type", message, "remove this service");
         } else if spec.ingress.is_empty() && spec.egress.is_empty() && spec.route.is_none() {
-            let remedy = match nearest(&spec.r#type, [DEAD_DROP_TYPE]) {
+            let remedy = match nearest(&spec.r#type, [DEAD_DROP_TYPE, crate::MAIL_TYPE]) {
                 Some(near) => format!("did you mean {near:?}?"),
                 None => "list adapters under ingress and egress".to_owned(),
             };

@@ -15,6 +15,7 @@ on_both_engines!(
     a_queue_is_read_by_priority_and_then_by_age,
     a_read_stops_at_its_count_or_its_bytes_and_takes_at_least_one,
     heads_are_those_of_this_adapter_alone,
+    lanes_whose_names_begin_alike_share_no_heads,
     a_missing_envelope_blocks_nothing,
     each_verdict_leaves_its_own_record,
     a_requeued_delivery_keeps_its_place,
@@ -59,6 +60,14 @@ async fn heads_are_those_of_this_adapter_alone(rig: Rig) {
     assert_eq!(heads, [(endpoint("radio:B"), ids[2]), (endpoint("radio:ü"), ids[3]), (endpoint("radio:a"), urgent)]);
     assert_eq!(rig.heads("radio", rig.hold().await, at(1)).await.unwrap().len(), 4);
     assert_eq!(rig.heads("radio", fence, at(LIFETIME)).await.unwrap(), []);
+}
+
+async fn lanes_whose_names_begin_alike_share_no_heads(rig: Rig) {
+    let names = ["switchyard:commands", "switchyard:mail/a", "switchyard:mail/a-2", "fed:a/in", "fed:a-2/in"];
+    let (ids, fence) = (rig.put(&[message(&names)]).await, rig.hold().await);
+    for (destination, id) in names.map(endpoint).into_iter().zip(ids) {
+        assert_eq!(rig.heads(destination.lane(), fence, at(1)).await.unwrap(), [(destination, id)]);
+    }
 }
 
 async fn a_missing_envelope_blocks_nothing(rig: Rig) {

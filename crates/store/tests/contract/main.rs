@@ -29,6 +29,7 @@ mod inspection;
 mod leases;
 mod ledger;
 mod links;
+mod mail;
 mod opening;
 mod quotas;
 mod readers;

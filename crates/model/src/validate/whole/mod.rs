@@ -228,7 +228,7 @@ impl Search<'_> {
         }
         self.offer(spec);
         let is_for_peers = spec.route.is_some() || self.whole.peers.advertises();
-        if spec.r#type != DEAD_DROP_TYPE && !self.whole.is_public() && !is_for_peers {
+        if spec.sole_name().is_none() && !self.whole.is_public() && !is_for_peers {
             let message = "node.public is not true, so this service restricts no route".to_owned();
             let remedy = "set node.public to true, or remove the service".to_owned();
             self.add(Severity::Warning, Hindrance::NodeIsPrivate, "spec.type".to_owned(), message, remedy);

@@ -1,0 +1,40 @@
+//! A PublicService of the type `mail`, and the domains that peers answer for.
+
+use super::Report;
+use crate::{
+    PublicServiceSpec, is_mail_domain,
+    limits::{MAILBOX_BYTES, MAX_MAIL_DOMAINS},
+};
+
+impl Report<'_> {
+    pub(super) fn mail_domains(&mut self, at: &str, domains: &[String]) {
+        for (field, _) in self.listed(at, domains, MAX_MAIL_DOMAINS).into_iter().filter(|(_, it)| !is_mail_domain(it)) {
+            self.error(&field, "this is not a domain", "write it in lower-case ASCII, like example.org");
+        }
+    }
+
+    pub(super) fn mail_service(&mut self, spec: &PublicServiceSpec) {
+        self.free_name();
+        let strays = [
+            ("spec.ingress", !spec.ingress.is_empty()),
+            ("spec.egress", !spec.egress.is_empty()),
+            ("spec.identityMode", spec.identity_mode.is_some()),
+            ("spec.route", spec.route.is_some()),
+            ("spec.cost", spec.cost.is_some()),
+            ("spec.deadDrop", spec.dead_drop.is_some()),
+        ];
+        for (field, _) in strays.into_iter().filter(|(_, is_set)| *is_set) {
+            self.error(field, "this has no meaning for mail", "remove it");
+        }
+        let Some(mail) = spec.mail.as_ref().filter(|mail| !mail.domains.is_empty()) else {
+            return self.error(
+                "spec.mail",
+                "mail needs a domain for its handles",
+                "write mail: {domains: [example.org]}",
+            );
+        };
+        self.mail_domains("spec.mail.domains", &mail.domains);
+        self.number("spec.mail.maxMailboxBytes", mail.max_mailbox_bytes, MAILBOX_BYTES);
+        self.number("spec.mail.maxVaultBytes", mail.max_vault_bytes, MAILBOX_BYTES);
+    }
+}
