@@ -5,6 +5,7 @@ mod connection;
 pub mod dead_drop;
 mod events;
 mod federation;
+mod mail;
 mod target;
 
 use std::{fs::File, time::Duration};
@@ -133,11 +134,12 @@ pub struct Client {
     target: Target,
     connection: Option<Connection>,
     has_connected: bool,
+    participant: Option<Box<mail::Participant>>,
 }
 
 impl Client {
     pub fn new(target: Target) -> Self {
-        Self { target, connection: None, has_connected: false }
+        Self { target, connection: None, has_connected: false, participant: None }
     }
 
     pub fn is_local(&self) -> bool {
@@ -164,7 +166,8 @@ impl Client {
             Some(connection) => connection,
             None => self.connect().await?,
         };
-        let outcome = connection.exchange(request, self.target.authorization.as_ref()).await;
+        let signature = self.participant.as_ref().and_then(|participant| participant.authorization(request));
+        let outcome = connection.exchange(request, signature.as_ref().or(self.target.authorization.as_ref())).await;
         if outcome.as_ref().is_ok_and(|reply| reply.status.is_success()) {
             self.connection = Some(connection);
         } else {

@@ -12,8 +12,8 @@ use crate::{
     output::Format,
     target::TargetArgs,
     verbs::{
-        audit, config, contexts, dead_drop, federation, keys, leases, links, plugin, policy, public, queue, resources,
-        send, site, tail, tokens,
+        audit, config, contexts, dead_drop, federation, keys, leases, links, mail, plugin, policy, public, queue,
+        resources, send, site, tail, tokens,
     },
 };
 
@@ -155,6 +155,8 @@ pub(crate) enum Verb {
     /// Leave and collect deposits at a dead drop, or operate this node's
     #[command(subcommand)]
     Drop(dead_drop::Verb),
+    /// Write and read personal mail, or operate this node's
+    Mail(mail::Args),
     /// List, enable, disable or check plugins
     #[command(subcommand)]
     Plugin(plugin::Verb),

@@ -19,10 +19,13 @@ pub(crate) struct Contexts {
     pub(crate) contexts: BTreeMap<String, Way>,
 }
 
+pub(crate) fn in_user_folder(name: &str) -> Option<PathBuf> {
+    let folder = variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".config")));
+    Some(folder?.join("switchyard").join(name))
+}
+
 fn path() -> Option<PathBuf> {
-    let folder =
-        || variable("XDG_CONFIG_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".config")));
-    variable("SWITCHYARD_CONTEXTS").map(PathBuf::from).or_else(|| Some(folder()?.join("switchyard/contexts.yaml")))
+    variable("SWITCHYARD_CONTEXTS").map(PathBuf::from).or_else(|| in_user_folder("contexts.yaml"))
 }
 
 impl Contexts {

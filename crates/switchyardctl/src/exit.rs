@@ -9,6 +9,10 @@ use crate::{args::Misuse, verbs::dead_drop};
 #[error("{0}")]
 pub(crate) struct Found(pub(crate) String);
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct TimedOut(pub(crate) &'static str);
+
 fn of_failure(failure: &Failure) -> u8 {
     match failure {
         Failure::Unreachable { .. } => 8,
@@ -27,6 +31,8 @@ fn of_failure(failure: &Failure) -> u8 {
 pub(crate) fn status_of(error: &anyhow::Error) -> u8 {
     if error.is::<Misuse>() {
         2
+    } else if error.is::<TimedOut>() {
+        7
     } else if error.is::<Found>() {
         9
     } else {

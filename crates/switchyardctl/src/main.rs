@@ -4,6 +4,7 @@
 mod args;
 mod contexts;
 mod exit;
+mod files;
 mod interrupts;
 mod output;
 mod progress;

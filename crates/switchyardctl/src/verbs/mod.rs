@@ -11,6 +11,7 @@ pub(crate) mod federation;
 pub(crate) mod keys;
 pub(crate) mod leases;
 pub(crate) mod links;
+pub(crate) mod mail;
 mod manifests;
 mod node;
 pub(crate) mod plugin;
@@ -66,6 +67,7 @@ pub(crate) async fn run(Args { verb, output: format, target }: Args) -> Result<(
         Verb::Invite(args) => federation::invite(client()?, format, args).await,
         Verb::Token(verb) => tokens::run(client()?, format, verb).await,
         Verb::Drop(verb) => dead_drop::run(target, format, verb).await,
+        Verb::Mail(args) => mail::run(target, format, args).await,
         Verb::Plugin(verb) => plugin::run(target, format, verb).await,
         Verb::Doctor { config } => doctor::run(client()?, format, config).await,
         Verb::Events { count } => events::run(client()?, format, count).await,

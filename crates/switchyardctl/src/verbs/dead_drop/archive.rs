@@ -14,8 +14,8 @@ use switchyard_client::{Client, Request};
 use switchyard_drop_protocol::{Archive, Imported, MAX_ARCHIVE_BYTES};
 use switchyard_model::Period;
 
-use super::files::Draft;
 use crate::{
+    files::Draft,
     interrupts::Interrupts,
     output::{self, Format},
     progress::Progress,

@@ -14,14 +14,14 @@ use switchyard_drop_protocol::{Collected, Deposit, DepositState, Hex, IdResult, 
 use switchyard_model::Period;
 
 use super::{
-    TimedOut,
-    files::Draft,
     keys::KeyArgs,
     outcomes::require_done,
     shown::{Shown, in_threads},
     store::StoreArgs,
 };
 use crate::{
+    exit::TimedOut,
+    files::Draft,
     output::{self, Format},
     table::list,
     target::{TargetArgs, misuse},
@@ -81,7 +81,7 @@ pub(super) async fn wait(target: TargetArgs, format: Format, WaitArgs { timeout,
     let mut collector = Collector::new(target, format, common, Selection { unseen: true, ..Selection::default() })?;
     let limit = timeout.map_or(Duration::MAX, Period::get);
     let page = collector.client.wait(&collector.key, &collector.selection, limit).await?;
-    collector.show_from(page.ok_or(TimedOut)?).await
+    collector.show_from(page.ok_or(TimedOut("nothing unseen arrived before the timeout"))?).await
 }
 
 struct Collector {

@@ -12,11 +12,9 @@ use serde_json::json;
 use switchyard_drop_protocol::{ClaimKey, Hex, SigningKey, VerifyingKey};
 use zeroize::Zeroizing;
 
-use super::{
-    files::{Draft, read_at_most},
-    key_text::{self, Key, KeyError},
-};
+use super::key_text::{self, Key, KeyError};
 use crate::{
+    files::{Draft, read_at_most},
     output::{self, Format},
     table::Table,
     target::{misuse, variable},

@@ -2,7 +2,6 @@
 
 mod archive;
 mod collect;
-mod files;
 mod info;
 mod key_text;
 mod keys;
@@ -76,15 +75,8 @@ struct Negatives {
     summary: String,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("nothing unseen arrived before the timeout")]
-struct TimedOut;
-
 /// The status for an error that a script can act on.
 pub(crate) fn exit_code(error: &anyhow::Error) -> Option<u8> {
-    if error.is::<TimedOut>() {
-        return Some(7);
-    }
     let of_ids = error.downcast_ref::<Negatives>().map(|negatives| negatives.worst);
     of_ids.or_else(|| error.downcast_ref::<DropFailure>()?.negative()).map(code_of)
 }

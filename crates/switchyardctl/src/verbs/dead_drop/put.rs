@@ -13,9 +13,10 @@ use switchyard_drop_protocol::{
     Basis, Capabilities, ClaimKey, Hex, NewDeposit, Payload, SEALED_BOX_OVERHEAD, Tier, seal,
 };
 
-use super::{files::read_at_most, keys::public_key, store::StoreArgs};
+use super::{keys::public_key, store::StoreArgs};
 use crate::{
     args::{idempotency_key, one_of, seconds},
+    files::read_at_most,
     output::{self, Format},
     table::time,
     target::{TargetArgs, misuse},
