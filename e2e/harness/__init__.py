@@ -3,7 +3,7 @@
 from harness.api import Api, Metrics, Response
 from harness.certificates import Certificates
 from harness.cluster import Cluster
-from harness.config import adapter, dead_drop, manifests, policy, public_service, quota, route
+from harness.config import adapter, dead_drop, mail_service, manifests, policy, public_service, quota, route
 from harness.drop import DropClient, Key
 from harness.kube import PATIENCE, Kube
 from harness.lab import Lab
@@ -49,6 +49,7 @@ __all__ = [
     "dead_drop",
     "encode",
     "installed",
+    "mail_service",
     "manifests",
     "policy",
     "public_service",

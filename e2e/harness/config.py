@@ -29,6 +29,15 @@ def public_service(name: str, ingress: Sequence[str], egress: Sequence[str], **s
     return _resource("PublicService", name, {"type": "chat", "ingress": list(ingress), "egress": list(egress), **spec})
 
 
+def mail_service(
+    domains: Sequence[str], *, name: str = "mail", maxTtl: str | None = None, **settings: object
+) -> dict[str, Any]:
+    patience = {"maxTtl": maxTtl} if maxTtl else {}
+    return _resource(
+        "PublicService", name, {"type": "mail", **patience, "mail": {"domains": list(domains), **settings}}
+    )
+
+
 def dead_drop(name: str = "drop", *, maxTtl: str | None = None, **settings: object) -> dict[str, Any]:
     retention = {"maxTtl": maxTtl} if maxTtl else {}
     return _resource("PublicService", name, {"type": "dead-drop", **retention, "deadDrop": settings})

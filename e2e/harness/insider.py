@@ -16,6 +16,10 @@ _CONTEXTS: dict[str, tuple[str, Callable[[str], bytes]]] = {
     "peer_records": ("key", lambda name: UUID(name).bytes),
     "resources": ("kind || '/' || name", lambda name: f"resource {name}".encode()),
     "resource_history": ("kind || '/' || name", lambda name: f"resource {name}".encode()),
+    **{
+        f"mail_{layer}": ("key", lambda name: b"mail " + UUID(name).bytes)
+        for layer in ("records", "envelopes", "index", "facts", "vault")
+    },
 }
 
 

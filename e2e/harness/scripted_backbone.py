@@ -18,7 +18,9 @@ from harness.waiting import TIMEOUT
 T = TypeVar("T")
 
 TAKEN = "taken"
-_HELLO, _BEAT, _CARRY, _ANSWERS = range(4)
+_HELLO, _BEAT, _CARRY, _ANSWERS, _PIECE = range(5)
+_EXCHANGE, _EXCHANGED = 2, 3
+_PIECE_BYTES = 16 << 10
 
 
 class ScriptedBackbone:
@@ -32,6 +34,10 @@ class ScriptedBackbone:
         self._links: dict[str, Link] = {}
         self._held: list[tuple[str, Parcel | Reply]] = []
         self._answers: dict[int, str] = {}
+        #: What answers a peer's exchanges, by the service's name.
+        self.services: dict[str, Callable[[bytes], bytes]] = {}
+        self._arriving: dict[tuple[str, int, bool], bytes] = {}
+        self._returned: dict[int, list[Any]] = {}
         self._numbers = itertools.count(1)
         self._changed = threading.Condition()
         self._listener = socket.create_server((LOOPBACK, port))
@@ -67,6 +73,16 @@ class ScriptedBackbone:
         """As `carry`, with the hop that an honest backbone adds."""
         __tracebackhide__ = True
         return self.carry(receiver, parcel.attested(self.identity, receiver.id, route))
+
+    def exchange(self, receiver: Party, service: str, request: bytes) -> bytes:
+        """Calls one of the receiver's services, and returns its answer."""
+        __tracebackhide__ = True
+        number, node = next(self._numbers), receiver.id
+        self._wait(lambda: node in self._links and not self._links[node].closed, f"a link with {receiver.name}")
+        self._send_pieces(self._links[node], number, False, [_EXCHANGE, [service, request]])
+        kind, (answer,) = self._wait(lambda: self._returned.get(number, []), f"the answer of {receiver.name}")
+        assert kind == _EXCHANGED, answer
+        return bytes(answer)
 
     def close(self) -> None:
         with suppress(OSError):
@@ -117,4 +133,23 @@ class ScriptedBackbone:
             elif kind == _ANSWERS:
                 for number, (answer, reason) in fields[0]:
                     self._answers[number] = [TAKEN, "busy", "incomplete", *reason][answer]
+            elif kind == _PIECE:
+                self._take_piece(link, *fields[0])
             self._changed.notify_all()
+
+    def _send_pieces(self, link: Link, number: int, is_answer: bool, value: object) -> None:
+        whole = cbor2.dumps(value)
+        for start in range(0, len(whole), _PIECE_BYTES):
+            end = start + _PIECE_BYTES
+            link.send([_PIECE, [[number, is_answer, end >= len(whole), whole[start:end]]]])
+
+    def _take_piece(self, link: Link, number: int, is_answer: bool, is_last: bool, data: bytes) -> None:
+        key = (link.node_id, number, is_answer)
+        self._arriving[key] = self._arriving.get(key, b"") + data
+        if not is_last:
+            return
+        kind, fields = cbor2.loads(self._arriving.pop(key))
+        if is_answer:
+            self._returned[number] = [kind, fields]
+        elif kind == _EXCHANGE and fields[0] in self.services:
+            self._send_pieces(link, number, True, [_EXCHANGED, [self.services[fields[0]](fields[1])]])

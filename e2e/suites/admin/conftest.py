@@ -1,6 +1,7 @@
 import pytest
 
 from suites.api.common import LOOP
+from suites.browser import page  # noqa: F401
 
 
 @pytest.fixture

@@ -7,7 +7,9 @@ import pytest
 
 from harness import EXTENSIONS, DropClient, Key, built, dead_drop, installed, manifests, route, run, wait_for
 from harness.drop import payload
+from harness.sites import Site
 from suites.admin.common import audit, ctl_json, holder
+from suites.mail.people import Person, open_mail
 from suites.support import api_traffic, config, plain, tagged
 
 SITE = config(plain("loop", "api:in", "api:out"), tagged("chat", "radio:chat phone:chat", "api:chat"))
@@ -17,7 +19,7 @@ PHOTO = base64.b64encode(bytes(range(256)) * 2000).decode()
 class Belongings:
     """One of each kind of thing that a node stores."""
 
-    def __init__(self, node):
+    def __init__(self, lab, node):
         node.api.apply(manifests(dead_drop(), route("files", ["api:files"], ["api:kept"])))
         node.api.apply(manifests(route("files", ["api:files"], ["api:kept"], priority="high")))
         self.node_id, self.token, self.key = node.api.get("/v1/status")["node_id"], holder(node, "viewer").token, Key()
@@ -32,6 +34,8 @@ class Belongings:
         radio.submit("chat", "before", id="native-1")
         (self.before,) = node.api.receive("chat", 1)
         radio.close()
+        self.ann, self.bob = (Person(lab, open_mail(Site("home", [node])), name) for name in ("ann", "bob"))
+        self.ann.befriend(self.bob)
 
     def assert_all_are_at(self, node):
         assert node.api.with_token(self.token).get("/v1/status")["node_id"] == self.node_id
@@ -44,6 +48,9 @@ class Belongings:
         radio.submit("chat", "after")
         (after,) = node.api.receive("chat", 1)
         assert after["sender"] == self.before["sender"] and after["delivery_id"] > self.before["delivery_id"]
+        self.ann.node = self.bob.node = node
+        self.ann.deliver(self.bob, "hello again")
+        assert self.bob.inbox(search="hello") == ["hello", "hello again"] and self.bob.get("vault")["entries"]
         node.ctl("rollback", 1)
         assert "priority" not in node.api.get("/v1/resources/route/files")["resource"]["spec"]
         assert node.api.get("/v1/audit/verify")["intact"]
@@ -75,7 +82,7 @@ def assert_a_whole_beginning(node, before, acknowledged):
 @pytest.mark.parametrize("into", ["sqlite", "postgres"])
 def test_a_backup_under_traffic_restores_whole_as_a_lone_node_or_into_a_cluster(lab, into):
     old, backup = lab.node(SITE, public=True), lab.folder() / "backup"
-    belongings = Belongings(old)
+    belongings = Belongings(lab, old)
     (old.data_dir / "adapter-secrets").mkdir()
     (old.data_dir / "adapter-secrets/radio").write_text("hunter2")
     sent = under_traffic(old, lambda: verb(old, "backup", "--out", backup))
@@ -100,7 +107,7 @@ def test_a_backup_under_traffic_restores_whole_as_a_lone_node_or_into_a_cluster(
 def test_the_postgres_procedure_restores_whole(lab):
     cluster = lab.cluster(1, SITE, public=True)
     (old,), dump = cluster, lab.folder() / "switchyard.dump"
-    belongings = Belongings(old)
+    belongings = Belongings(lab, old)
     assert "pg_dump" in verb(old, "backup", "--out", dump, check=False).stderr
     sent = under_traffic(old, lambda: run([installed("pg_dump"), "--format=custom", "--file", dump, old.database.url]))
     old.kill()
@@ -130,7 +137,7 @@ def test_a_damaged_or_unfinished_backup_restores_nothing_and_no_backup_is_writte
 def test_the_storage_key_is_replaced_under_traffic_and_the_old_one_is_then_of_no_use(lab, store):
     keys = lab.keys()
     node = lab.node(SITE, store=store, public=True, env={"SWITCHYARD_KEYS_DIR": str(keys)})
-    belongings, file = Belongings(node), keys / "storage.key"
+    belongings, file = Belongings(lab, node), keys / "storage.key"
     old, new = file.read_text(), secrets.token_hex(32)
 
     def assert_refuses(key):

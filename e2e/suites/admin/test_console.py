@@ -1,20 +1,16 @@
-"""The console, in headless Chromium. With SWITCHYARD_E2E_SCREENSHOTS set to a folder, it saves every page there."""
+"""The console, in headless Chromium."""
 
-import os
 import re
-from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from harness import (
     EXTENSIONS,
-    TIMEOUT,
     DropClient,
     Key,
     adapter,
     dead_drop,
-    installed,
     manifests,
     policy,
     public_service,
@@ -25,11 +21,10 @@ from harness import (
 from harness.sites import Site, connect, federation_peer
 from harness.sites import lone as listening
 from suites.admin.common import HOSTILE, holder, wait_audited
+from suites.browser import DESK, PHONE, button, go, save_screenshot
 from suites.federation.common import inward
 from suites.support import apply, config, dead, offer, plain, wait_fate, wait_health
 
-QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
-DESK, PHONE = {"width": 1280, "height": 860}, {"width": 375, "height": 740}
 PAGES = [
     "Overview",
     "Adapters",
@@ -44,40 +39,11 @@ PAGES = [
 ]
 
 
-@pytest.fixture
-def page():
-    """Fails the test if a script throws, the CSP stops something, or anything is asked of another host."""
-    expect.set_options(timeout=TIMEOUT * 1000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=installed("chromium"), args=QUIET, timeout=120_000)
-        page, faults = browser.new_page(viewport=DESK), []
-        page.set_default_timeout(TIMEOUT * 1000)
-        page.on("pageerror", faults.append)
-        page.on(
-            "console",
-            lambda line: line.type == "error" and "Failed to load" not in line.text and faults.append(line.text),
-        )
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
-        yield page
-        browser.close()
-    assert faults == []
-
-
 def sign_in(page, node, token):
     page.goto(node.url)
     page.get_by_label("Token").fill(token)
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("Overview")
-
-
-def go(page, title):
-    page.get_by_role("navigation").get_by_role("link", name=title, exact=True).click()
-    expect(page.get_by_role("heading", level=1)).to_have_text(title)
-    expect(page.locator("[aria-busy]")).to_have_count(0)
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def test_an_operator_watches_a_message_cross_retries_a_dead_letter_and_edits_a_route(lab, page, store):
@@ -327,10 +293,7 @@ def test_every_page_shows_its_subject_and_fits_the_screen(lab, page, screen):
             expect(page.locator("main")).to_contain_text(text)
         expect(page.get_by_role("alert")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") <= screen["width"], name
-        if folder := os.environ.get("SWITCHYARD_E2E_SCREENSHOTS"):
-            page.screenshot(
-                path=Path(folder) / f"{name.lower().replace(' ', '-')}-{screen['width']}.png", full_page=True
-            )
+        save_screenshot(page, name)
 
     page.goto(node.url)
     look("sign-in", "Token")

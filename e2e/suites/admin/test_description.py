@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import REPOSITORY, dead_drop, manifests, route, run
+from harness import REPOSITORY, dead_drop, mail_service, manifests, route, run
 from suites.admin.common import DESCRIPTIONS
 from suites.api.common import LOOP
 from suites.support import config, plain
@@ -30,7 +30,7 @@ def fuzz(lab, listener, url, *options):
 )
 def test_schemathesis_finds_no_fault_on_the_admin_listener(lab, part):
     node = lab.node(config(plain("loop", "api:in radio:in", "api:out radio:out")))
-    node.api.apply(manifests(dead_drop(), route("r", ["api:a"], ["api:b"])))
+    node.api.apply(manifests(dead_drop(), mail_service(["example.org"]), route("r", ["api:a"], ["api:b"])))
     node.api.send("api:in", "so that lists are not empty")
     options = ["--include-path-regex", part, "--exclude-path-regex", STREAMS]
     fuzz(lab, "admin", node.url, "--header", f"Authorization: Bearer {node.api.token}", *options)
@@ -39,7 +39,7 @@ def test_schemathesis_finds_no_fault_on_the_admin_listener(lab, part):
 
 def test_schemathesis_finds_no_fault_on_the_public_listener(lab):
     node = lab.node(public=True)
-    node.api.apply(manifests(dead_drop()))
+    node.api.apply(manifests(dead_drop(), mail_service(["example.org"])))
     fuzz(lab, "public", node.public_url)
 
 

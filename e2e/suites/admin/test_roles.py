@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import Api, adapter, dead_drop, manifests, policy, public_service, quota, route
+from harness import Api, adapter, dead_drop, mail_service, manifests, policy, public_service, quota, route
 from harness.sites import federation_peer
 from suites.admin.common import DESCRIPTIONS, holder, operations
 from suites.api.common import assert_problem, begin
@@ -53,6 +53,7 @@ ALLOWED = {
     "POST /v1/queue/retry": "operator administrator",
     "POST /v1/queue/purge": "operator administrator",
     "POST /v1/dead-drop/takedowns": "operator administrator",
+    "POST /v1/mail/reindex": "operator administrator",
     "GET /v1/resources": "operator route-admin security-admin administrator",
     "GET /v1/resources/{kind}/{name}": "operator route-admin security-admin administrator",
     "GET /v1/history": "operator route-admin security-admin administrator",
@@ -65,6 +66,11 @@ ALLOWED = {
     "GET /v1/identities/challenges": "identity-admin administrator",
     "POST /v1/identities/link": "identity-admin administrator",
     "DELETE /v1/identities/link/{id}": "identity-admin administrator",
+    "POST /v1/mail/invites": "identity-admin administrator",
+    "GET /v1/mail/participants": "identity-admin administrator",
+    "DELETE /v1/mail/participants/{id}": "identity-admin administrator",
+    "POST /v1/mail/attestations": "identity-admin administrator",
+    "POST /v1/mail/withdrawals": "identity-admin administrator",
     "POST /v1/federation/peers/{name}/invites": "security-admin administrator",
     "POST /v1/federation/keys/rotate": "security-admin administrator",
     "POST /v1/keys/reseal": "security-admin administrator",
@@ -94,6 +100,18 @@ PUBLIC = [
     "POST /v1/drop/delete",
     "POST /v1/drop/deposits",
     "POST /v1/drop/read",
+    "GET /v1/messaging/status",
+]
+#: These take a participant's signature, on any listener.
+SIGNED = [
+    f"{method} /v1/messaging/{path}"
+    for method, paths in {
+        "GET": "me vault outbox outbox/{id} requests contacts messages messages/{id} facts notifications",
+        "POST": "nyms enrolments delegation delegation/end vault/restore outbox outbox/{id}/retry marks "
+        "requests/{id}/accept requests/{id}/reject contacts/{id}",
+        "DELETE": "outbox/{id}",
+    }.items()
+    for path in paths.split()
 ]
 BOTH = config(plain("r", "api:it it:in", "api:it api:out"), plain("other", "api:other", "api:elsewhere"))
 
@@ -114,7 +132,7 @@ def callers(node):
 
 def test_the_tables_have_every_operation():
     assert sorted(ALLOWED) == sorted(operations("admin"))
-    assert sorted(PUBLIC) == sorted(operations("public"))
+    assert sorted(PUBLIC + SIGNED) == sorted(operations("public"))
 
 
 def test_each_operation_takes_only_those_in_the_table(lab, store):
@@ -138,8 +156,11 @@ def test_the_description_says_which_operations_need_no_credentials():
 def test_a_token_changes_nothing_on_the_other_listeners_and_no_admin_route_is_there(lab):
     metrics = lab.port()
     node = lab.node(BOTH, public=True, args=["--metrics-listen", f"127.0.0.1:{metrics}"])
-    node.api.apply(manifests(dead_drop()))
+    node.api.apply(manifests(dead_drop(), mail_service(["example.org"])))
     tokens = [api.token for api in callers(node).values()]
+    for operation in SIGNED:
+        statuses = {ask(api.with_token(token), operation) for api in (node.api, node.public) for token in tokens}
+        assert statuses == {401}, operation
     for operation in PUBLIC:
         (status,) = {ask(node.public.with_token(token), operation) for token in tokens}
         assert status in (200, 400, 422), operation
