@@ -118,7 +118,9 @@ def test_the_editor_loses_no_field_and_overwrites_nobodys_change(lone, page):
     go(page, "Overview")
     go(page, "Routes")
     button(page, "Go back to this").last.click()
-    wait_equal(spec, before)
+    # Its question comes after a request, and Playwright answers one only while it is waiting itself.
+    expect(page.get_by_text("Went back to")).to_be_visible()
+    assert spec() == before
 
     page.get_by_role("link", name="New route").click()
     for label, value in [("Name", "r"), ("Sources", "api:x"), ("Destinations", "api:y")]:

@@ -102,9 +102,12 @@ def test_the_rust_sdks_example_passes_every_extension():
 def test_the_mqtt_adapter_passes_and_its_messages_reach_the_broker(lab, broker):
     subscriber = lab.subscriber(broker, "probe/out")
     config = {"broker": broker.url, "topics": ["probe/in"], "client_id": "probe"}
-    # A backlog in the adapter's session, so that messages come in throughout the test.
+    # A backlog in the adapter's session, and a trickle for when that has run out.
     run(broker.client("mosquitto_sub", "probe/in", "-V", 5, "-c", "-i", "probe", "-x", 3600, "-E"))
     broker.publish_lines("probe/in", map(str, range(20_000)))
+    lab.spawn(
+        "trickle", broker.client("mosquitto_pub", "probe/in", "-m", "more", "--repeat", 50_000, "--repeat-delay", 0.01)
+    )
 
     report = Report(
         "--timeout", 30, "--config", json.dumps(config), "--endpoint", "probe/out", built("relayfabric-mqtt")

@@ -8,12 +8,13 @@ from nacl.public import PrivateKey, SealedBox
 from harness import wait_equal, wait_for
 from harness.mail import derive
 from harness.sites import Backbone, Site, lone
+from suites.federation.common import IMPATIENT
 from suites.mail.people import Person, join, open_mail, status
 from suites.mail.views import answers, fill, from_base64url
 
 
 def test_a_kill_in_mid_write_leaves_nothing_and_the_message_then_arrives_once(lab):
-    ridge, city = open_mail(lone(lab, "ridge")), open_mail(Backbone(lab, "city"))
+    ridge, city = open_mail(lone(lab, "ridge", IMPATIENT)), open_mail(Backbone(lab, "city"))
     join(ridge, city)
     ann, bob = Person(lab, ridge, "ann"), Person(lab, city, "bob")
     ann.befriend(bob)

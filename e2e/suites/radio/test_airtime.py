@@ -181,10 +181,14 @@ def test_the_trace_says_why_a_message_waits_and_about_how_long(lab):
     ids = send_all(node.api, "api:in", numbered(13))
     wait_waiting(node, 13)
 
-    waiting = [node.api.trace(ids[index])["deliveries"][0] for index in (0, 5, 6, 12)]
+    # The first is called up for a moment, to learn its exact cost.
+    waiting = wait_for(
+        lambda: [node.api.trace(ids[index])["deliveries"][0] for index in (0, 5, 6, 12)],
+        lambda waiting: all(it["next_attempt"] and seconds(it["next_attempt"]) > time.time() for it in waiting),
+    )
     assert [round((seconds(it["next_attempt"]) - time.time()) / HOUR) for it in waiting] == [1, 1, 2, 3]
     assert {(it["reason"], it["attempts"], it["delivery_state"]) for it in waiting} == {("AIRTIME", 0, "queued")}
-    assert "AIRTIME" in node.ctl("trace", ids[0]).stdout
+    assert "AIRTIME" in node.ctl("trace", ids[5]).stdout
 
 
 def test_a_larger_budget_takes_effect_at_once_and_keeps_the_order(lab, store):
