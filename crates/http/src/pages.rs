@@ -1,4 +1,4 @@
-//! The console, and the page that shows the API's description. Their files are part of the program.
+//! The console, the page for mail, and the page that shows the API's description. Their files are part of the program.
 
 use axum::{
     Router,
@@ -36,7 +36,7 @@ pub(crate) fn router() -> Router<Context> {
         .route("/docs", get(async || file("docs.html")))
 }
 
-/// For the public listener, which has the participants' page and no other, and only while mail is on.
+/// The participants' page, while mail is on. The public listener has it too, so it gives no other file of the console.
 pub(crate) fn mail_router(context: &Context) -> Router<Context> {
     let mail = context.mail.clone();
     let serve = async move |name: Result<Path<String>, _>| match name.as_deref().map_or("mail.html", String::as_str) {

@@ -1,16 +1,14 @@
 //! Named ways to reach a node, in a file of the user's. It holds the paths of secrets, and no secret.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    io::{ErrorKind, Write},
-    path::PathBuf,
-};
+use std::{collections::BTreeMap, fs, io::ErrorKind, path::PathBuf};
 
 use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::target::{Way, misuse, variable};
+use crate::{
+    files::Draft,
+    target::{Way, misuse, variable},
+};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -56,9 +54,7 @@ impl Contexts {
         let path = std::path::absolute(path().context("there is no home folder; name a file in SWITCHYARD_CONTEXTS")?)?;
         let write = || {
             fs::create_dir_all(path.with_file_name(""))?;
-            let mut draft = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
-            draft.write_all(serde_saphyr::to_string(self)?.as_bytes())?;
-            anyhow::Ok(draft.persist(&path).map(drop)?)
+            anyhow::Ok(Draft::holding(&path, serde_saphyr::to_string(self)?.as_bytes())?.replace()?)
         };
         write().with_context(|| format!("cannot write {}", path.display()))
     }

@@ -36,6 +36,7 @@ use crate::{
     clock::Moment,
     conveyor::Conveyed,
     dispatch::{Dispatched, Stop, Way, after_failure},
+    events::Settlement,
     handoff::{Arrival, Sequences},
 };
 
@@ -389,13 +390,7 @@ impl Driver {
         for (id, verdict, flight) in self.verdicts.drain(..) {
             tracing::debug!(message_id = %flight.message_id, route = &*flight.route, adapter = &*self.name, ?verdict, "settled");
             let (message, age) = (flight.message_id, today.duration_since(flight.received_at));
-            self.engine.report(crate::events::Settlement {
-                message,
-                route: &flight.route,
-                lane: &self.name,
-                verdict,
-                age,
-            });
+            self.engine.report(Settlement { message, route: &flight.route, lane: &self.name, verdict, age });
             if let Verdict::RetryAt(due, _) | Verdict::Defer(Some(due), _) = verdict {
                 let wait = Duration::try_from(due.duration_since(today)).unwrap_or_default();
                 self.retry_times.insert(now + wait + Duration::from_millis(1));

@@ -79,6 +79,12 @@ impl Home {
     }
 }
 
+pub(super) fn note_more(next: Option<i64>) {
+    if let Some(next) = next {
+        output::note(format_args!("there may be more; add --before {next}"));
+    }
+}
+
 /// Reports a change whose answer has no body.
 pub(super) fn done(format: Format, what: &str, subject: &impl std::fmt::Display) -> Result<()> {
     let json = serde_json::json!({what: subject.to_string()});

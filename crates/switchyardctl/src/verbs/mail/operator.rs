@@ -8,9 +8,12 @@ use switchyard_mail_protocol::{
 };
 use switchyard_model::Period;
 
-use super::{home::done, participant::describe};
+use super::{
+    home::{done, note_more},
+    participant::describe,
+};
 use crate::{
-    output::{self, Format},
+    output::Format,
     prompt,
     table::{Table, list},
 };
@@ -69,7 +72,7 @@ pub(super) async fn status(mut client: Client, format: Format) -> Result<()> {
 }
 
 fn participants(Participants { participants, next }: Participants) -> String {
-    next.inspect(|next| output::note(format_args!("there may be more; add --before {next}")));
+    note_more(next);
     let mut table = Table::new(["HANDLE", "IN THE AUDIT LOG", "OPERATOR", "BYTES", "PARTICIPANT"]);
     for it in &participants {
         let is_operator = if it.is_operator { "yes" } else { "no" };

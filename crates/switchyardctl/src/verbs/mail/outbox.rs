@@ -11,11 +11,10 @@ use switchyard_mail_protocol::{
 use switchyard_model::Period;
 use tokio::time::{Instant, sleep};
 
-use super::home::{Home, done, mail_id, path};
+use super::home::{Home, done, mail_id, note_more, path};
 use crate::{
     exit::TimedOut,
     files::{read_at_most, text_of},
-    output,
     table::{Table, optional, time},
 };
 
@@ -169,7 +168,7 @@ pub(super) async fn run(mut home: Home, verb: Verb) -> Result<()> {
         Verb::Outbox { before, limit } => {
             let answer = home.get(OUTBOX, &OlderQuery { before, limit }).await?;
             home.format.show(&answer, |Outbox { items, next }| {
-                next.inspect(|next| output::note(format_args!("there may be more; add --before {next}")));
+                note_more(next);
                 table(&items)
             })
         }
