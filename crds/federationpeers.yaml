@@ -215,18 +215,35 @@ spec:
                 description: Sends it only sealed messages.
                 type: boolean
               signals:
-                description: Where it takes ephemeral signals. Not supported in this version.
+                description: Where it takes ephemeral signals.
                 properties:
+                  ca:
+                    description: The authorities to trust for `url`, as PEM, instead of the system's.
+                    maxLength: 65536
+                    type: string
                   publicKey:
-                    description: The key that verifies them.
-                    maxLength: 1024
+                    description: The Ed25519 key that it signs with, as 64 hex digits.
+                    maxLength: 128
                     type: string
+                    x-kubernetes-validations:
+                    - message: this is not an Ed25519 public key; write 64 hex digits
+                      rule: self.matches(r'^[0-9A-Fa-f]{64}$')
                   serviceId:
-                    description: The id that it signs requests as.
-                    maxLength: 1024
+                    description: The id that it signs as.
+                    maxLength: 144
                     type: string
+                    x-kubernetes-validations:
+                    - message: this is not a did:web; write it like did:web:signals.example.org
+                      rule: self.matches(r'^(did|ak:did_core):web:[A-Za-z0-9][A-Za-z0-9._:%-]*$')
+                  trustDomain:
+                    description: By default, `ak:trust_domain:` and the host in `serviceId`.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: this is not a trust domain; write it like ak:trust_domain:example.org
+                      rule: self.matches(r'^ak:trust_domain:[a-z0-9][a-z0-9._:-]{0,127}$')
                   url:
-                    description: Its HTTPS address.
+                    description: Its own `url`, exactly.
                     maxLength: 1024
                     type: string
                     x-kubernetes-validations:

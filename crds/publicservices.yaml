@@ -380,11 +380,87 @@ spec:
                   `fed:@chat`. Without it, they cannot.
                 maxLength: 253
                 type: string
+              signals:
+                description: Identity and rates, for the type `signals`.
+                properties:
+                  authorityTtl:
+                    description: >-
+                      How long peers believe this backbone's realms and devices once they stop
+                      hearing from it. By default, `2m`.
+                    maxLength: 64
+                    minimum: 0
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        this is not a length of time of up to ten years; write it like 500ms, 30s, 10m,
+                        24h or 7d
+                      rule: "type(self) == int ? self <= 315619200 : self.matches(r'^ *([0-9]+ *|([0-9][0-9. ]*[nuµmshdwy][a-z]* *)+)$')"
+                  devicePerSecond:
+                    description: >-
+                      Signals a second from one device here. Each counts once for every 4 KiB that it
+                      starts. By default, 50.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the rate is out of range; use 1 to 100000
+                      rule: self >= 1 && self <= 100000
+                  peerPerSecond:
+                    description: The same, from one peer. By default, 500.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the rate is out of range; use 1 to 100000
+                      rule: self >= 1 && self <= 100000
+                  realmPerSecond:
+                    description: The same, in one realm and its circles. By default, 500.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the rate is out of range; use 1 to 100000
+                      rule: self >= 1 && self <= 100000
+                  serviceId:
+                    description: >-
+                      This backbone's name, such as `did:web:signals.example.org`. It is part of
+                      every account, so choose it once.
+                    maxLength: 144
+                    type: string
+                    x-kubernetes-validations:
+                    - message: this is not a did:web; write it like did:web:signals.example.org
+                      rule: self.matches(r'^(did|ak:did_core):web:[A-Za-z0-9][A-Za-z0-9._:%-]*$')
+                  totalPerSecond:
+                    description: The same, in all. By default, 1000.
+                    maximum: 4294967295
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: the rate is out of range; use 1 to 100000
+                      rule: self >= 1 && self <= 100000
+                  trustDomain:
+                    description: By default, `ak:trust_domain:` and the host in `serviceId`.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: this is not a trust domain; write it like ak:trust_domain:example.org
+                      rule: self.matches(r'^ak:trust_domain:[a-z0-9][a-z0-9._:-]{0,127}$')
+                  url:
+                    description: Where peers and devices reach the public listener.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: this is not a URL; write it like https://relay.example/path
+                      rule: self.matches(r'^https?://[^\s/]\S*$')
+                required:
+                - serviceId
+                - url
+                type: object
               type:
                 description: >-
-                  What is offered. A backbone may have one `dead-drop` and one `mail`. Any other
-                  word, such as `chat`, offers routed messages and makes the node public. `signals`
-                  is not supported in this version.
+                  What is offered. A backbone may have one `dead-drop`, one `mail` and one
+                  `signals`. Any other word, such as `chat`, offers routed messages and makes the node
+                  public.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
@@ -400,6 +476,8 @@ spec:
               rule: "!has(self.deadDrop) || self.type == 'dead-drop'"
             - message: mail and the type mail go together; give both or neither
               rule: has(self.mail) == (self.type == 'mail')
+            - message: signals and the type signals go together; give both or neither
+              rule: has(self.signals) == (self.type == 'signals')
           status:
             description: What the operator last found.
             properties:

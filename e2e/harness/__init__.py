@@ -3,7 +3,17 @@
 from harness.api import Api, Metrics, Response
 from harness.certificates import Certificates
 from harness.cluster import Cluster
-from harness.config import adapter, dead_drop, mail_service, manifests, policy, public_service, quota, route
+from harness.config import (
+    adapter,
+    dead_drop,
+    mail_service,
+    manifests,
+    policy,
+    public_service,
+    quota,
+    route,
+    signals_service,
+)
 from harness.drop import DropClient, Key
 from harness.kube import PATIENCE, Kube
 from harness.lab import Lab
@@ -57,6 +67,7 @@ __all__ = [
     "route",
     "run",
     "sightings",
+    "signals_service",
     "stays",
     "wait_equal",
     "wait_for",

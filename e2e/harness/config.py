@@ -38,6 +38,11 @@ def mail_service(
     )
 
 
+def signals_service(service_id: str, url: str, **settings: object) -> dict[str, Any]:
+    signals = {"serviceId": service_id, "url": url, **settings}
+    return _resource("PublicService", "signals", {"type": "signals", "signals": signals})
+
+
 def dead_drop(name: str = "drop", *, maxTtl: str | None = None, **settings: object) -> dict[str, Any]:
     retention = {"maxTtl": maxTtl} if maxTtl else {}
     return _resource("PublicService", name, {"type": "dead-drop", **retention, "deadDrop": settings})

@@ -17,6 +17,21 @@ _LABS = pytest.StashKey[list[Lab]]()
 _REPORTED_LINES = 60
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("the faults suite")
+    group.addoption("--seed", type=int, default=1, help="decides which faults come when")
+    group.addoption("--faults", type=int, default=13, help="the least number of faults")
+    group.addoption("--messages", type=int, default=10_000, help="the least number of acknowledged messages")
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    """Shows what a test has recorded as its `report`, though it passed."""
+    for passed in terminalreporter.getreports("passed"):
+        for name, text in passed.user_properties:
+            if name == "report":
+                terminalreporter.write(f"\n{text}")
+
+
 @pytest.fixture(scope="session")
 def shared_postgres() -> Iterator[Callable[[], Postgres]]:
     """One server for all tests that leave it running, started when the first of them asks."""
@@ -61,6 +76,14 @@ def skip_if_unavailable() -> Iterator[None]:
         if os.environ.get("CI") == "true":
             pytest.fail(f"{lack} (a failure, since CI=true)", pytrace=False)
         pytest.skip(f"unavailable: {lack}")
+
+
+@pytest.fixture
+def as_root() -> None:
+    """For tests that act as another user, or give files to one."""
+    with skip_if_unavailable():
+        if os.geteuid() != 0:
+            raise Unavailable("this test needs root")
 
 
 @pytest.fixture(scope="session")

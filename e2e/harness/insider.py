@@ -14,6 +14,7 @@ _CONTEXTS: dict[str, tuple[str, Callable[[str], bytes]]] = {
     "messages": ("id", lambda name: UUID(name).bytes),
     "chunks": ("key", lambda name: b"chunk " + UUID(name).bytes),
     "peer_records": ("key", lambda name: UUID(name).bytes),
+    "authority_records": ("key", lambda name: b"authority " + UUID(name).bytes),
     "resources": ("kind || '/' || name", lambda name: f"resource {name}".encode()),
     "resource_history": ("kind || '/' || name", lambda name: f"resource {name}".encode()),
     **{

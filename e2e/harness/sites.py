@@ -125,11 +125,14 @@ def settings(name: str, config: Mapping[str, Any] | None = None, **federation: o
     return config | {"node": node, "federation": config.get("federation", {}) | federation}
 
 
-def lone(lab: Lab, name: str, config: Mapping[str, Any] | None = None, *, host: Host | None = None) -> Site:
+def lone(
+    lab: Lab, name: str, config: Mapping[str, Any] | None = None, *, host: Host | None = None, public: bool = False
+) -> Site:
     """A `switchyardd` on SQLite, which listens."""
     folder, address = lab.folder(name), f"{host.address if host else LOOPBACK}:{lab.port()}"
     config = settings(name, config, listen=address, addresses=[address])
-    node = Node(folder.name, folder, lab.port(), config, prefix=host.prefix if host else ())
+    public_port = lab.port() if public else None
+    node = Node(folder.name, folder, lab.port(), config, public_port=public_port, prefix=host.prefix if host else ())
     return Site(name, [lab._own(node)], [address])
 
 
@@ -165,6 +168,7 @@ class Backbone(Site):
         lease: str = LEASE,
         env: Mapping[str, str] | None = None,
         tap_nats: bool = False,
+        public: bool = False,
     ) -> None:
         self.cluster = cluster = _services_on(lab, host) if host else lab.cluster(0)
         #: With `tap_nats`, all that passes between the routers and NATS.
@@ -184,6 +188,7 @@ class Backbone(Site):
                 settings(name, config, listen=address, addresses=addresses),
                 env=shared | dict(env or {}),
                 database=cluster.database,
+                public_port=lab.port() if public else None,
                 prefix=host.prefix if host else (),
             )
             cluster.routers.append(lab._own(router, start=False))

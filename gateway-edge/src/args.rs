@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, FromArgMatches, error::ErrorKind, parser::ValueSource};
-use switchyard_model::Settings;
+use switchyard_model::{Settings, layout::CONFIG_FOLDER};
 use switchyard_node::{BackupVerb, ListenArgs};
 
 const SYSTEM_CONFIG: &str = "/etc/switchyard-edge";
@@ -78,7 +78,7 @@ impl Places {
     pub(crate) fn config_paths(&self) -> Vec<PathBuf> {
         match &self.data_dir {
             _ if !self.config.is_empty() => self.config.clone(),
-            Some(dir) if *dir != Settings::default().data_dir => vec![dir.join("config")],
+            Some(dir) if *dir != Settings::default().data_dir => vec![dir.join(CONFIG_FOLDER)],
             _ => vec![SYSTEM_CONFIG.into()],
         }
     }

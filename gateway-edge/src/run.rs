@@ -14,7 +14,7 @@ use crate::{
     owner::{Owner, as_owner_of},
 };
 
-/// No other router can take a lone node's lanes, so this only paces its housekeeping.
+/// Only a shared store uses it. A lone node's sets its own.
 const LEASE: Duration = Duration::from_secs(5);
 /// The kernel caches the file too, and gives that memory back when another program needs it.
 const CACHE_KIB: u32 = 2048;

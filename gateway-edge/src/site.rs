@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use switchyard_keys::{KeyFile, Keys};
-use switchyard_model::Resource;
+use switchyard_model::{Resource, layout::DATABASE_FILE};
 use switchyard_node::{BackupVerb, Home};
 
 use crate::{args::Places, owner::as_owner_of};
@@ -39,7 +39,7 @@ impl Site {
 
     /// Creates those that the node would create.
     pub(crate) fn keys(&self) -> Result<Keys> {
-        let has_a_store = self.data_dir.join("switchyard.db").exists();
+        let has_a_store = self.data_dir.join(DATABASE_FILE).exists();
         let may_create = |file| !has_a_store || matches!(file, KeyFile::Node | KeyFile::Alias);
         as_owner_of(&self.keys_dir, || match Keys::load(&self.keys_dir, may_create) {
             Err(error @ switchyard_keys::KeyError::Io { .. }) => {

@@ -67,9 +67,9 @@ impl<'a> Resolver<'a> {
             }
         };
         // As from a file on a lone node, where an editor or `echo` leaves a line ending.
-        match str::from_utf8(&bytes).map(|text| text.trim_start_matches('\u{feff}').trim()) {
-            Ok("") => Err(format!("the value in the Secret {name:?} is empty; fill it in")),
-            Ok(text) if !text.contains('\0') => Ok(text.to_owned()),
+        match switchyard_text::text_of(&bytes).as_deref().map(str::trim) {
+            Some("") => Err(format!("the value in the Secret {name:?} is empty; fill it in")),
+            Some(text) if !text.contains('\0') => Ok(text.to_owned()),
             _ => Err(format!("the value in the Secret {name:?} is not text; mount it with spec.pod.secretMounts")),
         }
     }
@@ -83,6 +83,7 @@ mod tests {
     fn a_reference_names_a_key_or_a_secret_that_has_only_one() {
         let offered = |name: &str| match name {
             "one" => Some(Entries::from([("any".into(), b"hunter2\n".into())])),
+            "wide" => Some(Entries::from([("any".into(), b"\xff\xfeo\0k\0\r\0\n\0".into())])),
             "two" => Some(Entries::from([("user".into(), b"me".into()), ("der".into(), vec![0xff])])),
             _ => None,
         };
@@ -92,6 +93,7 @@ mod tests {
             resolver.faults.pop().unwrap_or(text)
         };
         assert_eq!(["${secret:one}", "${secret:two/user}", "plain"].map(resolve), ["hunter2", "me", "plain"]);
+        assert_eq!(resolve("${secret:wide}"), "ok");
         for (text, fault) in [
             ("${secret:two}", "exactly one key"),
             ("${secret:two/none}", "has no key"),

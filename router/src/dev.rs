@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use switchyard_model::layout::{ADMIN_SOCKET, ADMIN_TOKEN_FILE};
 use switchyard_node::create_private_dir;
 
 use crate::args::Args;
@@ -46,7 +47,7 @@ pub(crate) fn prepare(args: &mut Args) -> Result<()> {
     args.config.insert(0, write_once(dir.join("starter.yaml"), STARTER)?);
     if args.listeners.admin_token_file.is_none() && env::var_os("SWITCHYARD_ADMIN_TOKEN").is_none() {
         let token = format!("{:032x}\n", rand::random::<u128>());
-        args.listeners.admin_token_file = Some(write_once(dir.join("admin.token"), &token)?);
+        args.listeners.admin_token_file = Some(write_once(dir.join(ADMIN_TOKEN_FILE), &token)?);
     }
     Ok(())
 }
@@ -74,7 +75,7 @@ fn publish_url(data_dir: &Path, public: SocketAddr) {
 }
 
 fn welcome(args: &Args, admin: SocketAddr, public: SocketAddr) -> String {
-    let socket = args.data_dir.as_deref().filter(|dir| *dir != Path::new(DATA_DIR)).map(|dir| dir.join("admin.sock"));
+    let socket = args.data_dir.as_deref().filter(|dir| *dir != Path::new(DATA_DIR)).map(|dir| dir.join(ADMIN_SOCKET));
     let ctl = ctl() + &socket.map(|socket| format!(" --socket {}", quoted(&socket))).unwrap_or_default();
     let token = args.listeners.admin_token_file.as_deref().map_or("SWITCHYARD_ADMIN_TOKEN".to_owned(), quoted);
     format!(

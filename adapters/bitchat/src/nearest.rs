@@ -1,11 +1,13 @@
 //! The relays that phones use for a place: the five in a list that are nearest to the centre of its cell.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{collections::BTreeSet, fs::File, path::Path};
 
 use switchyard_nostr::RelayUrl;
+use switchyard_text::{lenient_text_of, read_at_most};
 
 const NEAREST: usize = 5;
 const MAX_ROWS: usize = 100_000;
+const MAX_FILE_BYTES: usize = 32 << 20;
 
 /// Degrees of latitude and longitude.
 pub(crate) type Place = (f64, f64);
@@ -27,11 +29,13 @@ fn row(record: &csv::StringRecord, columns: [usize; 3]) -> Option<(RelayUrl, Pla
 
 impl RelayList {
     pub(crate) fn read(path: &Path) -> Result<Self, String> {
-        let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
-        text.and_then(|text| Self::parse(&text)).map_err(|problem| format!("{}: {problem}", path.display()))
+        let bytes = File::open(path).and_then(|file| read_at_most(file, MAX_FILE_BYTES));
+        let list = bytes.map_err(|error| error.to_string()).and_then(|bytes| Self::parse(&bytes));
+        list.map_err(|problem| format!("{}: {problem}", path.display()))
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(saved: &[u8]) -> Result<Self, String> {
+        let text = lenient_text_of(saved);
         let header = text.lines().find(|line| line.to_lowercase().contains("latitude")).unwrap_or_default();
         let delimiter = [b';', b'\t'].into_iter().find(|it| header.as_bytes().contains(it)).unwrap_or(b',');
         let mut reader = csv::ReaderBuilder::new();
@@ -77,8 +81,8 @@ impl RelayList {
 mod tests {
     use super::*;
 
-    fn nearest(list: &str, centre: Place) -> String {
-        let relays = RelayList::parse(list).unwrap().nearest(centre);
+    fn nearest(list: impl AsRef<[u8]>, centre: Place) -> String {
+        let relays = RelayList::parse(list.as_ref()).unwrap().nearest(centre);
         relays.iter().filter_map(|relay| relay.url().host_str()).collect::<Vec<_>>().join(" ")
     }
 
@@ -98,7 +102,12 @@ mod tests {
             ),
             "a"
         );
-        let error = RelayList::parse("Relay URL,Latitude,Longitude\na,1,2\nb,91,2\n").err().unwrap();
-        assert!(error.starts_with("line 3"), "{error}");
+        let wide = "\u{feff}Relay URL\tLatitude\tLongitude\r\na\t1\t2\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+        assert_eq!(nearest(wide.collect::<Vec<_>>(), (0.0, 0.0)), "a");
+        assert_eq!(nearest(b"Relay URL,Latitude,Longitude,Town\na,1,2,Z\xfcrich\n", (0.0, 0.0)), "a");
+        for row in [b"b,91,2".as_slice(), b"z\xfcrich,1,2"] {
+            let error = RelayList::parse(&[b"Relay URL,Latitude,Longitude\na,1,2\n", row].concat()).err().unwrap();
+            assert!(error.starts_with("line 3"), "{error}");
+        }
     }
 }

@@ -41,7 +41,10 @@ def verdict(outcomes: list[str]) -> tuple[str, dict[str, str]]:
 
 
 def _seconds(timestamp: str | None, default: float) -> float:
-    return datetime.fromisoformat(timestamp).timestamp() if timestamp else default
+    try:
+        return datetime.fromisoformat(timestamp).timestamp() if timestamp else default
+    except (ValueError, OverflowError):  # The sender chose it, and Python knows no year before 1.
+        return default
 
 
 def _stamp_cost(read: Callable[[bytes | None], object], address: bytes) -> int:

@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use switchyard_sdk::{Inbound, Security};
+use switchyard_sdk::{DIRECT_PREFIX, Inbound, Security};
 
 use crate::frames::{Key, Message};
 
-/// Starts the endpoint of one contact, which goes on with the first six bytes of its key in hex.
-pub(crate) const DIRECT_PREFIX: &str = "dm/";
 const PLAIN: u8 = 0;
 const ROOM_POST: u8 = 2;
 /// With room for a half character at its end.

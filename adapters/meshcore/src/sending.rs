@@ -11,7 +11,6 @@ use crate::{
     air::{ATTEMPTS, Air},
     config::Settings,
     frames::{AckCode, Command, Prefix, Reply},
-    message::DIRECT_PREFIX,
     radio::{Radio, Result},
 };
 
@@ -69,7 +68,7 @@ pub(crate) struct Sender<'a> {
 }
 
 fn addressee(delivery: &Delivery, settings: &Settings) -> Option<To> {
-    match delivery.person().or_else(|| delivery.endpoint.strip_prefix(DIRECT_PREFIX)) {
+    match delivery.direct_to() {
         Some(key) => hex::decode(key).ok()?.first_chunk().copied().map(To::Contact),
         None => settings.channels.get(&delivery.endpoint).copied().map(To::Channel),
     }

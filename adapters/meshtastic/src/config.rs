@@ -1,13 +1,13 @@
 //! The adapter's `config`, and the checks that turn it into [`Settings`]. No error quotes a secret.
 
-use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use switchyard_radio::{Connection, ConnectionError};
-use url::Url;
+use switchyard_sdk::{BrokerUrl, SettingError, check_endpoint_name, within};
 
-use crate::{air::Air, key::Key, listener::DIRECT_PREFIX, proto::node_number};
+use crate::{air::Air, key::Key, proto::node_number};
 
 const DEFAULT_PORT: u16 = 4403;
 /// What the official apps allow.
@@ -86,8 +86,8 @@ pub(crate) enum ConfigError {
     Connection(#[from] ConnectionError),
     #[error("set either `connection`, for a radio, or `broker`, for the MQTT uplink")]
     Backend,
-    #[error("`{0}` must be {1}")]
-    Value(String, String),
+    #[error(transparent)]
+    Setting(#[from] SettingError),
     #[error("`{0}` has no effect without {1}")]
     Unused(String, &'static str),
 }
@@ -95,12 +95,7 @@ pub(crate) enum ConfigError {
 type Result<T> = std::result::Result<T, ConfigError>;
 
 fn must_be(key: &str, what: &str) -> ConfigError {
-    ConfigError::Value(key.to_owned(), what.to_owned())
-}
-
-fn within(key: &str, value: Option<u64>, range: RangeInclusive<u64>) -> Result<Option<u64>> {
-    let outside = || must_be(key, &format!("{} to {}", range.start(), range.end()));
-    value.map(|value| range.contains(&value).then_some(value).ok_or_else(outside)).transpose()
+    SettingError::new(key, format!("must be {what}")).into()
 }
 
 fn is_topic(text: &str) -> bool {
@@ -110,9 +105,7 @@ fn is_topic(text: &str) -> bool {
 impl ChannelConfig {
     fn check(self, endpoint: String, has_radio: bool) -> Result<Channel> {
         let field = |name: &str| format!("channels.{endpoint}.{name}");
-        if endpoint.is_empty() || endpoint.starts_with(DIRECT_PREFIX) {
-            return Err(must_be("channels", "named by texts that are not empty and do not start with dm/"));
-        }
+        check_endpoint_name("channels", &endpoint)?;
         if let Some((name, _)) = [("psk", &self.psk), ("topic_channel", &self.topic_channel)]
             .iter()
             .find(|(_, it)| has_radio && it.is_some())
@@ -139,13 +132,7 @@ impl ChannelConfig {
 
 impl Config {
     fn broker(&self, url: &str) -> Result<Broker> {
-        let is_plain =
-            |url: &Url| matches!(url.scheme(), "mqtt" | "mqtts") && url.username().is_empty() && url.path().len() <= 1;
-        let url = Url::parse(url.trim()).ok().filter(is_plain);
-        let Some((url, host)) = url.as_ref().and_then(|url| Some((url, url.host_str()?))) else {
-            return Err(must_be("broker", "like mqtt://HOST:1883 or mqtts://HOST:8883"));
-        };
-        let is_encrypted = url.scheme() == "mqtts";
+        let BrokerUrl { host, port, has_tls: is_encrypted } = BrokerUrl::parse("broker", url)?;
         if self.ca_file.is_some() && !is_encrypted {
             return Err(ConfigError::Unused("ca_file".to_owned(), "mqtts://"));
         }
@@ -157,8 +144,8 @@ impl Config {
         let node = |name: &str| node_number(name.trim()).ok_or_else(|| must_be("gateway_id", "! and eight hex digits"));
         let air = Air::of_preset(self.modem_preset.as_deref().unwrap_or("LongFast").trim());
         Ok(Broker {
-            host: host.trim_matches(['[', ']']).to_owned(),
-            port: url.port().unwrap_or(if is_encrypted { 8883 } else { 1883 }),
+            host,
+            port,
             is_encrypted,
             ca_file: self.ca_file.clone(),
             login: self.username.clone().map(|name| (name, self.password.clone().unwrap_or_default())),
@@ -203,13 +190,14 @@ impl Config {
         if channels.is_empty() && !has_radio {
             return Err(must_be("channels", "at least one"));
         }
+        let max_text_bytes = self.max_text_bytes.unwrap_or(DEFAULT_TEXT_BYTES);
+        let hop_limit = self.hop_limit.map(|hops| within("hop_limit", hops, 1..=7));
         Ok(Settings {
             backend,
             channels,
-            max_text_bytes: within("max_text_bytes", self.max_text_bytes, 64..=MAX_TEXT_BYTES)?
-                .unwrap_or(DEFAULT_TEXT_BYTES) as usize,
-            hop_limit: within("hop_limit", self.hop_limit, 1..=7)?.map(|hops| hops as u32),
-            keep_alive: Duration::from_secs(within("keep_alive_secs", self.keep_alive_secs, 1..=600)?.unwrap_or(30)),
+            max_text_bytes: within("max_text_bytes", max_text_bytes, 64..=MAX_TEXT_BYTES)? as usize,
+            hop_limit: hop_limit.transpose()?.map(|hops| hops as u32),
+            keep_alive: Duration::from_secs(within("keep_alive_secs", self.keep_alive_secs.unwrap_or(30), 1..=600)?),
         })
     }
 }

@@ -6,7 +6,6 @@ use switchyard_sdk::{Delivery, Outcome};
 
 use crate::{
     config::Settings,
-    listener::DIRECT_PREFIX,
     proto::{Data, node_number, port},
 };
 
@@ -33,7 +32,7 @@ pub(crate) fn fresh_id() -> u32 {
 impl Draft {
     pub(crate) fn of(delivery: &Delivery, settings: &Settings) -> Result<Self, Box<Outcome>> {
         let refuse = |reason, detail| Box::new(Outcome::rejected(reason, detail).on_air(Duration::ZERO));
-        let to = match delivery.person().or_else(|| delivery.endpoint.strip_prefix(DIRECT_PREFIX)) {
+        let to = match delivery.direct_to() {
             Some(name) => node_number(name).map(To::Node),
             None => settings.channels.iter().position(|channel| channel.endpoint == delivery.endpoint).map(To::Channel),
         };

@@ -5,15 +5,13 @@ use std::collections::{BTreeMap, VecDeque};
 use futures_util::FutureExt;
 use prost::Message;
 use serde_json::{Value, json};
-use switchyard_sdk::{Inbound, Location, Node, Security};
+use switchyard_sdk::{DIRECT_PREFIX, Inbound, Location, Node, Security};
 
 use crate::{
     config::Channel,
     proto::{Data, Packet, Position, Telemetry, User, node_name, port},
 };
 
-/// Starts the endpoint of one node, which goes on with its name.
-pub(crate) const DIRECT_PREFIX: &str = "dm/";
 const MAX_NAMES: usize = 4096;
 const MAX_NAME_BYTES: usize = 40;
 const MAX_AUTHORS: usize = 4096;

@@ -1,10 +1,10 @@
 //! The adapter's `config`, and the checks that turn it into [`Settings`]. No error quotes a value.
 
-use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 use serde_json::Value;
-use url::{Host, Url};
+use switchyard_sdk::{BrokerUrl, SettingError, within};
 
 use crate::{
     tls::{TlsError, TlsFiles},
@@ -15,9 +15,9 @@ pub(crate) const DEFAULT_NAME: &str = "mqtt";
 /// Each takes a checkpoint, as does each that it replaces, and the node keeps 512.
 const MAX_FILTERS: usize = 250;
 /// Large, because Mosquitto drops what it may not send us once 1,000 messages wait.
-const DEFAULT_RECEIVE_MAXIMUM: u16 = 20_000;
-const DEFAULT_SESSION_EXPIRY_SECS: u32 = 7 * 24 * 3600;
-const DEFAULT_KEEP_ALIVE_SECS: u16 = 30;
+const DEFAULT_RECEIVE_MAXIMUM: i64 = 20_000;
+const DEFAULT_SESSION_EXPIRY_SECS: i64 = 7 * 24 * 3600;
+const DEFAULT_KEEP_ALIVE_SECS: i64 = 30;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -65,12 +65,10 @@ pub(crate) struct Configured {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ConfigError {
-    #[error("`broker` {0}; write it like mqtt://broker.example.org:1883, or with mqtts:// for TLS")]
-    Broker(&'static str),
+    #[error(transparent)]
+    Setting(#[from] SettingError),
     #[error("`{0}` {1}")]
     Key(&'static str, &'static str),
-    #[error("`{key}` must be from {} to {}", range.start(), range.end())]
-    Range { key: &'static str, range: RangeInclusive<i64> },
     #[error("`topics` may have at most {MAX_FILTERS} filters; use wildcards")]
     TooManyFilters,
     #[error("`topics[{0}]` {1}")]
@@ -92,17 +90,17 @@ impl Settings {
 
 impl Config {
     pub(crate) fn check(self, adapter_name: &str) -> Result<Settings, ConfigError> {
-        let (host, port, secure) = address(&self.broker)?;
+        let BrokerUrl { host, port, has_tls } = BrokerUrl::parse("broker", &self.broker)?;
         // rumqttc panics on less than five seconds.
-        let keep_alive = within("keep_alive_secs", self.keep_alive_secs, 5..=3600)?.unwrap_or(DEFAULT_KEEP_ALIVE_SECS);
+        let keep_alive = within("keep_alive_secs", self.keep_alive_secs.unwrap_or(DEFAULT_KEEP_ALIVE_SECS), 5..=3600)?;
         Ok(Settings {
             host,
             port,
-            tls: self.tls(secure)?,
+            tls: self.tls(has_tls)?,
             client_id: self.client_id(adapter_name)?,
             login: self.login()?,
             protocol: self.protocol()?,
-            keep_alive: Duration::from_secs(keep_alive.into()),
+            keep_alive: Duration::from_secs(keep_alive as u64),
             filters: disjoint_filters(self.topics.unwrap_or_default())?,
         })
     }
@@ -145,15 +143,15 @@ impl Config {
     }
 
     fn protocol(&self) -> Result<Protocol, ConfigError> {
+        let (expiry, window) = (self.session_expiry_secs, self.receive_maximum);
         // A session must outlast a reconnect, or what the node has not yet committed would be lost with it.
-        let expiry = within("session_expiry_secs", self.session_expiry_secs, 60..=u32::MAX.into())?;
-        let window = within("receive_maximum", self.receive_maximum, 1..=u16::MAX.into())?;
+        let session_expiry_secs =
+            within("session_expiry_secs", expiry.unwrap_or(DEFAULT_SESSION_EXPIRY_SECS), 60..=u32::MAX.into())? as u32;
+        let receive_maximum =
+            within("receive_maximum", window.unwrap_or(DEFAULT_RECEIVE_MAXIMUM), 1..=u16::MAX.into())? as u16;
         let version = self.protocol.as_ref().map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
         match version.as_deref() {
-            None | Some("5" | "5.0") => Ok(Protocol::V5 {
-                session_expiry_secs: expiry.unwrap_or(DEFAULT_SESSION_EXPIRY_SECS),
-                receive_maximum: window.unwrap_or(DEFAULT_RECEIVE_MAXIMUM),
-            }),
+            None | Some("5" | "5.0") => Ok(Protocol::V5 { session_expiry_secs, receive_maximum }),
             Some("3.1.1") => match expiry.map(|_| "session_expiry_secs").or(window.map(|_| "receive_maximum")) {
                 Some(key) => Err(ConfigError::Key(key, "needs `protocol` 5; in 3.1.1 the broker decides it")),
                 None => Ok(Protocol::V3),
@@ -163,44 +161,11 @@ impl Config {
     }
 }
 
-/// The host, the port, and whether to use TLS.
-fn address(broker: &str) -> Result<(String, u16, bool), ConfigError> {
-    let url = Url::parse(broker.trim()).map_err(|_| ConfigError::Broker("is not a URL"))?;
-    let (default_port, secure) = match url.scheme() {
-        "mqtt" => (1883, false),
-        "mqtts" => (8883, true),
-        _ => return Err(ConfigError::Broker("has an unknown scheme")),
-    };
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err(ConfigError::Broker("holds credentials, which belong in `username` and `password`"));
-    }
-    if !matches!(url.path(), "" | "/") || url.query().is_some() || url.fragment().is_some() {
-        return Err(ConfigError::Broker("may hold nothing after the port"));
-    }
-    let host = match url.host().ok_or(ConfigError::Broker("has no host"))? {
-        Host::Ipv6(address) => address.to_string(),
-        other => other.to_string(),
-    };
-    match url.port().unwrap_or(default_port) {
-        0 => Err(ConfigError::Broker("has port 0")),
-        port => Ok((host, port, secure)),
-    }
-}
-
 fn name(key: &'static str, text: String) -> Result<String, ConfigError> {
     if text.is_empty() || !is_mqtt_string(&text) {
         return Err(ConfigError::Key(key, "must have 1 to 65535 bytes and no control character"));
     }
     Ok(text)
-}
-
-fn within<T: TryFrom<i64>>(
-    key: &'static str,
-    value: Option<i64>,
-    range: RangeInclusive<i64>,
-) -> Result<Option<T>, ConfigError> {
-    let fit = |value| T::try_from(value).ok().filter(|_| range.contains(&value));
-    value.map(|value| fit(value).ok_or(ConfigError::Range { key, range: range.clone() })).transpose()
 }
 
 /// A broker delivers one copy for each filter that matches, so a filter that another covers is left out.

@@ -13,6 +13,7 @@ use rustls::{
     },
 };
 use switchyard_dial::{DialError, trusting};
+use switchyard_text::read_pem;
 
 pub(crate) struct TlsFiles {
     pub(crate) ca: Option<PathBuf>,
@@ -43,14 +44,17 @@ impl TlsFiles {
         let Some((cert_file, key_file)) = &self.identity else { return Ok(Arc::new(builder.with_no_client_auth())) };
         let chain =
             read_chain(cert_file).map_err(|error| unusable("client_cert_file", cert_file, "certificate", error))?;
-        let key = PrivateKeyDer::from_pem_file(key_file)
+        let key = read_pem(key_file)
+            .map_err(pem::Error::Io)
+            .and_then(|text| PrivateKeyDer::from_pem_slice(&text))
             .map_err(|error| unusable("client_key_file", key_file, "private key without a passphrase", error))?;
         builder.with_client_auth_cert(chain, key).map(Arc::new).map_err(TlsError::Identity)
     }
 }
 
 fn read_chain(path: &Path) -> Result<Vec<CertificateDer<'static>>, pem::Error> {
-    let chain = CertificateDer::pem_file_iter(path)?.collect::<Result<Vec<_>, _>>()?;
+    let chain =
+        CertificateDer::pem_slice_iter(&read_pem(path).map_err(pem::Error::Io)?).collect::<Result<Vec<_>, _>>()?;
     if chain.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(chain) }
 }
 

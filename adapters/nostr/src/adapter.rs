@@ -60,8 +60,9 @@ impl Adapter for Nostr {
 
     async fn run(&mut self, Lane { node, deliveries, checkpoints }: Lane) -> Result<(), BackendError> {
         let Self { settings, notes } = &*self;
+        let counters = [COUNTERS.as_slice(), &["disallowed_inboxes"]].concat();
         let (keys, status) =
-            (Keys::new(settings.secret.get(&node, &checkpoints).await?), &Status::new(&node, &COUNTERS));
+            (Keys::new(settings.secret.get(&node, &checkpoints).await?), &Status::new(&node, &counters));
         status.remark(format!("its key is {}", keys.public_key().to_bech32()?));
         let mut connecting = settings.connecting.clone();
         connecting.auth = Some((settings.auth_relays.clone(), keys.clone()));
@@ -234,7 +235,7 @@ impl Session<'_> {
 
 impl Transmit for Session<'_> {
     async fn transmit(&self, delivery: &Delivery) -> Outcome {
-        let person = delivery.person().or_else(|| delivery.endpoint.strip_prefix(DIRECT_PREFIX));
+        let person = delivery.direct_to();
         let person = person.and_then(|key| PublicKey::parse(key).ok()).zip(self.settings.direct.as_ref());
         match (person, self.settings.channels.get(&delivery.endpoint)) {
             (Some((to, direct)), _) => self.write_to(delivery, to, direct).await,

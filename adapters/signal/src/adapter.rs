@@ -12,12 +12,13 @@ use crate::{
     sending::{Outbox, Sending},
 };
 
-const COUNTERS: [&str; 8] = [
+const COUNTERS: [&str; 9] = [
     "ignored_messages",
     "disallowed_messages",
     "view_once_messages",
     "malformed_messages",
     "undecryptable_messages",
+    "untrusted_senders",
     "dropped_attachments",
     "recipient_failures",
     "receipts",

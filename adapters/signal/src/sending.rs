@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use switchyard_sdk::{DIRECT_PREFIX, Delivery, Outcome, Status, Transmit};
+use switchyard_sdk::{Delivery, Outcome, Status, Transmit};
 use tokio::{
     sync::watch,
     time::{Instant, timeout},
@@ -89,7 +89,7 @@ fn describe(failures: &[Failure]) -> String {
 
 impl<B: Backend> Sending<'_, B> {
     fn conversation(&self, delivery: &Delivery) -> Option<Conversation> {
-        match delivery.person().or_else(|| delivery.endpoint.strip_prefix(DIRECT_PREFIX)) {
+        match delivery.direct_to() {
             Some(text) => person(text).map(Conversation::Person),
             None => self.settings.groups.get(&delivery.endpoint).cloned().map(Conversation::Group),
         }
@@ -175,7 +175,7 @@ impl<B: Backend> Transmit for Sending<'_, B> {
         };
         let paused_until = self.outbox.times().paused_until;
         if let Some(wait) = paused_until.and_then(|until| until.checked_duration_since(Instant::now()))
-            && delivery.priority.as_deref() != Some("emergency")
+            && !delivery.is_emergency()
         {
             return Outcome::unavailable("the account is rate limited").after(wait.min(USUAL_PAUSE));
         }

@@ -21,6 +21,7 @@ named_enum! {
         DropChanged = "drop.changed",
         MailChanged = "mail.changed",
         MailRefused = "mail.refused",
+        SignalsChanged = "signals.changed",
         DataCopied = "data.copied",
         AuditDamaged = "audit.damaged",
     }

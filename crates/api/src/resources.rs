@@ -112,11 +112,6 @@ pub struct Synced {
     /// What keeps any of `in_force` from working, with the gravest cause for each.
     #[serde(default)]
     pub hindered: Vec<Hindered>,
-    /// Every adapter, whoever owns it.
-    pub adapters: Vec<String>,
-    /// Whether there is a dead drop, whoever owns it.
-    #[serde(default)]
-    pub has_dead_drop: bool,
     /// Live routers that do not serve this generation yet.
     pub lagging_routers: Vec<String>,
 }

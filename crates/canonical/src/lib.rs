@@ -8,14 +8,81 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
+/// The largest that every reader of JSON takes exactly.
+pub const MAX_INTEGER: u64 = (1 << 53) - 1;
+
 pub fn to_string(value: &impl Serialize) -> String {
-    // It fails only for keys that are not text and numbers that are not finite, and no `Value` has those.
-    serde_json_canonicalizer::to_string(&serde_json::json!(value)).unwrap_or_default()
+    text_of(&serde_json::json!(value))
+}
+
+/// As [`to_string`], without making a copy first.
+pub fn text_of(value: &Value) -> String {
+    let mut text = Vec::new();
+    write(value, &mut text);
+    String::from_utf8(text).unwrap_or_default()
+}
+
+/// The library buffers each member of each object, which is most of what a small signed message costs. So it is left
+/// the hard part, which is numbers.
+fn write(value: &Value, text: &mut Vec<u8>) {
+    // A vector takes all, and no `Value` has a number that is not finite.
+    let _infallible = match value {
+        Value::Array(items) => return write_all(*b"[]", items, text, write),
+        Value::Object(members) => {
+            let mut members: Vec<_> = members.iter().collect();
+            members.sort_by(|(one, _), (other, _)| one.encode_utf16().cmp(other.encode_utf16()));
+            return write_all(*b"{}", members, text, |(name, value), text| {
+                let _infallible = serde_json::to_writer(&mut *text, name);
+                text.push(b':');
+                write(value, text);
+            });
+        }
+        Value::Number(_) => serde_json_canonicalizer::to_writer(value, text),
+        _ => serde_json::to_writer(text, value),
+    };
+}
+
+fn write_all<T>(
+    [open, close]: [u8; 2],
+    items: impl IntoIterator<Item = T>,
+    text: &mut Vec<u8>,
+    each: fn(T, &mut Vec<u8>),
+) {
+    text.push(open);
+    for (index, item) in items.into_iter().enumerate() {
+        text.extend((index > 0).then_some(b','));
+        each(item, text);
+    }
+    text.push(close);
 }
 
 /// Refuses a key that comes twice, since two readers could each take another of its values.
 pub fn parse(json: &[u8]) -> serde_json::Result<Value> {
     serde_json::from_slice(json).map(|Unambiguous(value)| value)
+}
+
+/// As [`parse`], and then [`check_strict`].
+pub fn parse_strict(json: &[u8]) -> serde_json::Result<Value> {
+    let value = parse(json)?;
+    check_strict(&value).map(|()| value).map_err(serde_json::Error::custom)
+}
+
+/// Refuses what two readers could take for different values, or one reader for the same as another.
+pub fn check_strict(value: &Value) -> Result<(), &'static str> {
+    match value {
+        Value::Number(number) if number.as_i64().is_none_or(|integer| integer.unsigned_abs() > MAX_INTEGER) => {
+            Err("a number is not a plain integer of up to 53 bits")
+        }
+        Value::String(text) => check_text(text),
+        Value::Array(items) => items.iter().try_for_each(check_strict),
+        Value::Object(members) => members.iter().try_for_each(|(key, value)| check_text(key).and(check_strict(value))),
+        _ => Ok(()),
+    }
+}
+
+fn check_text(text: &str) -> Result<(), &'static str> {
+    let is_plain = text.is_ascii() || unicode_normalization::is_nfc(text) && !text.contains('\u{feff}');
+    if is_plain { Ok(()) } else { Err("a string is not in Unicode's form NFC, or holds U+FEFF") }
 }
 
 struct Unambiguous(Value);
@@ -72,6 +139,27 @@ mod tests {
     fn keys_sort_by_utf_16_and_numbers_are_written_as_javascript_does() {
         let value = parse(r#"{"\ufb33": 1.0, "😀": [1e21, -0.0, null], "a": "\u00e9\u001f/"}"#.as_bytes()).unwrap();
         assert_eq!(to_string(&value), "{\"a\":\"é\\u001f/\",\"😀\":[1e+21,0,null],\"\u{fb33}\":1}");
+    }
+
+    #[test]
+    fn it_writes_what_the_library_would() {
+        let controls: String = ('\0'..='\u{a0}').chain(['\u{2028}', '\u{ffff}', '😀']).collect();
+        let keys: Map<_, _> = controls.chars().map(|c| (c.to_string(), Value::Null)).collect();
+        let value = serde_json::json!([controls, keys, {}, [], [[true]], u64::MAX, i64::MIN, 1e-7, 0.1]);
+        assert_eq!(to_string(&value), serde_json_canonicalizer::to_string(&value).unwrap());
+    }
+
+    #[test]
+    fn strict_json_has_one_spelling_of_each_number_and_letter() {
+        assert!(
+            parse_strict(r#"{"é": [0, -9007199254740991, 9007199254740991, null, "\ud83d\ude00"]}"#.as_bytes()).is_ok()
+        );
+        let numbers = ["1.5", "1.0", "1e2", "-0", "9007199254740992", "-9007199254740992", "18446744073709551616"];
+        let texts = [r#""e\u0301""#, r#"{"e\u0301": 1}"#, r#""a\ufeff""#, r#""\ud83d""#, r#"{"a": 1, "a": 1}"#];
+        for wrong in numbers.into_iter().chain(texts) {
+            assert!(parse_strict(format!("[{wrong}]").as_bytes()).is_err(), "{wrong}");
+        }
+        assert!(parse_strict("\u{feff}{}".as_bytes()).is_err());
     }
 
     #[test]

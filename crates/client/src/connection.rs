@@ -73,7 +73,7 @@ impl Connection {
             head = head.header(AUTHORIZATION, value);
         }
         for (name, value) in &request.headers {
-            head = head.header(*name, value);
+            head = head.header(name, value);
         }
         Ok(self.sender.send_request(head.body(request.body.clone())?).await?)
     }

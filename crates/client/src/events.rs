@@ -1,4 +1,4 @@
-//! Server-sent events, as the node writes them: a name, and one line of data.
+//! Answers that go on: server-sent events as the node writes them, with a name and one line of data, or plain lines.
 
 use std::time::Duration;
 
@@ -40,13 +40,24 @@ impl Events {
     /// The next event's name and data. Cancelling it loses nothing.
     pub async fn next(&mut self) -> Result<(String, String), Failure> {
         loop {
-            while let Some(end) = self.unread.windows(2).position(|pair| pair == b"\n\n") {
-                let event: Vec<_> = self.unread.drain(..end + 2).collect();
-                let event = String::from_utf8_lossy(&event);
-                let field = |name| event.lines().find_map(|line| line.strip_prefix(name)).map(str::to_owned);
-                if let Some(found) = field("event: ").zip(field("data: ")) {
-                    return Ok(found);
-                }
+            let event = self.until(b"\n\n").await?;
+            let event = String::from_utf8_lossy(&event);
+            let field = |name| event.lines().find_map(|line| line.strip_prefix(name)).map(str::to_owned);
+            if let Some(found) = field("event: ").zip(field("data: ")) {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// Cancelling it loses nothing.
+    pub async fn next_line(&mut self) -> Result<Vec<u8>, Failure> {
+        self.until(b"\n").await
+    }
+
+    async fn until(&mut self, end: &[u8]) -> Result<Vec<u8>, Failure> {
+        loop {
+            if let Some(at) = self.unread.windows(end.len()).position(|bytes| bytes == end) {
+                return Ok(self.unread.drain(..at + end.len()).collect());
             }
             if self.unread.len() > MAX_EVENT_BYTES {
                 return Err(unanswered("an event has no end"));

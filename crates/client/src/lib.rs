@@ -6,28 +6,30 @@ pub mod dead_drop;
 mod events;
 mod federation;
 mod mail;
+mod retries;
 mod target;
 
 use std::{fs::File, time::Duration};
 
 use anyhow::{Context, Result};
-use hyper::{Method, StatusCode, body::Bytes, header::HeaderValue};
+use hyper::{
+    Method, StatusCode,
+    body::Bytes,
+    header::{HeaderName, HeaderValue},
+};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
 use switchyard_api::ProblemDetails;
-use tokio::time::{Instant, sleep};
 
 use crate::{
     body::Body,
     connection::{Connection, Reply},
+    retries::{Retries, Setback},
 };
 pub use crate::{
     events::Events,
     target::{Address, Target},
 };
-
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -51,7 +53,7 @@ fn describe(problem: &ProblemDetails) -> String {
     format!("{} ({}){lines}", problem.detail, problem.code)
 }
 
-impl Failure {
+impl Setback for Failure {
     fn may_pass(&self) -> bool {
         match self {
             Self::Unreachable { .. } | Self::Unanswered(_) => true,
@@ -70,6 +72,14 @@ impl Failure {
             Self::Unanswered(_) | Self::Status(_) | Self::Unresolved(_) => true,
         }
     }
+
+    fn retry_after(&self) -> Option<Duration> {
+        None
+    }
+
+    fn unresolved(self) -> Self {
+        Self::Unresolved(Box::new(self))
+    }
 }
 
 #[derive(Clone)]
@@ -77,7 +87,7 @@ pub struct Request {
     method: Method,
     path: String,
     body: Body,
-    headers: Vec<(&'static str, HeaderValue)>,
+    headers: Vec<(HeaderName, HeaderValue)>,
 }
 
 impl Request {
@@ -91,6 +101,11 @@ impl Request {
 
     pub fn post(path: impl Into<String>, body: &impl Serialize) -> Result<Self> {
         Ok(Self { body: Body::Json(serde_json::to_vec(body)?.into()), ..Self::new(Method::POST, path) })
+    }
+
+    /// JSON that is to arrive byte for byte.
+    pub fn json(method: Method, path: impl Into<String>, text: String) -> Self {
+        Self { body: Body::Json(text.into()), ..Self::new(method, path) }
     }
 
     pub fn yaml(method: Method, path: impl Into<String>, text: Vec<u8>) -> Self {
@@ -110,8 +125,8 @@ impl Request {
         self.header("idempotency-key", key)
     }
 
-    fn header(mut self, name: &'static str, value: &str) -> Result<Self> {
-        self.headers.push((name, value.try_into()?));
+    pub fn header(mut self, name: &str, value: &str) -> Result<Self> {
+        self.headers.push((name.try_into()?, value.try_into()?));
         Ok(self)
     }
 }
@@ -171,8 +186,7 @@ impl Client {
         if outcome.as_ref().is_ok_and(|reply| reply.status.is_success()) {
             self.connection = Some(connection);
         } else {
-            // Another router may do better.
-            self.target.addresses.rotate_left(1);
+            self.target.rotate();
         }
         outcome
     }
@@ -186,23 +200,10 @@ impl Client {
         patience: Duration,
         on_first_failure: fn(&Failure),
     ) -> Result<Answer, Failure> {
-        let started = Instant::now();
-        let (mut pause, mut is_in_doubt) = (FIRST_PAUSE, false);
+        let mut retries = Retries::of_a_write(patience, on_first_failure);
         loop {
-            let outcome = self.call(request).await;
-            let left = patience.saturating_sub(started.elapsed());
-            match outcome {
-                Err(failure) if failure.may_pass() && self.has_connected && !left.is_zero() => {
-                    if pause == FIRST_PAUSE {
-                        on_first_failure(&failure);
-                    }
-                    is_in_doubt |= failure.may_have_acted();
-                    sleep(pause.min(left)).await;
-                    pause = LONGEST_PAUSE.min(pause * 2);
-                }
-                Err(failure) if is_in_doubt && failure.may_pass() && !failure.may_have_acted() => {
-                    return Err(Failure::Unresolved(Box::new(failure)));
-                }
+            match self.call(request).await {
+                Err(failure) => retries.pause_after(failure, self.has_connected).await?,
                 outcome => return outcome,
             }
         }
@@ -217,7 +218,7 @@ impl Client {
                 self.has_connected |= opened.is_ok();
                 return opened;
             }
-            self.target.addresses.rotate_left(1);
+            self.target.rotate();
         }
     }
 }

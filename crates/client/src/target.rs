@@ -9,6 +9,7 @@ use tokio::net::UnixStream;
 
 use crate::Failure;
 
+#[derive(Clone)]
 pub struct Target {
     /// Routers of one cluster, or one socket. Never empty.
     pub(crate) addresses: Vec<Address>,
@@ -29,6 +30,11 @@ impl Target {
         let mut authorization = header.transpose().map_err(|_| anyhow!("the token holds a control character"))?;
         authorization.iter_mut().for_each(|header| header.set_sensitive(true));
         Ok(Self { addresses, authorization })
+    }
+
+    /// Puts the first address last, since another router may do better.
+    pub fn rotate(&mut self) {
+        self.addresses.rotate_left(1);
     }
 
     pub fn addresses(&self) -> &[Address] {

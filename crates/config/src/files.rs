@@ -58,11 +58,15 @@ fn files_at(path: &Path, report: &Report) -> Vec<PathBuf> {
     if !path.is_dir() {
         return vec![path.to_owned()];
     }
-    let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<_> = entries.inspect_err(|error| report.add(unreadable(path, error))).unwrap_or_default();
+    files_in_folder(path).inspect_err(|error| report.add(unreadable(path, error))).unwrap_or_default()
+}
+
+/// The files that a folder stands for, in order.
+pub fn files_in_folder(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     files.retain(|file| is_configuration(file));
     files.sort();
-    files
+    Ok(files)
 }
 
 /// A mounted ConfigMap is links into a hidden folder, so links are followed and dot entries are not read.

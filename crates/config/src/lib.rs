@@ -29,7 +29,7 @@ use crate::{check::Found, diagnostic::Report, field::Field};
 pub use crate::{
     diagnostic::{Diagnostic, Diagnostics, Position},
     document::{Fault, load_documents},
-    files::files_in,
+    files::{files_in, files_in_folder},
 };
 
 #[derive(Debug)]
@@ -52,6 +52,11 @@ pub fn load(paths: &[PathBuf]) -> Result<Loaded, Diagnostics> {
 /// As [`load`], as if `file` held `text`.
 pub fn load_replacing(paths: &[PathBuf], file: &Path, text: &[u8]) -> Result<Loaded, Diagnostics> {
     load_with(paths, Some((file, text)), secrets::resolve)
+}
+
+/// A file's text, in any encoding that [`load`] takes.
+pub fn text_of(saved: &[u8]) -> Option<String> {
+    yaml::decode("", saved).ok()
 }
 
 /// The resources that one of a node's files defines, whether or not they fit the rest. `None` if it has a fault by itself.

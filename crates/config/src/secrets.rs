@@ -70,11 +70,11 @@ fn from_file(path: &str, field: &Field) -> Option<String> {
     if mode & 0o077 != 0 {
         field.warn(format!("{path:?} is open to other users"), "give it mode 0600");
     }
-    let fault = match str::from_utf8(&bytes).map(|text| text.trim_start_matches('\u{feff}').trim()) {
+    let fault = match switchyard_text::text_of(&bytes).as_deref().map(str::trim) {
         _ if bytes.len() > MAX_ADAPTER_CONFIG_BYTES => format!("is over the limit of {MAX_ADAPTER_CONFIG_BYTES} bytes"),
-        Err(_) => "is not UTF-8".to_owned(),
-        Ok("") => "is empty".to_owned(),
-        Ok(secret) => return Some(secret.to_owned()),
+        None => "is not UTF-8".to_owned(),
+        Some("") => "is empty".to_owned(),
+        Some(secret) => return Some(secret.to_owned()),
     };
     field.refuse(format!("{path:?} {fault}"), "put the secret in it, as UTF-8 text")
 }

@@ -169,7 +169,7 @@ impl Conversation {
             _ if !self.has(ACK) => {}
             None => observed.fault(Topic::Ack, "an `inbound` has no `seq`, so it cannot be acknowledged"),
             Some(seq) => {
-                let is_emergency = message.priority.as_deref() == Some("emergency");
+                let is_emergency = message.is_emergency();
                 let bytes = message.credit_bytes() as u64;
                 self.submit(seq, Submission { fingerprint: Some(fingerprint), is_emergency, bytes }, observed);
             }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rustix::process::Signal;
 use switchyard_model::limits::MAX_BODY_BYTES;
 use switchyard_plugin_protocol::{
-    Ack, AckOutcome, DeliveryResult, Hello, HelloAck, Lease, NodeFrame, Outbound, PROTOCOL_VERSION, PluginFrame,
+    Ack, AckOutcome, DeliveryResult, Hello, HelloAck, Lease, NodeFrame, Outbound, PluginFrame,
     extension::{CREDIT, ENVELOPE, LEASE, RESULTS},
 };
 use tokio::{
@@ -102,7 +102,7 @@ impl<'a> Trial<'a> {
         let extensions = self.talk.agree();
         let credit = self.talk.has(CREDIT).then_some(GRANTED);
         self.is_accepted = true;
-        self.link.write(NodeFrame::HelloAck(HelloAck { extensions, credit, ..plain_answer(None) }))
+        self.link.write(NodeFrame::HelloAck(HelloAck { extensions, credit, ..HelloAck::plain(None) }))
     }
 
     pub(crate) fn lease(&mut self, held: bool, ttl: Duration) -> Result<(), Stop> {
@@ -273,11 +273,6 @@ impl<'a> Trial<'a> {
         program.exit(EXIT_GRACE).await;
         observed
     }
-}
-
-/// A `hello_ack` as a node without extensions writes it.
-pub(crate) fn plain_answer(error: Option<&str>) -> HelloAck {
-    HelloAck { protocol_version: PROTOCOL_VERSION, error: error.map(Into::into), extensions: Vec::new(), credit: None }
 }
 
 async fn greet(stream: UnixStream, options: &Options) -> Result<(Link, Hello), Stop> {

@@ -110,6 +110,10 @@ pub(crate) fn of_type(name: &str) -> Value {
                 "has(self.mail) == (self.type == 'mail')",
                 "mail and the type mail go together; give both or neither",
             ),
+            check(
+                "has(self.signals) == (self.type == 'signals')",
+                "signals and the type signals go together; give both or neither",
+            ),
         ]),
         "DeadDrop" => all([
             check(
@@ -299,7 +303,7 @@ fn of_dead_drop(owner: &str, field: &str) -> Option<Value> {
             check("self.all(a, self.exists_one(b, a.name == b.name))", "a namespace is listed twice; remove one"),
         ]),
         ("DeadDrop", "nonceTtl" | "reviewerTimeout") => period(),
-        ("DeadDrop", "reviewerCa") => text(MAX_REVIEWER_CA_BYTES),
+        ("DeadDrop", "reviewerCa") => text(MAX_CA_BYTES),
         ("DeadDrop", "closingNotice") => text(MAX_CLOSING_NOTICE_BYTES),
         ("DropNamespace", "name") => all([
             name(),

@@ -8,9 +8,6 @@ use crate::{
     rules::{all, check, list, matches, range, raw, text},
 };
 
-/// Of the settings for signals, which this version refuses and so sets no limit for.
-const SERVICE_TEXT: usize = 1024;
-
 pub(crate) fn of_peer() -> Value {
     check(
         "!has(self.addresses) || size(self.addresses) == 0 || has(self.nodeId)",
@@ -64,8 +61,29 @@ pub(crate) fn of_field(owner: &str, field: &str) -> Option<Value> {
         ("MailSettings", "maxMailboxBytes" | "maxVaultBytes") => {
             range(MAILBOX_BYTES.start(), MAILBOX_BYTES.end(), "the size")
         }
-        ("SignalsPeer", "url") => url(),
-        ("SignalsPeer", "serviceId" | "publicKey") => text(SERVICE_TEXT),
+        ("SignalsPeer" | "SignalsSettings", "url") => url(),
+        ("SignalsPeer" | "SignalsSettings", "serviceId") => all([
+            text("ak:did_core:web:".len() + MAX_STATION_BYTES),
+            matches(
+                "^(did|ak:did_core):web:[A-Za-z0-9][A-Za-z0-9._:%-]*$",
+                "this is not a did:web; write it like did:web:signals.example.org",
+            ),
+        ]),
+        ("SignalsPeer" | "SignalsSettings", "trustDomain") => all([
+            text(MAX_OBJECT_NAME_BYTES),
+            matches(
+                "^ak:trust_domain:[a-z0-9][a-z0-9._:-]{0,127}$",
+                "this is not a trust domain; write it like ak:trust_domain:example.org",
+            ),
+        ]),
+        ("SignalsPeer", "publicKey") => {
+            all([text(128), matches("^[0-9A-Fa-f]{64}$", "this is not an Ed25519 public key; write 64 hex digits")])
+        }
+        ("SignalsPeer", "ca") => text(MAX_CA_BYTES),
+        ("SignalsSettings", "authorityTtl") => period(),
+        ("SignalsSettings", "devicePerSecond" | "realmPerSecond" | "peerPerSecond" | "totalPerSecond") => {
+            range(SIGNALS_PER_SECOND.start(), SIGNALS_PER_SECOND.end(), "the rate")
+        }
         _ => return None,
     })
 }

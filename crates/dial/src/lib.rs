@@ -2,8 +2,7 @@
 //! on loopback, and a certificate that is always checked.
 
 use std::{
-    fmt, fs,
-    io::{self, Read},
+    fmt, io,
     net::IpAddr,
     path::{Path, PathBuf},
     sync::Arc,
@@ -15,6 +14,7 @@ use rustls::{
     client::WantsClientCert,
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
 };
+use switchyard_text::{read_credential, read_pem};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
@@ -23,7 +23,6 @@ use tokio_rustls::TlsConnector;
 use url::{Host, Position, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_TOKEN_BYTES: u64 = 4096;
 
 type TlsSettings = ConfigBuilder<ClientConfig, WantsClientCert>;
 
@@ -73,11 +72,12 @@ impl Remote {
         let fault =
             |path: &Path, cause: &str| DialError::Certificate { path: path.to_owned(), cause: cause.to_owned() };
         let remote = Self::with_tls(url, || {
-            let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect);
+            let read = |path| read_pem(path).map_err(|error| fault(path, &error.to_string()));
+            let certificates: Result<_, _> = CertificateDer::pem_slice_iter(&read(chain)?).collect();
             let certificates = certificates.map_err(|error| fault(chain, &error.to_string()))?;
             // The parser's error may quote a line of the key.
-            let secret =
-                PrivateKeyDer::from_pem_file(key).map_err(|_| fault(key, "it is no readable, unencrypted PEM key"))?;
+            let secret = PrivateKeyDer::from_pem_slice(&read(key)?)
+                .map_err(|_| fault(key, "it is no readable, unencrypted PEM key"))?;
             trusting(ca_file)?
                 .with_client_auth_cert(certificates, secret)
                 .map_err(|error| fault(chain, &error.to_string()))
@@ -180,12 +180,9 @@ impl fmt::Debug for Remote {
 /// Reads a bearer token, without the white space or byte order mark that an editor leaves around it.
 pub fn read_token(path: &Path) -> Result<String, DialError> {
     let fault = |cause: String| DialError::TokenFile { path: path.to_owned(), cause };
-    let mut text = String::new();
-    fs::File::open(path)
-        .and_then(|file| file.take(MAX_TOKEN_BYTES + 1).read_to_string(&mut text))
-        .map_err(|error| fault(error.to_string()))?;
-    let token = text.trim_start_matches('\u{feff}').trim();
-    if token.is_empty() || text.len() as u64 > MAX_TOKEN_BYTES || token.contains(char::is_control) {
+    let text = read_credential(path).map_err(|error| fault(error.to_string()))?;
+    let token = text.trim();
+    if token.is_empty() || token.contains(char::is_control) {
         return Err(fault("it must hold the token alone, on one line".to_owned()));
     }
     Ok(token.to_owned())
@@ -195,7 +192,7 @@ pub fn read_token(path: &Path) -> Result<String, DialError> {
 /// backends too.
 pub fn trusting(ca_file: Option<&Path>) -> Result<TlsSettings, DialError> {
     let Some(path) = ca_file else { return trusting_pem(None) };
-    let pem = fs::read(path).map_err(|error| DialError::CaFile { path: path.to_owned(), cause: error.to_string() })?;
+    let pem = read_pem(path).map_err(|error| DialError::CaFile { path: path.to_owned(), cause: error.to_string() })?;
     trusting_pem(Some((path, &pem)))
 }
 

@@ -56,7 +56,7 @@ impl Rule {
         [Self::TargetsPerson, Self::Credentials, Self::PrivateKey, Self::DamagesSystems, Self::Other];
 }
 
-/// The body of every error answer on the public listener, as `application/problem+json` (RFC 9457).
+/// The body of every error answer of the dead drop, as `application/problem+json` (RFC 9457).
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct DropProblem {
     pub status: u16,

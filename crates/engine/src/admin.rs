@@ -6,6 +6,7 @@ mod endpoints;
 mod hidden;
 mod history;
 mod offer;
+mod planning;
 mod queue;
 mod reader;
 mod rehearse;
@@ -21,12 +22,3 @@ pub use hidden::WrittenSecrets;
 pub use reader::Reader;
 pub use sessions::{BrowserSession, SESSION_LIFETIME};
 pub(crate) use status::AdapterBook;
-
-/// The node itself, as the maker of a change.
-pub fn as_node() -> switchyard_api::Principal {
-    switchyard_api::Principal {
-        name: crate::NODE.to_owned(),
-        rights: switchyard_api::Rights::administrator(),
-        expires_at: None,
-    }
-}

@@ -13,7 +13,7 @@ use switchyard_model::Kind;
 use switchyard_store::{AuditFilter, AuditRow, Store};
 
 use self::{chain::Check, floods::Floods};
-use crate::{Engine, Error, Result, error::in_range, lock};
+use crate::{Engine, Error, Result, error::in_range, lock, paging::page};
 
 /// The actor of what the node does by itself.
 pub const NODE: &str = "node";
@@ -158,10 +158,9 @@ impl Engine {
             subject: subject.as_deref(),
             before: *before,
         };
-        let mut entries: Vec<_> = self.store.audit(filter, limit + 1).await?.into_iter().map(entry).collect();
-        let has_more = entries.len() > limit;
-        entries.truncate(limit);
-        Ok(AuditList { next: entries.last().filter(|_| has_more).map(|last| last.seq), entries })
+        let entries: Vec<_> = self.store.audit(filter, limit + 1).await?.into_iter().map(entry).collect();
+        let (entries, next) = page(entries, limit, |last| last.seq);
+        Ok(AuditList { entries, next })
     }
 
     pub async fn verify_audit(&self, VerifyQuery { head }: &VerifyQuery) -> Result<AuditVerdict> {

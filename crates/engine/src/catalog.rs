@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use switchyard_keys::{Keys, context};
 use switchyard_model::{
     AdapterSpec, DropTerms, Kind, LocalConfig, Owner, PublicServiceSpec, Resource, ResourceKey, RetryPolicy, Settings,
+    Whole,
 };
 use switchyard_routing::{RouteTable, Stamp, StampOf};
 use switchyard_store::{Store, StoredResource};
@@ -117,6 +118,10 @@ impl Served {
 
     pub fn owned(&self) -> impl Iterator<Item = (Owner, &Resource)> + Clone {
         self.resources.values().map(|(owner, resource)| (*owner, resource))
+    }
+
+    pub(crate) fn whole(&self) -> Whole<'_> {
+        Whole::of(self.settings(), self.owned().map(|(_, resource)| resource))
     }
 
     pub fn adapters(&self) -> impl Iterator<Item = (&str, &AdapterSpec, Owner)> {

@@ -22,8 +22,7 @@ pub fn is_unset(time: Timestamp) -> bool {
 pub(crate) struct Reading {
     /// The least that it has read in this run, by its present setting.
     since: Timestamp,
-    read: Timestamp,
-    at: Instant,
+    taken: Moment,
 }
 
 /// One moment by the clock, and by the time that really passes.
@@ -37,14 +36,21 @@ impl Moment {
 
     /// Whether the clock has been put forward since.
     pub(crate) fn was_before_a_step(self) -> bool {
-        Timestamp::now() >= after(self.1, self.0.elapsed() + LEAST_STEP)
+        self.step_until(Self::now()).is_some()
+    }
+
+    /// If the clock was put forward between this and a later moment: what it would have read, and by how much.
+    fn step_until(self, Self(at, read): Self) -> Option<(Timestamp, Duration)> {
+        let expected = after(self.1, at - self.0);
+        let step = Duration::try_from(read.duration_since(expected)).ok()?;
+        (step >= LEAST_STEP).then_some((expected, step))
     }
 }
 
 impl Reading {
     pub(crate) fn new() -> Self {
-        let read = Timestamp::now();
-        Self { since: read, read, at: Instant::now() }
+        let taken @ Moment(_, since) = Moment::now();
+        Self { since, taken }
     }
 }
 
@@ -55,16 +61,14 @@ impl Engine {
             return Ok(Timestamp::now());
         }
         let mut last = self.clock.lock().await;
-        let (read, at) = (Timestamp::now(), Instant::now());
-        let expected = after(last.read, at - last.at);
-        let step = Duration::try_from(read.duration_since(expected)).unwrap_or_default();
-        if step >= LEAST_STEP {
+        let taken @ Moment(_, read) = Moment::now();
+        if let Some((expected, step)) = last.taken.step_until(taken) {
             // Runs that came before this one with the clock unset were as far behind, or further.
             let since = if is_unset(last.since) { Timestamp::UNIX_EPOCH } else { last.since };
             self.shift_times(since, expected, step).await?;
             last.since = after(last.since, step);
         }
-        *last = Reading { since: last.since.min(read), read, at };
+        *last = Reading { since: last.since.min(read), taken };
         Ok(read)
     }
 

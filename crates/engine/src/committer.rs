@@ -2,7 +2,6 @@
 //! timer, and one task keeps each sender's messages in order.
 
 use std::{
-    collections::{HashMap, HashSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -12,12 +11,15 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use switchyard_api::{Happening, Receipt};
-use switchyard_model::{Endpoint, Reason, Refusal};
-use switchyard_routing::{QueueCap, after};
-use switchyard_store::{Batch, Checkpoint, Committed, NewMessage, Verdict};
+use switchyard_model::Refusal;
+use switchyard_routing::after;
+use switchyard_store::{Batch, Checkpoint, Committed, Verdict};
 use tokio::sync::{MutexGuard, mpsc, oneshot};
 
-use crate::{Engine, Error, Prepared, Reservation, Result, events::Settlement, handoff::Outbox, quotas::Fate};
+use crate::{
+    Engine, Error, Prepared, Reservation, Result, events::Settlement, handoff::Outbox, quotas::Fate,
+    trimming::enforce_bounds,
+};
 
 /// A batch closes once it has this many rows or bytes, which keeps every transaction short.
 const BATCH_ROWS: usize = 2048;
@@ -87,8 +89,10 @@ impl Submission {
     }
 }
 
+type Reply = oneshot::Receiver<Result<Vec<Receipt>>>;
+
 /// Resolves once a submission is durable. Dropping it lets the committer give up on what it has not yet stored.
-pub struct Ticket(Vec<oneshot::Receiver<Result<Vec<Receipt>>>>);
+pub struct Ticket(Vec<Reply>);
 
 impl Ticket {
     /// A receipt for each message, in order. Checkpoints get none.
@@ -121,25 +125,42 @@ pub(crate) fn channel() -> (Inbox, mpsc::Receiver<Submission>) {
 impl Engine {
     /// Queues `items` to be committed in order, after all that was submitted before, however long the store is down.
     pub async fn submit(&self, items: Vec<Item>, room: Vec<Reservation>) -> Ticket {
-        self.enqueue(items, room, true).await
+        let (room, mut replies) = (Arc::new(room), Vec::new());
+        for part in in_parts(items) {
+            replies.push(self.enqueue(part, room.clone(), true).await);
+        }
+        Ticket(replies)
     }
 
-    pub(crate) async fn enqueue(&self, items: Vec<Item>, room: Vec<Reservation>, patient: bool) -> Ticket {
-        let (room, mut items, mut parts) = (Arc::new(room), items.into_iter().peekable(), Vec::new());
-        while items.peek().is_some() {
-            let (mut part, mut weight) = (Vec::new(), Weight::default());
-            while let Some(item) = items.next_if(|_| !weight.is_full()) {
-                weight.add(&item);
-                part.push(item);
-            }
-            let (reply, committed) = oneshot::channel();
-            parts.push(committed);
-            // If the committer is gone, so is `reply`, and the ticket says so.
-            let _stopped =
-                self.committer.submissions.send(Submission { items: part, patient, reply, _room: room.clone() }).await;
+    /// Commits `items` in order, and fails if the store does. Each part waits for the one before it, or it would pass one
+    /// that failed and is sent again.
+    pub(crate) async fn commit_or_fail(&self, items: Vec<Item>, room: Vec<Reservation>) -> Result<Vec<Receipt>> {
+        let (room, mut receipts) = (Arc::new(room), Vec::new());
+        for part in in_parts(items) {
+            receipts.extend(self.enqueue(part, room.clone(), false).await.await.map_err(|_| Error::stopping())??);
         }
-        Ticket(parts)
+        Ok(receipts)
     }
+
+    async fn enqueue(&self, items: Vec<Item>, room: Arc<Vec<Reservation>>, patient: bool) -> Reply {
+        let (reply, committed) = oneshot::channel();
+        // If the committer is gone, so is `reply`, and its receiver says so.
+        let _stopped = self.committer.submissions.send(Submission { items, patient, reply, _room: room }).await;
+        committed
+    }
+}
+
+/// Parts that each fill at most one batch.
+fn in_parts(items: Vec<Item>) -> impl Iterator<Item = Vec<Item>> {
+    let mut items = items.into_iter().peekable();
+    std::iter::from_fn(move || {
+        let (mut part, mut weight) = (Vec::new(), Weight::default());
+        while let Some(item) = items.next_if(|_| !weight.is_full()) {
+            weight.add(&item);
+            part.push(item);
+        }
+        (!part.is_empty()).then_some(part)
+    })
 }
 
 pub(crate) async fn run(engine: Engine, mut submissions: mpsc::Receiver<Submission>) {
@@ -219,48 +240,6 @@ async fn commit(
         }
     }
     Vec::new()
-}
-
-async fn enforce_bounds<'a>(engine: &Engine, committed: impl Iterator<Item = (&'a NewMessage, &'a Committed)>) {
-    let (served, mut added) = (engine.served(), HashMap::<(&str, &Endpoint), u64>::new());
-    for (message, _) in committed.filter(|(_, outcome)| !matches!(outcome, Committed::Duplicate { .. })) {
-        for copy in &message.deliveries {
-            if copy.refused.is_none() {
-                *added.entry((&copy.route, &copy.destination)).or_default() += 1;
-            }
-        }
-    }
-    let (max, mut exceeded) = (served.settings().queue.per_destination, HashSet::new());
-    for ((route, destination), copies) in added {
-        let caps = served.routes.caps(route, destination.as_str()).iter();
-        exceeded.extend(caps.filter(|cap| engine.room.committed_under(cap, copies) > cap.max));
-        if engine.room.committed(destination, copies) > max
-            && let Err(error) = trim(engine, destination, max).await
-        {
-            tracing::debug!(%error, %destination, "could not trim a full queue; housekeeping will");
-        }
-    }
-    for cap in exceeded {
-        if let Err(error) = trim_under(engine, cap).await {
-            tracing::debug!(%error, "could not keep a quota's queues within its cap; housekeeping will");
-        }
-    }
-}
-
-pub(crate) async fn trim_under(engine: &Engine, cap: &QueueCap) -> Result<()> {
-    let served = engine.served();
-    let is_member = |route: &str, destination: &str| served.routes.caps(route, destination).contains(cap);
-    let (trimmed, owed) = engine.store.trim_among(is_member, cap.max, Timestamp::now()).await?;
-    engine.room.counted_under(cap, owed);
-    engine.metrics.count_abandoned(Reason::QueueFull, trimmed);
-    Ok(())
-}
-
-pub(crate) async fn trim(engine: &Engine, destination: &Endpoint, max: u64) -> Result<()> {
-    let (trimmed, owed) = engine.store.trim(destination, max, Timestamp::now()).await?;
-    engine.room.counted(destination, owed);
-    engine.metrics.count_abandoned(Reason::QueueFull, trimmed);
-    Ok(())
 }
 
 fn receipt(engine: &Engine, Prepared { message, source, .. }: &Prepared, (admission, outcome): &Fate) -> Receipt {

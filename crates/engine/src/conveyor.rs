@@ -28,6 +28,11 @@ pub trait Bus: Send + Sync {
     fn broadcast(&self, notice: Bytes);
     fn notices(&self) -> BoxStream<'static, Bytes>;
     fn is_up(&self) -> bool;
+    /// Sends ephemeral signals to every other router. They wait apart from all else, and nothing keeps them.
+    fn scatter(&self, signals: Bytes);
+    fn scattered(&self) -> BoxStream<'static, Bytes>;
+    /// Whether notices and signals get through, which takes less than hand-offs do.
+    fn is_connected(&self) -> bool;
 }
 
 #[derive(Debug)]
@@ -47,6 +52,8 @@ pub(crate) enum Notice {
     /// Somebody is watching events on the sender.
     Watching,
     Events(String),
+    /// This router lives, whatever has become of its session with Postgres.
+    Alive(String),
 }
 
 #[derive(Debug)]
@@ -54,6 +61,8 @@ pub(crate) enum Conveyed {
     HandOff(HandOff),
     LookInStore,
 }
+
+const SCATTER_CONTEXT: &[u8] = b"ephemeral signals";
 
 pub(crate) struct Conveyor {
     bus: Option<Arc<dyn Bus>>,
@@ -65,6 +74,10 @@ pub(crate) struct Conveyor {
 impl Conveyor {
     pub(crate) fn new(bus: Option<Arc<dyn Bus>>) -> Self {
         Self { bus, inboxes: Mutex::default(), resources_changed: Notify::new() }
+    }
+
+    pub(crate) fn has_bus(&self) -> bool {
+        self.bus.is_some()
     }
 }
 
@@ -155,6 +168,7 @@ impl Engine {
             Notice::Resources => self.conveyor.resources_changed.notify_one(),
             Notice::Watching => self.note_watcher_elsewhere(),
             Notice::Events(sealed) => self.take_relayed(&sealed),
+            Notice::Alive(router) => self.hear_from(&router),
             Notice::Work(lane) => {
                 if let Some(inbox) = self.local_inbox(&lane) {
                     let _dropped = inbox.try_send(Conveyed::LookInStore);
@@ -174,6 +188,25 @@ impl Engine {
                 self.take_notice(notice);
             }
         }
+    }
+
+    /// Whether what is scattered reaches every other router, if there can be any.
+    pub fn can_scatter(&self) -> bool {
+        self.conveyor.bus.as_ref().map_or(!self.store.is_shared(), |bus| bus.is_connected())
+    }
+
+    /// Sealed, so that the bus can neither read nor make one.
+    pub fn scatter(&self, signals: &[u8]) {
+        if let Some(bus) = &self.conveyor.bus {
+            bus.scatter(self.keys.seal(SCATTER_CONTEXT, signals).into());
+        }
+    }
+
+    /// What the other routers scatter from now on.
+    pub fn scattered(&self) -> BoxStream<'static, Vec<u8>> {
+        let (engine, bus) = (self.clone(), self.conveyor.bus.as_ref());
+        let sealed = bus.map_or_else(|| stream::pending().boxed(), |bus| bus.scattered());
+        sealed.filter_map(move |bytes| std::future::ready(engine.keys.open(SCATTER_CONTEXT, &bytes).ok())).boxed()
     }
 
     pub(crate) fn conveyor_state(&self) -> ConveyorState {

@@ -37,7 +37,7 @@ impl From<switchyard_store::Error> for Error {
 }
 
 impl Error {
-    pub(crate) fn after_write(error: switchyard_store::Error) -> Self {
+    pub fn after_write(error: switchyard_store::Error) -> Self {
         if error.is_transient() { Self::Unknown(error.to_string()) } else { error.into() }
     }
 

@@ -54,11 +54,6 @@ impl Prepared {
         self.priority
     }
 
-    /// Whether any copy of it is to be delivered.
-    pub fn goes_anywhere(&self) -> bool {
-        self.message.deliveries.iter().any(|copy| copy.refused.is_none())
-    }
-
     /// Has it stored as dead letters, which need no room in the queue and can be retried.
     pub fn overflow(&mut self) {
         self.give_up(Reason::QueueFull);

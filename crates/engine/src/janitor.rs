@@ -14,10 +14,9 @@ use tokio::{
 };
 
 use crate::{
-    Engine, Result,
-    committer::{trim, trim_under},
-    lock,
+    Engine, Result, lock,
     saying::NODE_ROUTE,
+    trimming::{trim, trim_under},
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -43,6 +42,9 @@ pub(crate) fn start(engine: &Engine) {
     engine.spawn(repeat(engine.clone(), "write the audit log", |_| None, record_audit));
     if engine.store.is_shared() {
         engine.spawn(engine.clone().relay_events());
+        if engine.conveyor.has_bus() {
+            engine.spawn(engine.clone().call_the_roll());
+        }
     }
     engine.spawn(release_deferred(engine.clone()));
     engine.spawn(engine.clone().take_notices());
@@ -81,6 +83,8 @@ async fn repeat<F: Future<Output = Result<()>>>(
         chore.report(&round(engine.clone()).await);
         sleep(BREATHER).await;
         let rest = if chore.failing { INTERVAL / 4 } else { INTERVAL - BREATHER };
+        // Chores that start together would stay in step, on every router, and take all of the database's cores at once.
+        let rest = rest.mul_f64(rand::random_range(0.8..1.0));
         match bell(&engine) {
             Some(bell) => drop(timeout(rest, bell.notified()).await),
             None => sleep(rest).await,
@@ -152,12 +156,9 @@ async fn release_deferred(engine: Engine) {
             due = vec![Instant::now() + SECOND_RELEASE, Instant::now()];
         }
         if due.last().is_some_and(|&due| due <= Instant::now()) {
-            let released = engine.store.release_deferred(Timestamp::now()).await;
+            let released = engine.release_held_now().await;
             chore.report(&released);
             due.pop_if(|_| released.is_ok());
-            if released.is_ok_and(|released| released > 0) {
-                engine.wake_lanes();
-            }
         }
     }
 }

@@ -200,17 +200,19 @@ impl Engine {
         let (engine, listening) = (self.clone(), inbox.listen());
         let mut driver = driver::Driver::new(self.clone(), name.clone(), &lease, &handle, answered);
         self.spawn(async move {
-            let fence = lease.fence;
             // Each of these may be dropped at any await: the driver keeps its state consistent across them.
             tokio::select! {
                 () = driver.run(&mut inbox.receiver, &emit) => {}
                 () = emit.closed() => {}
                 () = lease.keep(report) => tracing::warn!(adapter = &*name, "lost the lane's lease"),
+                () = engine.roll_call.cut_off.notified() => {
+                    tracing::warn!(adapter = &*name, "gave up the lane, since Postgres and NATS are both out of reach");
+                }
                 () = listening => {}
             }
             drop(emit);
             lock(&engine.adapters).attached.remove(&*name);
-            driver.finish(fence).await;
+            driver.finish().await;
             drop((inbox, close));
         });
         Ok(Some(Lane { events, lease: valid_until, handle, checkpoints, closed }))

@@ -26,14 +26,17 @@ mod janitor;
 mod lane;
 mod links;
 mod metrics;
+mod paging;
 mod peers;
 mod quotas;
 mod refusals;
 mod replies;
+mod roll_call;
 mod room;
 mod saying;
 mod services;
 mod startup;
+mod trimming;
 
 use std::{
     collections::HashMap,
@@ -48,7 +51,7 @@ use switchyard_store::Store;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use crate::{
-    admin::{BrowserSession, Reader, SESSION_LIFETIME, WrittenSecrets, as_node},
+    admin::{BrowserSession, Reader, SESSION_LIFETIME, WrittenSecrets},
     attachments::{CHUNK_BYTES, Download, Upload},
     audit::{Deed, NODE},
     catalog::{Entry, Served},
@@ -96,6 +99,7 @@ pub struct Shared {
     room: Arc<room::Room>,
     committer: committer::Inbox,
     conveyor: conveyor::Conveyor,
+    roll_call: roll_call::RollCall,
     metrics: metrics::Metrics,
     trail: audit::Trail,
     events: events::Hub,
@@ -132,6 +136,7 @@ impl Engine {
             room: Arc::default(),
             committer: inbox,
             conveyor: conveyor::Conveyor::new(bus),
+            roll_call: roll_call::RollCall::default(),
             metrics: metrics::Metrics::new(),
             trail: audit::Trail::default(),
             events: events::Hub::default(),

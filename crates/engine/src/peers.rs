@@ -60,13 +60,19 @@ impl Engine {
     /// Commits what there is room for, and says what became of each. `None` means that its sender must keep it.
     pub async fn take_custody(&self, messages: Vec<Prepared>) -> Vec<Option<Receipt>> {
         let (mut items, mut room, mut admitted) = (Vec::new(), Vec::new(), Vec::new());
+        let mut most_urgent_left = None;
         for message in messages {
-            let reservation = self.admit([&message]).filter(|_| self.store_is_up());
+            // Room may come free at any moment, and is for those that came first.
+            let is_in_turn = most_urgent_left.is_none_or(|left| message.priority < left);
+            let reservation = if is_in_turn { self.admit([&message]).filter(|_| self.store_is_up()) } else { None };
+            if is_in_turn && reservation.is_none() {
+                most_urgent_left = Some(message.priority);
+            }
             admitted.push(reservation.is_some());
             items.extend(reservation.is_some().then_some(Item::Message(message)));
             room.extend(reservation);
         }
-        let mut receipts = self.enqueue(items, room, false).await.committed().await.unwrap_or_default().into_iter();
+        let mut receipts = self.commit_or_fail(items, room).await.unwrap_or_default().into_iter();
         admitted.into_iter().map(|is_admitted| if is_admitted { receipts.next() } else { None }).collect()
     }
 
@@ -93,6 +99,14 @@ impl Engine {
     /// Has what was answered [`Outcome::Held`](crate::Outcome::Held) tried again.
     pub fn release_held(&self) {
         self.release_wanted.notify_one();
+    }
+
+    /// As [`Engine::release_held`], and waits until it is back in its queue.
+    pub async fn release_held_now(&self) -> Result<()> {
+        if self.store.release_deferred(Timestamp::now()).await? > 0 {
+            self.wake_lanes();
+        }
+        Ok(())
     }
 
     /// The most that any of a route's destinations could be sent of one message, with its text in as many parts as it takes.

@@ -8,7 +8,7 @@ use switchyard_model::{MessageId, Refusal};
 use switchyard_store::RefusalRecord;
 use uuid::Uuid;
 
-use crate::{Deed, Engine, NODE, Result, error::in_range, lock};
+use crate::{Deed, Engine, NODE, Result, error::in_range, lock, paging::page};
 
 /// In the store, and likewise on their way there. A flood so costs neither memory nor disk.
 const KEPT_REFUSALS: usize = 10_000;
@@ -88,11 +88,8 @@ impl Engine {
     pub async fn refusals(&self, query: &RefusalQuery) -> Result<RefusalList> {
         let limit = in_range("limit", query.limit.unwrap_or(100) as usize, 1, MAX_BATCH)?;
         self.record_refusals().await?;
-        let mut refusals: Vec<_> =
-            self.store.refusals(query.before, limit + 1).await?.into_iter().map(status).collect();
-        let has_more = refusals.len() > limit;
-        refusals.truncate(limit);
-        Ok(RefusalList { next: refusals.last().filter(|_| has_more).map(|last| last.id), refusals })
+        let (records, next) = page(self.store.refusals(query.before, limit + 1).await?, limit, |last| last.id);
+        Ok(RefusalList { refusals: records.into_iter().map(status).collect(), next })
     }
 
     pub(crate) async fn refusal(&self, id: MessageId) -> Result<Option<RefusalStatus>> {

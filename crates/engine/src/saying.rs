@@ -131,6 +131,6 @@ impl Engine {
             has_foreign_id: false,
         };
         let room = self.admit([&prepared]).ok_or(Error::NodeFull)?;
-        self.enqueue(vec![Item::Message(prepared)], vec![room], false).await.committed().await.map(drop)
+        self.commit_or_fail(vec![Item::Message(prepared)], vec![room]).await.map(drop)
     }
 }

@@ -11,6 +11,8 @@ use crate::{Fault, field::codec};
 
 pub const CHUNK_BYTES: usize = 256 << 10;
 const TAG_BYTES: usize = 16;
+/// As it travels. A sealed chunk has a tag as well.
+pub const MAX_CHUNK_BYTES: usize = CHUNK_BYTES + TAG_BYTES;
 
 pub type Sha256 = [u8; 32];
 

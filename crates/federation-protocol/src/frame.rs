@@ -94,6 +94,9 @@ pub enum Extension {
         /// The files, by number, that it comes without.
         #[n(3)]
         left_out: Vec<u8>,
+        /// Once one of a run is left with its sender, so is the rest.
+        #[n(4)]
+        run: Option<u64>,
     },
     #[n(3)]
     Answers(#[n(0)] Vec<(u64, Answer)>),

@@ -20,7 +20,7 @@ pub use ed25519_dalek::SigningKey;
 pub use crate::{
     call::{Assembly, MAX_CALL_BYTES, MAX_CALLS, Piece, Request, Response, Want},
     field::{decode, encode},
-    files::{CHUNK_BYTES, FileDigest, FileKey, Sha256, sha256},
+    files::{CHUNK_BYTES, FileDigest, FileKey, MAX_CHUNK_BYTES, Sha256, sha256},
     frame::{Answer, Cargo, Extension, Frame, Hello, JoinAnswer, Joined},
     invite::{Invite, InviteError},
     letter::{Letter, LetterFile, Sender},

@@ -7,12 +7,13 @@ mod judge;
 mod parcel;
 mod reference;
 mod replies;
+mod runs;
 
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use switchyard_api::Receipt;
-use switchyard_engine::Prepared;
+use switchyard_engine::{Prepared, lock};
 use switchyard_federation_protocol::{Answer, Cargo, Extension, encode, v1};
 use switchyard_link::Class;
 use switchyard_model::{MessageId, Reason, Refusal};
@@ -22,10 +23,11 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-pub(crate) use self::allowance::Allowances;
+pub(crate) use self::{allowance::Allowances, runs::StoppedRuns};
 use self::{
     judge::{Accepted, Declined},
     replies::Errand,
+    runs::Place,
 };
 use crate::{link::Link, outbound::Ticket};
 
@@ -43,14 +45,16 @@ const LONGEST_WAIT: Duration = Duration::from_secs(50);
 
 pub(crate) struct Arrival {
     ticket: Ticket,
+    place: Option<Place>,
     cargo: Vec<u8>,
     left_out: Vec<u8>,
     at: Instant,
 }
 
 impl Arrival {
-    pub(crate) fn numbered(number: u64, cargo: Vec<u8>, left_out: Vec<u8>) -> Self {
-        Self { ticket: Ticket::Number(number), cargo, left_out, at: Instant::now() }
+    pub(crate) fn numbered(number: u64, run: Option<u64>, cargo: Vec<u8>, left_out: Vec<u8>) -> Self {
+        let place = run.map(|run| Place { run, number });
+        Self { ticket: Ticket::Number(number), place, cargo, left_out, at: Instant::now() }
     }
 
     pub(crate) fn v1(frame: &v1::Frame) -> Self {
@@ -60,7 +64,13 @@ impl Arrival {
             _ => None,
         };
         let ticket = Ticket::Id(id.unwrap_or(MessageId(uuid::Uuid::nil())));
-        Self { ticket, cargo: encode(&Cargo::V1(frame.encode())), left_out: Vec::new(), at: Instant::now() }
+        Self {
+            ticket,
+            place: None,
+            cargo: encode(&Cargo::V1(frame.encode())),
+            left_out: Vec::new(),
+            at: Instant::now(),
+        }
     }
 }
 
@@ -92,13 +102,14 @@ impl Inbox {
         let bytes = (arrival.cargo.len() + arrival.left_out.len()).clamp(LEAST_BYTES, INBOX_BYTES);
         match self.room.clone().try_acquire_many_owned(bytes as u32) {
             Ok(room) => drop(self.queue.send((arrival, room))),
-            Err(_) => self.link.answer(vec![(arrival.ticket, Answer::Busy)]),
+            Err(_) => self.link.answer(vec![(arrival.ticket, self.link.decline(arrival.place, Declined::Busy, false))]),
         }
     }
 }
 
 struct Pending {
     ticket: Ticket,
+    place: Option<Place>,
     /// Whether it has the next place in the batch's messages.
     has_message: bool,
     is_sealed: bool,
@@ -122,13 +133,14 @@ impl Link {
         for (index, (arrival, _room)) in arrivals.into_iter().enumerate() {
             let (is_sealed, judged) = self.judge(&arrival).await;
             let judged = match judged {
-                Ok(accepted) => self.within_rate(accepted, &arrival, &mut batch).await,
+                Ok(accepted) => self.in_its_turn(accepted, &arrival, &mut batch).await,
                 declined => declined,
             };
             match judged {
                 Ok(Accepted { message, errands, bytes, .. }) => {
                     batch.accepted.push(Pending {
                         ticket: arrival.ticket,
+                        place: arrival.place,
                         has_message: message.is_some(),
                         is_downgrade: message
                             .as_ref()
@@ -139,7 +151,7 @@ impl Link {
                     batch.messages.extend(message);
                     batch.bytes += bytes;
                 }
-                Err(declined) => batch.answers.push((arrival.ticket, self.answer_to(declined, is_sealed))),
+                Err(declined) => batch.answers.push((arrival.ticket, self.decline(arrival.place, declined, is_sealed))),
             }
             if batch.bytes > BATCH_BYTES {
                 self.commit(std::mem::take(&mut batch)).await;
@@ -150,8 +162,8 @@ impl Link {
         self.commit(batch).await;
     }
 
-    /// Waiting here keeps the order, and costs the link nothing.
-    async fn within_rate(
+    /// Waits for the peer's `acceptRate`, which keeps the order and costs the link nothing.
+    async fn in_its_turn(
         &self,
         accepted: Accepted,
         arrival: &Arrival,
@@ -159,6 +171,9 @@ impl Link {
     ) -> Result<Accepted, Declined> {
         let cost = Cost { messages: accepted.message.is_some().into(), bytes: arrival.cargo.len() as u64 };
         loop {
+            if arrival.place.is_some_and(|place| lock(&self.stopped_runs).holds_back(place)) {
+                return Err(Declined::Busy);
+            }
             match self.spend_allowance(cost, accepted.is_emergency) {
                 Fit::Now => return Ok(accepted),
                 Fit::Never => {
@@ -173,7 +188,11 @@ impl Link {
         }
     }
 
-    fn answer_to(&self, declined: Declined, is_sealed: bool) -> Answer {
+    fn decline(&self, place: Option<Place>, declined: Declined, is_sealed: bool) -> Answer {
+        let will_come_again = matches!(declined, Declined::Busy | Declined::Refused(Refusal::PeerNotTrusted, _));
+        if let Some(place) = place.filter(|_| will_come_again) {
+            lock(&self.stopped_runs).stop_at(place);
+        }
         let reason = match declined {
             Declined::Busy => return Answer::Busy,
             Declined::Incomplete => return Answer::Incomplete,
@@ -195,11 +214,11 @@ impl Link {
         let (metrics, mut taken) = (&self.node.metrics, Vec::new());
         let receipts = if messages.is_empty() { Vec::new() } else { self.node.engine.take_custody(messages).await };
         let mut receipts = receipts.into_iter();
-        for Pending { ticket, has_message, is_sealed, is_downgrade, errands } in accepted {
+        for Pending { ticket, place, has_message, is_sealed, is_downgrade, errands } in accepted {
             match has_message.then(|| receipts.next().flatten()) {
-                Some(None) => answers.push((ticket, Answer::Busy)),
+                Some(None) => answers.push((ticket, self.decline(place, Declined::Busy, is_sealed))),
                 Some(Some(Receipt::Refused { reason, .. })) => {
-                    answers.push((ticket, self.answer_to(Declined::ByEngine(reason), is_sealed)))
+                    answers.push((ticket, self.decline(place, Declined::ByEngine(reason), is_sealed)))
                 }
                 Some(Some(Receipt::Accepted { .. })) if is_downgrade => {
                     metrics.count_refusal(Refusal::SecurityDowngradeRefused, is_sealed);
@@ -223,6 +242,8 @@ impl Link {
 
     /// RelayFabric has no word for anything but custody. What has been here before needs no more of it.
     fn answer(&self, answers: Vec<(Ticket, Answer)>) {
+        let put_off = answers.iter().filter(|(_, answer)| matches!(answer, Answer::Busy | Answer::Incomplete));
+        self.node.metrics.put_off.inc_by(put_off.count() as u64);
         let mut numbered = Vec::new();
         for (ticket, answer) in answers {
             match (ticket, answer) {

@@ -12,7 +12,7 @@ use std::{
 
 use switchyard_api::Happening;
 use switchyard_federation_protocol::{Extension, Frame, Hello, v1};
-use switchyard_link::{Class, Closed, Handshaken, MAX_FRAME_BYTES, Receiver, Sender};
+use switchyard_link::{Class, Closed, Handshaken, MAX_FRAME_BYTES, Receiver, Sender, printable_within};
 use switchyard_model::{LinkTransport, NodeId, TrustLevel};
 use tokio::{
     sync::{RwLock, watch},
@@ -22,6 +22,7 @@ use tokio::{
 use self::{calls::Calls, reader::Reader};
 use crate::{
     Node,
+    inbound::StoppedRuns,
     metrics::refused_link,
     outbound::{self, Flights},
     roster::{Peer, Roster},
@@ -44,6 +45,7 @@ pub(crate) struct Link {
     /// The peer's latest, which a RelayFabric node never sends.
     pub(crate) hello: watch::Sender<Option<Hello>>,
     pub(crate) flights: Mutex<Flights>,
+    pub(crate) stopped_runs: Mutex<StoppedRuns>,
     /// Shared by the inboxes while they take a batch in, and taken whole to stop them between two.
     pub(crate) taking_in: RwLock<()>,
     calls: Calls,
@@ -54,8 +56,7 @@ pub(crate) type Ending = String;
 
 /// Text that another node may have had a hand in, made safe for a log or a terminal.
 pub(crate) fn printable(text: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_graphic() || c.is_alphanumeric();
-    text.chars().take(MAX_QUOTED_CHARS).map(|c| if is_plain(c) { c } else { ' ' }).collect()
+    printable_within(text, MAX_QUOTED_CHARS)
 }
 
 pub(crate) fn send(sender: &Sender, class: Class, frame: impl Into<Frame>) {
@@ -174,6 +175,7 @@ impl Node {
             is_dialled,
             hello: watch::Sender::new(None),
             flights: Mutex::default(),
+            stopped_runs: Mutex::default(),
             taking_in: RwLock::default(),
             calls: Calls::new(),
         });

@@ -4,6 +4,8 @@ mod files;
 mod flights;
 mod inquiries;
 mod origin;
+mod reference;
+mod runs;
 mod transit;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -25,6 +27,7 @@ pub(crate) use self::flights::{Flights, Ticket};
 use self::{
     flights::Flight,
     inquiries::{Concern, Inquiries},
+    runs::{Run, Runs},
 };
 use crate::link::Link;
 
@@ -83,12 +86,22 @@ enum Turn {
     Behind(CancellationToken, Instant),
 }
 
-/// Deliveries in one line go in order, so one waits for the files of the one before it. An emergency's text waits for none.
-#[derive(PartialEq, Eq, Hash)]
+/// Deliveries in one line go in order, so one waits for the files of the one before it. An emergency's text has its own.
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Line(Endpoint, Priority, bool);
+
+/// A delivery in its line. It has no run if it is to be moved to another peer, which settles nothing.
+type Waiting = Box<(Dispatch, Turn, Option<Arc<Run>>)>;
+
+/// A line's routes that have had a delivery held, each with the last run in which that happened.
+type Held = HashMap<Arc<str>, u64>;
 
 fn has_files(dispatch: &Dispatch) -> bool {
     dispatch.whole.as_ref().is_some_and(|whole| !whole.envelope.attachments.is_empty())
+}
+
+fn visited(dispatch: &Dispatch) -> &[String] {
+    dispatch.whole.as_ref().and_then(|whole| whole.envelope.passage.as_ref()).map_or(&[], |passage| &passage.visited)
 }
 
 fn class_of(priority: Priority) -> Class {
@@ -210,11 +223,15 @@ impl Shift {
     /// Ends when the lane is lost, or has drained.
     async fn send_all(self: &Arc<Self>, events: &mut mpsc::Receiver<LaneEvent>) {
         let (mut lines, mut tasks) = (HashMap::<Line, mpsc::UnboundedSender<_>>::new(), JoinSet::new());
-        let mut behind = (CancellationToken::new(), Instant::now());
+        let (mut runs, mut behind) = (Runs::new(), (CancellationToken::new(), Instant::now()));
         while let Some(event) = events.recv().await {
             let sends = match event {
                 LaneEvent::Send(sends) => sends,
-                LaneEvent::Settled(_) | LaneEvent::Quiet => continue,
+                LaneEvent::Settled(ids) => {
+                    ids.into_iter().for_each(|id| runs.settle(id));
+                    continue;
+                }
+                LaneEvent::Quiet => continue,
                 LaneEvent::Idle => return,
             };
             let goes_first = |dispatch: &Dispatch| dispatch.priority == Priority::Emergency && !has_files(dispatch);
@@ -227,29 +244,65 @@ impl Shift {
                     Some(ahead) => Turn::Ahead(ahead),
                     None => Turn::Behind(behind.0.clone(), behind.1),
                 };
-                let line = lines
-                    .entry(Line(dispatch.destination.clone(), dispatch.priority, goes_first(&dispatch)))
-                    .or_insert_with(|| {
-                        let (line, waiting) = mpsc::unbounded_channel();
-                        tasks.spawn(self.clone().send_line(waiting));
-                        line
-                    });
-                let _lives_as_long = line.send(Box::new((dispatch, turn)));
+                let line = Line(dispatch.destination.clone(), dispatch.priority, goes_first(&dispatch));
+                let run = (!self.would_turn_back(&dispatch))
+                    .then(|| runs.join(&line, dispatch.id, || lock(&self.link.flights).new_number()));
+                let line = lines.entry(line).or_insert_with(|| {
+                    let (line, waiting) = mpsc::unbounded_channel();
+                    tasks.spawn(self.clone().send_line(waiting));
+                    line
+                });
+                let _lives_as_long = line.send(Box::new((dispatch, turn, run)));
             }
         }
     }
 
-    async fn send_line(self: Arc<Self>, mut waiting: mpsc::UnboundedReceiver<Box<(Dispatch, Turn)>>) {
+    /// Whether it is for a service, and has been at this peer before.
+    fn would_turn_back(&self, dispatch: &Dispatch) -> bool {
+        dispatch.destination.service().is_some() && visited(dispatch).contains(&self.link.name)
+    }
+
+    async fn send_line(self: Arc<Self>, mut waiting: mpsc::UnboundedReceiver<Waiting>) {
+        let mut held = Held::new();
         while let Some(next) = waiting.recv().await {
-            let (dispatch, turn) = *next;
-            let id = dispatch.id;
-            if let Err(Stopped(outcome)) = Box::pin(self.send(dispatch, turn)).await {
-                self.lane.answer(Answer::of(id, outcome)).await;
+            let (dispatch, turn, run) = *next;
+            let (id, route) = (dispatch.id, dispatch.route.clone());
+            let Err(Stopped(outcome)) = Box::pin(self.send(dispatch, turn, run.clone(), &mut held)).await else {
+                continue;
+            };
+            match (outcome, run) {
+                (Outcome::Unavailable, Some(run)) => run.stop(),
+                (Outcome::Held, Some(run)) => drop(held.insert(route, run.number)),
+                _ => {}
             }
+            self.lane.answer(Answer::of(id, outcome)).await;
         }
     }
 
-    async fn send(&self, mut dispatch: Dispatch, turn: Turn) -> Result<(), Stopped> {
+    /// The first delivery of a route that can go again returns to the queue, behind those that were held.
+    async fn let_held_go_first(&self, held: &mut Held, route: &str, run: &Run) -> Result<(), Stopped> {
+        let Some(&held_in) = held.get(route) else { return Ok(()) };
+        // What was held in this run may not be in the store yet.
+        if held_in != run.number {
+            self.link.node.engine.release_held_now().await?;
+            held.remove(route);
+        }
+        Err(Stopped(Outcome::Unavailable))
+    }
+
+    async fn send(
+        &self,
+        mut dispatch: Dispatch,
+        turn: Turn,
+        run: Option<Arc<Run>>,
+        held: &mut Held,
+    ) -> Result<(), Stopped> {
+        let Some(run) = run else {
+            return Err(Stopped(self.link.node.steer_around(&dispatch, visited(&dispatch)).await?));
+        };
+        if run.is_stopped() {
+            return Err(Stopped(Outcome::Unavailable));
+        }
         let ahead = match turn {
             Turn::Ahead(ahead) => Some(ahead).filter(|_| self.link.is_extended),
             Turn::Behind(others, until) if until > Instant::now() => {
@@ -258,20 +311,17 @@ impl Shift {
             Turn::Behind(..) => None,
         };
         let (whole, class) = (dispatch.whole.take().ok_or(Reason::Unreadable)?, class_of(dispatch.priority));
-        if let Some(passage) = whole.envelope.passage.as_ref().filter(|it| it.visited.contains(&self.link.name))
-            && dispatch.destination.service().is_some()
-        {
-            return Err(Stopped(self.link.node.steer_around(&dispatch, &passage.visited).await?));
-        }
         self.link.sender.room(class).await;
         let is_transit = whole.envelope.passage.as_ref().is_some_and(|passage| !passage.is_opened());
         let Packed { load, is_sealed } =
             if is_transit { self.pass_on(&dispatch, *whole).await? } else { self.originate(&dispatch, *whole).await? };
+        self.let_held_go_first(held, &dispatch.route, &run).await?;
         let is_message = !matches!(load, Load::Cargo(Cargo::Reply(_), _));
         let to_service = dispatch.destination.service().is_some();
         let flight = Flight::Delivery {
             lane: self.lane.clone(),
             id: dispatch.id,
+            run,
             is_message,
             is_sealed,
             to_service,
@@ -290,8 +340,9 @@ impl Shift {
     }
 
     fn carry(&self, class: Class, cargo: &Cargo, left_out: Vec<u8>, flight: Flight) {
-        let (number, is_urgent) = (lock(&self.link.flights).launch(flight), matches!(class, Class::Urgent));
-        self.link.send(class, Extension::Carry { number, is_urgent, cargo: encode(cargo), left_out });
+        let (run, is_urgent) = (flight.run(), matches!(class, Class::Urgent));
+        let number = lock(&self.link.flights).launch(flight);
+        self.link.send(class, Extension::Carry { number, is_urgent, cargo: encode(cargo), left_out, run });
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use switchyard_api::{PeerList, PeerStatus, PluginHealth, PluginStatus};
 use switchyard_engine::Result;
-use switchyard_model::{Endpoint, LinkTransport, QueueState, TrustLevel};
+use switchyard_model::{Endpoint, LinkTransport, TrustLevel};
 
 use crate::{
     Federation,
@@ -69,10 +69,7 @@ impl Federation {
         let (roster, tallies) = (Roster::load(engine).await?, engine.survey().await?);
         let seen: HashMap<_, _> = records::all::<Seen>(engine).await?.into_iter().map(|it| (it.node, it.at)).collect();
         let (lanes, mut backlogs) = (engine.held_lanes(), HashMap::<String, u64>::new());
-        for tally in tallies
-            .iter()
-            .filter(|it| matches!(it.state, QueueState::Pending | QueueState::Attempting | QueueState::Failed))
-        {
+        for tally in tallies.iter().filter(|it| it.state.is_open()) {
             if let Some(peer) = tally.destination.parse::<Endpoint>().ok().as_ref().and_then(Endpoint::peer) {
                 *backlogs.entry(peer.to_owned()).or_default() += tally.total;
             }

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use switchyard_api::Advertisement;
 use switchyard_engine::{Dispatch, Outcome, Result};
-use switchyard_model::{Endpoint, QueueState, SERVICES_LANE};
+use switchyard_model::{Endpoint, SERVICES_LANE};
 use switchyard_routing::RouteEntry;
 
 use crate::{
@@ -56,8 +56,7 @@ impl Node {
 
     async fn steer(&self, adverts: &mut Followed<Advertisement>) -> Result<()> {
         let tallies = self.engine.survey().await?;
-        let is_owed = |state| matches!(state, QueueState::Pending | QueueState::Attempting | QueueState::Failed);
-        let owed = tallies.iter().filter(|tally| tally.total > 0 && is_owed(tally.state));
+        let owed = tallies.iter().filter(|tally| tally.total > 0 && tally.state.is_open());
         let mut queues: Vec<(&str, Endpoint)> =
             owed.filter_map(|it| Some((it.route.as_str(), it.destination.parse().ok()?))).collect();
         queues.retain(|(_, queue)| queue.service().is_some());

@@ -5,9 +5,17 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
+use axum::{
+    http::header,
+    response::{IntoResponse, Response},
+};
 use bytes::Bytes;
+use serde::Serialize;
 
-use crate::limits::{BUDGET_BYTES, FREE_BYTES};
+use crate::{
+    limits::{BUDGET_BYTES, FREE_BYTES},
+    problem::{Problem, Result},
+};
 
 #[derive(Clone, Default)]
 pub(crate) struct Budget {
@@ -29,12 +37,26 @@ impl Budget {
         self.spent.load(Ordering::Relaxed) > BUDGET_BYTES
     }
 
+    /// Before an answer that may be large is put together.
+    pub(crate) fn require_room(&self) -> Result<()> {
+        if self.is_overspent() {
+            return Err(Problem::busy("too many large answers wait for their readers; try again later"));
+        }
+        Ok(())
+    }
+
     /// An answer that counts against the budget until the client has taken it or has gone.
     pub(crate) fn hold(&self, answer: Vec<u8>) -> Bytes {
         self.hold_with(answer, ())
     }
 
-    /// The same, and `guard` is kept as long.
+    /// The same, as a response in JSON.
+    pub(crate) fn hold_json(&self, answer: &impl Serialize) -> Result<Response> {
+        let json = serde_json::to_vec(answer).map_err(Problem::internal)?;
+        Ok(([(header::CONTENT_TYPE, "application/json")], self.hold(json)).into_response())
+    }
+
+    /// As [`Self::hold`], and `guard` is kept as long.
     pub(crate) fn hold_with(&self, answer: Vec<u8>, guard: impl Send + 'static) -> Bytes {
         let mut charge = self.charge();
         charge.add(answer.len());

@@ -19,6 +19,11 @@ use crate::{
     routes::Context,
 };
 
+/// The path with its query, as a signature covers it.
+pub(crate) fn target(parts: &Parts) -> &str {
+    parts.uri.path_and_query().map_or("", |target| target.as_str())
+}
+
 pub(crate) struct Path<T>(pub(crate) T);
 
 impl<T: DeserializeOwned + Send> FromRequestParts<Context> for Path<T> {

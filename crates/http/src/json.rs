@@ -1,6 +1,6 @@
 //! Parsing JSON from a client, at a cost that is known beforehand and with errors that quote no value.
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::error::Category;
 use switchyard_model::nearest;
 
@@ -14,15 +14,25 @@ pub(crate) fn trimmed(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii_start()
 }
 
-/// At least the number of values in `text`. It allocates nothing, and leaves the syntax to the parser.
-pub(crate) fn count_values(text: &[u8]) -> Result<usize> {
-    let (mut values, mut depth, mut in_string, mut escaped) = (1, 0_usize, false, false);
-    for &byte in text {
+/// Each byte that is not part of a string, with its place.
+fn outside_strings(text: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+    let (mut in_string, mut escaped) = (false, false);
+    text.iter().copied().enumerate().filter(move |&(_, byte)| {
         match byte {
             _ if escaped => escaped = false,
             b'\\' => escaped = in_string,
             b'"' => in_string = !in_string,
-            _ if in_string => {}
+            _ => return !in_string,
+        }
+        false
+    })
+}
+
+/// At least the number of values in `text`. It allocates nothing, and leaves the syntax to the parser.
+pub(crate) fn count_values(text: &[u8]) -> Result<usize> {
+    let (mut values, mut depth) = (1, 0_usize);
+    for (_, byte) in outside_strings(text) {
+        match byte {
             b',' => values += 1,
             b'[' | b'{' if depth == MAX_JSON_DEPTH => {
                 return Err(Problem::bad_request(format!("the body nests deeper than {MAX_JSON_DEPTH} levels")));
@@ -38,8 +48,30 @@ pub(crate) fn count_values(text: &[u8]) -> Result<usize> {
     Ok(values)
 }
 
+/// Blanks the `.0` of each number like `3600.0`, which is how some languages write a whole one.
+fn without_empty_fractions(text: &[u8]) -> Vec<u8> {
+    let mut plain = text.to_vec();
+    for (at, _) in outside_strings(text).filter(|&(_, byte)| byte == b'.') {
+        let end = at + 1 + text[at + 1..].iter().take_while(|digit| **digit == b'0').count();
+        if end > at + 1 && !text.get(end).is_some_and(u8::is_ascii_alphanumeric) {
+            plain[at..end].fill(b' ');
+        }
+    }
+    plain
+}
+
 pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
-    let malformed = |error: &serde_json::Error| Problem::bad_request(format!("the body is not valid JSON: {error}"));
+    parse_exactly(text).or_else(|problem| match without_empty_fractions(text) {
+        plain if plain == text || serde_json::from_slice::<IgnoredAny>(text).is_err() => Err(problem),
+        plain => parse_exactly(&plain),
+    })
+}
+
+fn parse_exactly<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
+    let malformed = |error: &serde_json::Error| match str::from_utf8(text) {
+        Ok(text) if !text.contains('\0') => Problem::bad_request(format!("the body is not valid JSON: {error}")),
+        _ => Problem::bad_request("the body is not valid JSON: it is not UTF-8 text; save it as UTF-8".to_owned()),
+    };
     let mut reader = serde_json::Deserializer::from_slice(text);
     let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.inner().classify() {
         Category::Data => {
@@ -68,11 +100,23 @@ pub(crate) fn misfit(whole: &str, path: &serde_path_to_error::Path, message: &st
                     None => format!("unknown field; expected {expected}"),
                 }
             }
-            None => format!("expected {expected}"),
+            None => format!("expected {}", in_plain_words(expected)),
         },
         None => message.to_owned(),
     };
     Problem::misfit(format!("{place}: {}", clipped(&fault, 400)))
+}
+
+fn in_plain_words(expected: &str) -> &str {
+    match expected {
+        "u8" => "a whole number from 0 to 255",
+        "u16" => "a whole number from 0 to 65535",
+        "u32" => "a whole number from 0 to 4294967295",
+        "u64" | "usize" => "a whole number that is not negative",
+        "i32" | "i64" => "a whole number",
+        "f32" | "f64" => "a number",
+        other => other,
+    }
 }
 
 fn clipped(text: &str, max_chars: usize) -> String {
@@ -101,6 +145,27 @@ mod tests {
         let problem = parse::<NewMessage>(br#"{"source": "api:a", "priority": 1}"#).unwrap_err();
         assert!(problem.is_misfit && problem.detail.starts_with("priority: "), "{problem:?}");
         assert!(!parse::<NewMessage>(br#"{"source": "api:a", "priority": }"#).unwrap_err().is_misfit);
+    }
+
+    #[test]
+    fn a_whole_number_may_have_an_empty_fraction_and_text_keeps_its_own() {
+        let message = parse::<NewMessage>(br#"{"source": "api:a", "body": "\" 1.0 ", "ttl_secs": 3600.00}"#).unwrap();
+        let read = serde_json::json!(message);
+        assert_eq!((&read["ttl_secs"], &read["body"]), (&3600.into(), &"\" 1.0 ".into()));
+        for not_whole in ["1.5", "1.01", "1.0e-1", "\"1\""] {
+            let text = format!(r#"{{"source": "api:a", "ttl_secs": {not_whole}}}"#);
+            let problem = parse::<NewMessage>(text.as_bytes()).unwrap_err();
+            assert_eq!(problem.detail, "ttl_secs: expected a whole number from 0 to 4294967295");
+        }
+        assert!(["1.0.0", ".0 1", "1 .0"].iter().all(|text| parse::<u32>(text.as_bytes()).is_err()));
+        assert!(parse::<bool>(b"true.0").is_err());
+    }
+
+    #[test]
+    fn another_encoding_is_named_as_the_cause() {
+        for text in [b"\xff\xfe{\0}\0".as_slice(), b"{\0}\0", b"{\"body\": \"caf\xe9\"}"] {
+            assert!(parse::<NewMessage>(text).unwrap_err().detail.ends_with("save it as UTF-8"));
+        }
     }
 
     #[test]

@@ -2,10 +2,11 @@
 //!
 //! `server` accepts and bounds connections, `access` decides who is asking, `extract` and `json` read a request within
 //! its limits, and `routes` pass it to the engine. Every refusal on the way is a `problem`. `public` is for
-//! callers with no token, `messaging` for those who sign, and `pages` for browsers.
+//! callers with no token, `messaging` and `ephemeral` for those who sign, and `pages` for browsers.
 
 mod access;
 mod budget;
+mod ephemeral;
 mod extract;
 mod json;
 mod limits;
@@ -24,6 +25,7 @@ use std::path::PathBuf;
 
 use switchyard_dead_drop::DeadDrop;
 use switchyard_engine::Engine;
+use switchyard_ephemeral::Relay;
 use switchyard_federation::Federation;
 use switchyard_identity::Identities;
 use switchyard_mail::Mail;
@@ -42,6 +44,7 @@ pub struct Api {
     pub drop: DeadDrop,
     pub identities: Identities,
     pub mail: Mail,
+    pub relay: Relay,
     pub federation: Federation,
     /// What a reload reads.
     pub config_paths: Vec<PathBuf>,

@@ -13,7 +13,7 @@ pub(crate) const MAX_HEAD_BYTES: usize = 32 << 10;
 pub(crate) const MAX_MESSAGES_BYTES: usize = 32 << 20;
 /// The largest personal mail, with all of its text escaped.
 pub(crate) const MAX_MAIL_BYTES: usize = 7 << 20;
-/// Any body but messages and manifests.
+/// A body with no limit of its own.
 pub(crate) const MAX_OTHER_BODY_BYTES: usize = 1 << 20;
 pub(crate) const MAX_JSON_DEPTH: usize = 64;
 pub(crate) const MAX_JSON_VALUES: usize = 250_000;

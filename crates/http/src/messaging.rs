@@ -7,22 +7,15 @@ mod participant;
 mod proof;
 
 use axum::http::StatusCode;
-use switchyard_api::ProblemDetails;
 use switchyard_mail::MailError;
-use utoipa::{
-    OpenApi,
-    openapi::{
-        self,
-        security::{ApiKey, ApiKeyValue, SecurityRequirement, SecurityScheme},
-    },
-};
+use utoipa::openapi::OpenApi;
 use utoipa_axum::routes;
 
 use crate::{
     problem::Problem,
     routes::{
         Operations,
-        description::{described, operations_of, problem_response},
+        description::{described, signed_by},
     },
 };
 
@@ -50,23 +43,9 @@ pub(crate) const OPERATIONS: &[Operations] = &[
     || routes!(mailbox::list_notifications),
 ];
 
-#[derive(OpenApi)]
-#[openapi(components(schemas(ProblemDetails)))]
-struct Base;
-
-pub(crate) fn description() -> openapi::OpenApi {
-    const SCHEME: &str = "participant";
-    let mut description = described(OPERATIONS);
-    description.merge(Base::openapi());
-    for operation in operations_of(&mut description) {
-        operation.tags = Some(vec!["mail".to_owned()]);
-        operation.security.get_or_insert_with(|| vec![SecurityRequirement::new(SCHEME, [""; 0])]);
-        operation.responses.responses.insert("default".to_owned(), problem_response("ProblemDetails").into());
-    }
-    let header = ApiKeyValue::with_description("Authorization", "A signature, as docs/mail-protocol.md describes");
-    let components = description.components.get_or_insert_default();
-    components.add_security_scheme(SCHEME, SecurityScheme::ApiKey(ApiKey::Header(header)));
-    description
+pub(crate) fn description() -> OpenApi {
+    let manual = "A signature, as docs/mail-protocol.md describes";
+    signed_by(described(OPERATIONS), "mail", ("participant", "Authorization", manual))
 }
 
 impl From<MailError> for Problem {

@@ -9,8 +9,9 @@ use std::{
 
 use axum::http::StatusCode;
 use switchyard_api::{Action, ConfigApplied};
-use switchyard_config::Loaded;
+use switchyard_config::{Loaded, text_of};
 use switchyard_engine::{Engine, Error, WrittenSecrets};
+use switchyard_model::layout::REVISIONS_FOLDER;
 use tempfile::NamedTempFile;
 
 use crate::{
@@ -21,7 +22,6 @@ use crate::{
 };
 
 const REVISIONS: u8 = 5;
-const REVISIONS_FOLDER: &str = "config.history";
 
 pub(crate) struct OwnFile {
     engine: Engine,
@@ -95,12 +95,11 @@ impl OwnFile {
     }
 
     pub(crate) fn show(&self, revision: Option<u8>) -> Result<String> {
-        let text = String::from_utf8(self.read(revision)?).ok();
+        let text = text_of(&self.read(revision)?);
         let hidden = text.and_then(|text| Some(self.secrets_in(&text)?.hide_in(&text)));
         hidden.filter(|text| self.secrets_in(text).is_some_and(|left| left.is_empty())).ok_or_else(|| {
             conflict(
-                "the file is not valid UTF-8 YAML, or holds a secret that cannot be hidden; read it on the node"
-                    .to_owned(),
+                "the file is not valid YAML, or holds a secret that cannot be hidden; read it on the node".to_owned(),
             )
         })
     }
@@ -111,11 +110,11 @@ impl OwnFile {
             return Err(Problem::bad_request("the replacement is empty; send the whole file"));
         }
         let earlier = [None].into_iter().chain((1..=REVISIONS).map(Some));
-        let known = earlier.filter_map(|revision| self.secrets_in(&String::from_utf8(self.read(revision).ok()?).ok()?));
-        let text = match String::from_utf8(upload) {
-            Ok(text) => known.fold(text, |text, secrets| secrets.reveal_in(&text)).into_bytes(),
-            Err(other) => other.into_bytes(),
-        };
+        let known = earlier.filter_map(|revision| self.secrets_in(&text_of(&self.read(revision).ok()?)?));
+        let written = text_of(&upload);
+        let revealed = written.clone().map(|text| known.fold(text, |text, secrets| secrets.reveal_in(&text)));
+        // Without a stand-in, the file is kept as it was saved.
+        let text = revealed.filter(|text| Some(text) != written.as_ref()).map_or(upload, String::into_bytes);
         let mut loaded = switchyard_config::load_replacing(&self.all_paths, &self.path, &text)?;
         let none = WrittenSecrets::of(self.engine.keys(), []);
         loaded.config.resources.iter_mut().try_for_each(|resource| none.reveal(resource))?;

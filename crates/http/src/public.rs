@@ -1,4 +1,4 @@
-//! The public listener. Nothing is here without a PublicService, and no admin route ever is.
+//! The public listener. Nothing but `/healthz` is here without a PublicService, and no admin route ever is.
 
 mod crowd;
 mod dead_drop;
@@ -20,7 +20,7 @@ use utoipa_axum::routes;
 pub(crate) use self::crowd::Crowd;
 use self::problem::PublicProblem;
 use crate::{
-    messaging, pages,
+    ephemeral, messaging, pages,
     problem::Problem,
     routes::{Context, Routes, WRONG_METHOD, description::with_problems, node, undescribed},
 };
@@ -29,7 +29,8 @@ use crate::{
 #[openapi(
     info(
         title = "Switchyard public API",
-        description = "The dead drop, which `GET /` explains, and personal mail, which the admin listener serves too."
+        description = "The dead drop, which `GET /` explains, ephemeral signals, and personal mail, which the admin \
+                       listener serves too."
     ),
     components(schemas(DropProblem))
 )]
@@ -48,13 +49,16 @@ fn routes() -> Routes {
         .routes(routes!(dead_drop::stats))
 }
 
-pub(crate) static DESCRIPTION: LazyLock<String> =
-    LazyLock::new(|| with_problems(routes().into_openapi().merge_from(messaging::description()), "DropProblem"));
+pub(crate) static DESCRIPTION: LazyLock<String> = LazyLock::new(|| {
+    let services = messaging::description().merge_from(ephemeral::description());
+    with_problems(routes().into_openapi().merge_from(services), "DropProblem")
+});
 
 pub(crate) fn router(context: &Context) -> Router {
     let wrong_method = || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "BAD_REQUEST", WRONG_METHOD);
     Router::from(routes().routes(routes!(node::health)))
         .merge(undescribed(messaging::OPERATIONS))
+        .merge(ephemeral::router(context))
         .merge(pages::mail_router(context))
         .fallback(async || PublicProblem::from(DropError::Off))
         .method_not_allowed_fallback(async move || PublicProblem::from(wrong_method()))

@@ -7,6 +7,7 @@ mod configuration;
 mod dead_drop;
 pub(crate) mod description;
 mod endpoints;
+mod ephemeral;
 mod events;
 mod federation;
 mod links;
@@ -132,6 +133,7 @@ const OPERATIONS: &[(Need, &[Operations])] = &[
             || routes!(dead_drop::dead_drop_figures),
             || routes!(federation::list_peers),
             || routes!(federation::discovery),
+            || routes!(ephemeral::relay_status),
         ],
     ),
     (
@@ -171,6 +173,12 @@ const OPERATIONS: &[(Need, &[Operations])] = &[
             || routes!(mail::remove_participant),
             || routes!(mail::attest_handle),
             || routes!(mail::withdraw_handle),
+            || routes!(ephemeral::list_devices, ephemeral::authorize_device),
+            || routes!(ephemeral::revoke_device),
+            || routes!(ephemeral::reset_account),
+            || routes!(ephemeral::erase_account),
+            || routes!(ephemeral::list_scopes),
+            || routes!(ephemeral::amend_scope, ephemeral::delete_scope),
         ],
     ),
     (

@@ -64,11 +64,6 @@ fn parse_pair(request: &LinkRequest) -> Result<Pair> {
     Ok(Pair { sides, name })
 }
 
-/// A write that fails may have committed.
-fn after_write(error: switchyard_store::Error) -> Error {
-    if error.is_transient() { Error::Unknown(error.to_string()) } else { error.into() }
-}
-
 impl Identities {
     pub async fn links(&self, LinkQuery { after, limit }: &LinkQuery) -> Result<LinkList> {
         if limit.is_some_and(|limit| !(1..=MAX_BATCH).contains(&(limit as usize))) {
@@ -112,7 +107,7 @@ impl Identities {
             self.load(&mut tx, Concerns { asker: &pair.sides[0], name: Some(&pair.name), allowances }).await?;
         let id = challenge_id(rand::random());
         books.request_from_api(id, pair)?;
-        self.commit(tx, &self.store_changes(&books)).await.map_err(after_write)?;
+        self.commit(tx, &self.store_changes(&books)).await.map_err(Error::after_write)?;
         if let Some(challenge) = books.challenges.iter().find(|challenge| challenge.id == id) {
             let unsent = |error| Error::Unknown(format!("a code could not be queued ({error})"));
             self.send_codes(challenge).await.map_err(unsent)?;
@@ -166,7 +161,7 @@ impl Identities {
         let is_target_linked = tx.link_of(pair.sides[1].key(self.engine.keys())).await?.is_some();
         let is_new = books.adopt(Link { id: challenge_id(rand::random()), pair }, is_target_linked);
         let is_new = is_new.map_err(|why| Error::BadRequest(why.to_owned()))?;
-        tx.commit(&self.store_changes(&books)).await.map_err(after_write).map(|()| is_new)
+        tx.commit(&self.store_changes(&books)).await.map_err(Error::after_write).map(|()| is_new)
     }
 
     /// Erases a link with the challenges of both its sides, or one challenge.
@@ -177,6 +172,6 @@ impl Identities {
             None if tx.challenge(id).await?.is_some() => vec![LinkChange::EraseChallenge(id)],
             None => return Err(Error::NotFound("there is no link or challenge with this id".to_owned())),
         };
-        self.commit(tx, &changes).await.map_err(after_write)
+        self.commit(tx, &changes).await.map_err(Error::after_write)
     }
 }

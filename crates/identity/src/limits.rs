@@ -1,4 +1,4 @@
-//! Every limit of links and commands. `docs/identity.md` states them.
+//! Every limit of links and commands. `docs/limits.md` states them.
 
 use std::time::Duration;
 

@@ -1,9 +1,13 @@
 //! Where NATS is, and how to be let in. The client reads hosts from a URL but not credentials.
 
-use std::path::PathBuf;
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use async_nats::{ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
+use tokio::io::AsyncReadExt;
 
 use crate::Error;
 
@@ -16,9 +20,9 @@ pub struct NatsFiles {
 
 impl NatsFiles {
     pub(crate) async fn apply(self, mut options: ConnectOptions) -> Result<ConnectOptions, Error> {
-        // The client reads these at each connection, where a missing one would look like an outage.
+        // The client reads these at each connection, where one that it cannot use would look like an outage.
         for path in self.ca.iter().chain(self.certificate.iter().flat_map(|(cert, key)| [cert, key])) {
-            tokio::fs::File::open(path).await.map_err(|cause| Error::File { path: path.clone(), cause })?;
+            check_pem(path).await.map_err(|cause| Error::File { path: path.clone(), cause })?;
         }
         if let Some(ca) = self.ca {
             options = options.add_root_certificates(ca).require_tls(true);
@@ -30,6 +34,14 @@ impl NatsFiles {
             Some(path) => options.credentials_file(&path).await.map_err(|cause| Error::File { path, cause }),
             None => Ok(options),
         }
+    }
+}
+
+async fn check_pem(path: &Path) -> io::Result<()> {
+    match tokio::fs::File::open(path).await?.read_u8().await {
+        Ok(0xef | 0xfe | 0xff) => Err(io::Error::other("it has a byte order mark; save it as UTF-8 without one")),
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(io::Error::other("it is empty")),
+        read => read.map(drop),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The engine's [`Bus`] on NATS: hand-offs through a JetStream stream, and notices over core NATS.
+//! The engine's [`Bus`] on NATS: hand-offs through a JetStream stream, and notices and ephemeral signals over core NATS.
 //!
 //! Nothing here is trusted to keep anything. No publish is confirmed and no delivery acknowledged, since the store
 //! has every envelope and the lanes see what goes missing. The stream is made again whenever it is found gone.
@@ -58,7 +58,11 @@ pub enum Error {
 pub struct JetStream {
     nats: Nats,
     outbox: mpsc::Sender<(String, Bytes)>,
-    _tasks: [AbortOnDropHandle<()>; 2],
+    /// So that a flood of signals takes no hand-off's place.
+    signal_outbox: mpsc::Sender<(String, Bytes)>,
+    /// So that a router can say that it lives however many hand-offs wait.
+    notice_outbox: mpsc::Sender<(String, Bytes)>,
+    _tasks: [AbortOnDropHandle<()>; 4],
 }
 
 #[derive(Clone)]
@@ -99,21 +103,34 @@ impl JetStream {
         let mut context = jetstream::new(client.clone());
         context.set_timeout(REQUEST_TIMEOUT);
         let nats = Nats { client, context, cluster_id: cluster_id.into(), link_changes, has_stream: Arc::default() };
-        let (outbox, outgoing) = mpsc::channel(OUTBOX);
-        let tasks = [tokio::spawn(nats.clone().publish(outgoing)), tokio::spawn(nats.clone().keep_stream())];
-        Ok(Self { nats, outbox, _tasks: tasks.map(AbortOnDropHandle::new) })
+        let ((outbox, outgoing), (signal_outbox, signals)) = (mpsc::channel(OUTBOX), mpsc::channel(OUTBOX));
+        let (notice_outbox, notices) = mpsc::channel(OUTBOX);
+        let tasks = [
+            tokio::spawn(nats.clone().publish(notices)),
+            tokio::spawn(nats.clone().publish(outgoing)),
+            tokio::spawn(nats.clone().publish(signals)),
+            tokio::spawn(nats.clone().keep_stream()),
+        ];
+        Ok(Self { nats, outbox, signal_outbox, notice_outbox, _tasks: tasks.map(AbortOnDropHandle::new) })
     }
 
-    fn enqueue(&self, subject: String, payload: Bytes) {
+    fn enqueue(&self, outbox: &mpsc::Sender<(String, Bytes)>, subject: String, payload: Bytes) {
         if self.nats.is_connected() {
-            let _dropped = self.outbox.try_send((subject, payload));
+            let _dropped = outbox.try_send((subject, payload));
         }
+    }
+
+    /// The client subscribes again by itself after an outage.
+    fn overhear(&self, subject: String) -> BoxStream<'static, Bytes> {
+        let client = self.nats.client.clone();
+        let subscriber = once(async move { futures_util::stream::iter(client.subscribe(subject).await) }).flatten();
+        subscriber.flatten().map(|message| message.payload).boxed()
     }
 }
 
 impl Bus for JetStream {
     fn publish(&self, lane: &str, handoff: Bytes) {
-        self.enqueue(self.nats.lane_subject(lane), handoff);
+        self.enqueue(&self.outbox, self.nats.lane_subject(lane), handoff);
     }
 
     fn subscribe(&self, lane: &str) -> BoxStream<'static, BusEvent> {
@@ -121,14 +138,23 @@ impl Bus for JetStream {
     }
 
     fn broadcast(&self, notice: Bytes) {
-        self.enqueue(self.nats.notice_subject(), notice);
+        self.enqueue(&self.notice_outbox, self.nats.subject("notice"), notice);
     }
 
     fn notices(&self) -> BoxStream<'static, Bytes> {
-        // The client subscribes again by itself after an outage.
-        let (client, subject) = (self.nats.client.clone(), self.nats.notice_subject());
-        let subscriber = once(async move { futures_util::stream::iter(client.subscribe(subject).await) }).flatten();
-        subscriber.flatten().map(|message| message.payload).boxed()
+        self.overhear(self.nats.subject("notice"))
+    }
+
+    fn scatter(&self, signals: Bytes) {
+        self.enqueue(&self.signal_outbox, self.nats.subject("ephemeral"), signals);
+    }
+
+    fn scattered(&self) -> BoxStream<'static, Bytes> {
+        self.overhear(self.nats.subject("ephemeral"))
+    }
+
+    fn is_connected(&self) -> bool {
+        self.nats.is_connected()
     }
 
     fn is_up(&self) -> bool {
@@ -150,8 +176,9 @@ impl Nats {
         format!("switchyard.{}.lane.{}", self.cluster_id, lane.replace('.', "~"))
     }
 
-    fn notice_subject(&self) -> String {
-        format!("switchyard.{}.notice", self.cluster_id)
+    /// One that is outside the stream.
+    fn subject(&self, name: &str) -> String {
+        format!("switchyard.{}.{name}", self.cluster_id)
     }
 
     async fn publish(self, mut outgoing: mpsc::Receiver<(String, Bytes)>) {

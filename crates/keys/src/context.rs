@@ -24,6 +24,10 @@ pub fn deposit(id: &[u8]) -> Vec<u8> {
     [b"deposit ", id].concat()
 }
 
+pub fn authority(key: &[u8; 16]) -> Vec<u8> {
+    [b"authority ".as_slice(), key].concat()
+}
+
 pub fn mail(key: &[u8; 16]) -> Vec<u8> {
     [b"mail ".as_slice(), key].concat()
 }

@@ -36,7 +36,7 @@ struct Stored<'a> {
     #[n(10)]
     hops: u8,
     #[n(11)]
-    marks: Vec<u64>,
+    marks: Vec<(u32, u64)>,
     #[n(12)]
     deadline: Option<Time>,
     #[n(13)]
@@ -84,7 +84,7 @@ impl<'a> Stored<'a> {
             created_at: store_time(envelope.created_at),
             received_at: store_time(envelope.received_at),
             hops: envelope.trail.hops,
-            marks: envelope.trail.marks.iter().map(|mark| mark.0).collect(),
+            marks: envelope.trail.marks.iter().map(|mark| (mark.salt, mark.hash)).collect(),
             deadline: envelope.deadline.map(store_time),
             reply_to: envelope.reply_to.map(|id| id.0.as_u64_pair()),
             native: (!envelope.native.is_empty()).then(|| serde_json::json!(envelope.native).to_string()),
@@ -120,7 +120,10 @@ impl<'a> Stored<'a> {
             received_at: load_time(self.received_at)?,
             deadline: self.deadline.and_then(load_time),
             reply_to: self.reply_to.map(|(high, low)| MessageId(Uuid::from_u64_pair(high, low))),
-            trail: Trail { hops: self.hops, marks: self.marks.into_iter().map(Mark).collect() },
+            trail: Trail {
+                hops: self.hops,
+                marks: self.marks.into_iter().map(|(salt, hash)| Mark { salt, hash }).collect(),
+            },
             native: self.native.map_or(Some(NativeMetadata::new()), |json| serde_json::from_str(&json).ok())?,
             native_id: self.native_id.map(str::to_owned),
             location: self.location.map(|(latitude, longitude, altitude)| Location { latitude, longitude, altitude }),
@@ -169,7 +172,7 @@ mod tests {
             received_at: Timestamp::constant(3, 4),
             deadline: Some(Timestamp::constant(5, 6)),
             reply_to: Some(MessageId(Uuid::from_u128(7))),
-            trail: Trail { hops: 2, marks: vec![Mark(8)] },
+            trail: Trail { hops: 2, marks: vec![Mark { salt: 7, hash: 8 }] },
             native: [("r".to_owned(), 9.into())].into(),
             native_id: Some("i".to_owned()),
             location: Some(Location { latitude: 1.0, longitude: 2.0, altitude: None }),
@@ -188,7 +191,7 @@ mod tests {
 
     #[test]
     fn the_format_is_pinned_and_a_later_field_is_skipped() {
-        let fields = "0163613a78626e3165782d6e657763c3a9008184616663612f620250eeeeeeeeeeeeeeeeeeeeeeeeeeeeeeee81616e01820102820304028108820506820007677b2272223a397d616983fb3ff0000000000000fb4000000000000000f683f5f4f5";
+        let fields = "0163613a78626e3165782d6e657763c3a9008184616663612f620250eeeeeeeeeeeeeeeeeeeeeeeeeeeeeeee81616e018201028203040281820708820506820007677b2272223a397d616983fb3ff0000000000000fb4000000000000000f683f5f4f5";
         assert_eq!(hex::encode(minicbor::to_vec(Stored::of(&full())).unwrap()), format!("92{fields}"));
         let later = keys_of(1).seal(full().id.0.as_bytes(), &hex::decode(format!("94{fields}f6f5")).unwrap());
         assert_eq!(keys_of(1).open_envelope(full().id, &later), Ok(full()));

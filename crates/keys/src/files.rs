@@ -2,11 +2,12 @@
 
 use std::{
     fs::{self, DirBuilder, File},
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind},
     os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
+use switchyard_durable::Draft;
 use zeroize::Zeroizing;
 
 /// A value that does not open is tried with each.
@@ -57,12 +58,13 @@ impl KeyFile {
     /// Its first key, and any others.
     pub(crate) fn read_or_create(self, dir: &Path, may_create: bool) -> Result<(KeyBytes, Vec<KeyBytes>), KeyError> {
         let path = dir.join(self.name());
-        let text = match fs::read_to_string(&path) {
+        let bytes = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound && !may_create => return Err(KeyError::Missing(path)),
-            Err(error) if error.kind() == ErrorKind::NotFound => create(&path).and_then(|()| fs::read_to_string(&path)),
+            Err(error) if error.kind() == ErrorKind::NotFound => create(&path).and_then(|()| fs::read(&path)),
             other => other,
         };
-        let text = Zeroizing::new(text.map_err(|source| KeyError::Io { path: path.clone(), source })?);
+        let bytes = Zeroizing::new(bytes.map_err(|source| KeyError::Io { path: path.clone(), source })?);
+        let text = Zeroizing::new(switchyard_text::text_of(&bytes).unwrap_or_default());
         if fs::metadata(&path).is_ok_and(|file| file.permissions().mode() & 0o004 != 0) {
             tracing::warn!("every user may read {}; give it mode 0600", path.display());
         }
@@ -70,7 +72,7 @@ impl KeyFile {
             let mut key = KeyBytes::default();
             hex::decode_to_slice(digits, &mut *key).ok().map(|()| key)
         };
-        let keys: Option<Vec<_>> = text.trim_start_matches('\u{feff}').split_whitespace().map(decode).collect();
+        let keys: Option<Vec<_>> = text.split_whitespace().map(decode).collect();
         let most = if self == Self::Storage { MAX_STORAGE_KEYS } else { 1 };
         match keys.filter(|keys| (1..=most).contains(&keys.len())) {
             Some(mut keys) => Ok((keys.remove(0), keys)),
@@ -84,14 +86,11 @@ impl KeyFile {
 fn create(path: &Path) -> io::Result<()> {
     let dir = path.parent().unwrap_or(Path::new("."));
     DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-    let mut draft = tempfile::NamedTempFile::new_in(dir)?;
     let key = KeyBytes::new(rand::random());
-    draft.write_all(Zeroizing::new(hex::encode(*key)).as_bytes())?;
-    draft.as_file().sync_all()?;
-    match draft.persist_noclobber(path) {
-        Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => Err(lost.error),
-        // Messages are about to be encrypted under this key, so it must outlive a power cut.
-        _ => File::open(dir)?.sync_all(),
+    match Draft::holding(path, Zeroizing::new(hex::encode(*key)).as_bytes())?.create() {
+        // Messages are about to be encrypted under the winner's key, so it must outlive a power cut.
+        Err(lost) if lost.kind() == ErrorKind::AlreadyExists => File::open(dir)?.sync_all(),
+        outcome => outcome,
     }
 }
 
@@ -111,9 +110,16 @@ mod tests {
     #[test]
     fn a_key_reads_as_an_editor_saves_it_and_a_damaged_one_is_never_replaced() {
         let dir = tempfile::tempdir().unwrap();
-        fs::write(dir.path().join("alias.key"), format!("\u{feff}{}\r\n", "Ab".repeat(32))).unwrap();
-        assert_eq!(*KeyFile::Alias.read_or_create(dir.path(), true).unwrap().0, [0xab; 32]);
-        fs::write(dir.path().join("alias.key"), "abab").unwrap();
-        assert!(matches!(KeyFile::Alias.read_or_create(dir.path(), true), Err(KeyError::Malformed(_))));
+        let read = |saved: &[u8]| {
+            fs::write(dir.path().join("alias.key"), saved).unwrap();
+            KeyFile::Alias.read_or_create(dir.path(), true)
+        };
+        let text = format!("\u{feff}{}\r\n", "Ab".repeat(32));
+        for saved in [text.encode_utf16().flat_map(u16::to_le_bytes).collect(), text.into_bytes()] {
+            assert_eq!(*read(&saved).unwrap().0, [0xab; 32]);
+        }
+        for damaged in [b"abab", b"ab\xe9b"] {
+            assert!(matches!(read(damaged), Err(KeyError::Malformed(_))));
+        }
     }
 }

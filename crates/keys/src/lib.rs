@@ -101,6 +101,12 @@ impl Keys {
         &self.reference_sealing
     }
 
+    /// What the relay for ephemeral signals signs with. It follows from the identity, and shows nothing of it.
+    pub fn station_key(&self) -> SigningKey {
+        let secret = hmac(self.identity.as_bytes()).chain_update("switchyard station key").finalize().into_bytes();
+        SigningKey::from_bytes(&KeyBytes::new(secret.into()))
+    }
+
     pub fn node_id(&self) -> &str {
         &self.node_id
     }

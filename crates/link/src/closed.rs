@@ -49,7 +49,11 @@ fn after_colon(reason: &str) -> String {
 
 /// Makes a peer's words fit for a log line or a status.
 pub(crate) fn printable(text: &str) -> String {
-    const MAX_CHARS: usize = 240;
+    printable_within(text, 240)
+}
+
+/// Makes up to `max_chars` of a peer's words safe for a log or a terminal.
+pub fn printable_within(text: &str, max_chars: usize) -> String {
     let is_plain = |c: char| c.is_ascii_graphic() || c.is_alphanumeric();
-    text.chars().take(MAX_CHARS).map(|c| if is_plain(c) { c } else { ' ' }).collect()
+    text.chars().take(max_chars).map(|c| if is_plain(c) { c } else { ' ' }).collect()
 }

@@ -19,7 +19,7 @@ mod sockets;
 
 use std::time::Duration;
 
-pub use closed::Closed;
+pub use closed::{Closed, printable_within};
 pub use dial::{DialError, FailedAttempt, dial};
 pub use handshaken::Handshaken;
 pub use identity::{Identity, IdentityError};

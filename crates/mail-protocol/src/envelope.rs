@@ -62,10 +62,6 @@ pub struct Body {
 }
 
 impl Body {
-    pub fn is_by_reference(&self) -> bool {
-        self.reference.is_some()
-    }
-
     /// `referenced` is what came beside the envelope.
     pub fn bytes(&self, referenced: Option<&[u8]>) -> Result<Vec<u8>, Fault> {
         let bytes = match (&self.inline, &self.reference, referenced) {

@@ -1,10 +1,10 @@
 //! Identifiers and handles. Each is checked as it is read, so none can hold a space or a control character.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use ed25519_dalek::VerifyingKey;
 use serde::{Deserialize, Serialize};
-use switchyard_model::{NodeId, is_mail_domain};
+use switchyard_model::{NodeId, is_mail_domain, text_type};
 use utoipa::ToSchema;
 
 const ED25519_CODEC: [u8; 2] = [0xed, 0x01];
@@ -25,35 +25,6 @@ fn key_of(did: &str) -> Option<VerifyingKey> {
 fn is_slug(text: &str) -> bool {
     let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b':' | b'-');
     (1..=MAX_SLUG_BYTES).contains(&text.len()) && !text.starts_with([':', '-']) && text.bytes().all(is_allowed)
-}
-
-macro_rules! text_type {
-    ($(#[$doc:meta])* $name:ident) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
-        #[serde(try_from = "String")]
-        pub struct $name(String);
-
-        impl $name {
-            pub fn as_str(&self) -> &str {
-                &self.0
-            }
-        }
-
-        impl TryFrom<String> for $name {
-            type Error = &'static str;
-
-            fn try_from(text: String) -> Result<Self, Self::Error> {
-                text.parse()
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&self.0)
-            }
-        }
-    };
 }
 
 macro_rules! prefixed {

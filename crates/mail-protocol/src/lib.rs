@@ -7,6 +7,7 @@ mod envelope;
 mod facts;
 mod ids;
 mod passport;
+mod proof;
 mod request;
 mod signing;
 mod vault;
@@ -18,7 +19,8 @@ pub use crate::{
     facts::{Decision, Fact, FactTarget, Membership, Retention},
     ids::*,
     passport::{ContactLimits, Passport, Profile, Revocation},
-    request::{ContactRequest, RequestProof},
+    proof::RequestProof,
+    request::ContactRequest,
     signing::{Fault, Signed, digest, from_base64, to_base64},
     vault::{Contact, Grant, HeldPassport, Snapshot, VaultEntry, VaultItem, VaultKey},
 };

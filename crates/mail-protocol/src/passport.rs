@@ -107,7 +107,6 @@ impl Passport {
     /// For a new nym that only this sender gets, unless the request was for the node's operators.
     pub fn accepting(
         request: &PendingRequest,
-        limits: ContactLimits,
         key: &SigningKey,
         home: NodeDid,
         now: Timestamp,
@@ -123,7 +122,8 @@ impl Passport {
             public_handle: request.to.as_handle(),
             purposes: vec![PURPOSE.to_owned()],
             max_revocation_staleness_seconds: DEFAULT_STALENESS_SECS.try_into().ok(),
-            limits,
+            // None are signed into it, so that they can be lifted without a new request.
+            limits: ContactLimits::default(),
         };
         let passport = Self {
             schema: PassportSchema::It,

@@ -1,14 +1,13 @@
-//! Two kinds of request: a stranger's for consent, and a participant's to their home node.
+//! A stranger's request for consent.
 
 use ed25519_dalek::SigningKey;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::{
-    Address, DelegationProof, Did, Fault, MAX_GREETING_CHARS, MAX_NAME_CHARS, NodeDid, ParticipantId, PublicHandle,
-    RequestId, SEND_GRANT, SKEW, Signed, Subject, digest,
-    signing::{Artifact, Signature, check, constant, require, sign, signed, verifies},
+    Address, DelegationProof, Fault, MAX_GREETING_CHARS, MAX_NAME_CHARS, ParticipantId, PublicHandle, RequestId,
+    SEND_GRANT, SKEW, Signed, Subject,
+    signing::{Artifact, Signature, check, constant, require, signed},
 };
 
 constant!(Schema = "contact-request.v1");
@@ -109,63 +108,5 @@ impl Signed<ContactRequest> {
         }
         let signer = self.delegation.as_ref().map_or_else(|| self.sender.id.did(), |proof| proof.proxy_key.clone());
         check(self, &self.signature, &signer).map(|()| self.sender.id.clone())
-    }
-}
-
-/// The `Authorization` header of a participant's request. It has the body's digest, so it is checked before the body comes.
-#[derive(Debug, Clone)]
-pub struct RequestProof {
-    key: Did,
-    millis: i64,
-    pub nonce: String,
-    body_digest: String,
-    signature: String,
-}
-
-impl RequestProof {
-    /// How far its time may be from the node's.
-    pub const WINDOW: SignedDuration = SignedDuration::from_secs(120);
-    const DOMAIN: Option<&'static str> = Some("switchyard-mail-request.v1");
-    const SCHEME: &'static str = "Participant ";
-
-    fn signed_part(&self, node: &NodeDid, method: &str, target: &str) -> Value {
-        json!({"node": node, "method": method, "target": target, "time": self.millis, "nonce": self.nonce, "body": self.body_digest})
-    }
-
-    /// `target` is the path from `/v1` on, with its query.
-    pub fn header(
-        key: &SigningKey,
-        node: &NodeDid,
-        (method, target, body): (&str, &str, &[u8]),
-        now: Timestamp,
-    ) -> String {
-        let proof = Self {
-            key: Did::of(&key.verifying_key()),
-            millis: now.as_millisecond(),
-            nonce: hex::encode(rand::random::<[u8; 16]>()),
-            body_digest: digest(body),
-            signature: String::new(),
-        };
-        let signature = sign(key, Self::DOMAIN, &proof.signed_part(node, method, target));
-        format!("{}{}.{}.{}.{}.{signature}", Self::SCHEME, proof.key, proof.millis, proof.nonce, proof.body_digest)
-    }
-
-    pub fn parse(header: &str) -> Option<Self> {
-        let parts: Vec<_> = header.strip_prefix(Self::SCHEME)?.splitn(5, '.').collect();
-        let [key, millis, nonce, body_digest, signature] = <[_; 5]>::try_from(parts).ok()?.map(str::to_owned);
-        Some(Self { key: key.parse().ok()?, millis: millis.parse().ok()?, nonce, body_digest, signature })
-    }
-
-    pub fn signer(&self, node: &NodeDid, method: &str, target: &str) -> Option<ParticipantId> {
-        verifies(&self.key, Self::DOMAIN, &self.signed_part(node, method, target), &self.signature)
-            .then(|| self.key.as_participant())
-    }
-
-    pub fn is_timely(&self, now: Timestamp) -> bool {
-        Timestamp::from_millisecond(self.millis).is_ok_and(|at| now.duration_since(at).abs() <= Self::WINDOW)
-    }
-
-    pub fn covers(&self, body: &[u8]) -> bool {
-        self.body_digest == digest(body)
     }
 }

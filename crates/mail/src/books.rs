@@ -123,7 +123,7 @@ impl Books<'_> {
     }
 
     /// One that is damaged is an error, and never taken for absent.
-    fn open<T: Record>(&self, row: &MailRow) -> Result<T> {
+    pub(crate) fn open<T: Record>(&self, row: &MailRow) -> Result<T> {
         let json = self.mail.engine.keys().open(&context::mail(&row.key), &row.sealed).ok();
         let damaged =
             || Error::Unavailable(format!("a stored {} is damaged, or is from a newer version", T::KIND)).into();
@@ -251,9 +251,7 @@ impl Books<'_> {
 
     pub(crate) async fn commit(self) -> Result<()> {
         let Self { mail, tx, rings, deeds, _turn, .. } = self;
-        tx.commit()
-            .await
-            .map_err(|error| if error.is_transient() { Error::Unknown(error.to_string()) } else { error.into() })?;
+        tx.commit().await.map_err(Error::after_write)?;
         drop(_turn);
         rings.iter().for_each(|topic| mail.engine.ring(topic));
         if !deeds.is_empty() {

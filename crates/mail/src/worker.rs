@@ -1,8 +1,10 @@
 //! Does what has fallen due. Every router runs it, and looks before it takes the lock.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use switchyard_engine::Chore;
-use switchyard_store::MailFilter;
+use switchyard_store::{MailFilter, MailRow};
 use tokio::time::{Instant, timeout};
 
 use crate::{
@@ -21,7 +23,9 @@ use crate::{
 
 const AT_ONCE: usize = 32;
 const ERASED_AT_ONCE: usize = 100;
-const TIDY_INTERVAL: std::time::Duration = std::time::Duration::from_secs(60);
+const TIDY_INTERVAL: Duration = Duration::from_secs(60);
+/// Short, since a router with a newer version or another key may be able to read the record.
+const UNREADABLE_PAUSE: Duration = Duration::from_secs(60);
 /// These are only deleted when they are due.
 const LAPSING: [&str; 7] =
     [Nonce::KIND, Allowance::KIND, Notice::KIND, Request::KIND, Invite::KIND, Seen::KIND, Issued::KIND];
@@ -35,11 +39,34 @@ impl Books<'_> {
     async fn due<T: Record>(&mut self, limit: usize) -> Result<Vec<T>> {
         Ok(self.scan::<T>(due_now(), limit).await?.into_iter().filter_map(|(_, record)| record.ok()).collect())
     }
+
+    async fn postpone_unreadable<T: Record>(&mut self, filter: &MailFilter<'_>, limit: usize) -> Result<()> {
+        let (mut rows, due) = (self.tx.list(T::TABLE, filter, limit).await?, Some(self.after(UNREADABLE_PAUSE)));
+        rows.retain(|row| self.open::<T>(row).is_err());
+        if !rows.is_empty() {
+            tracing::warn!(kind = T::KIND, count = rows.len(), "postponed records of mail that cannot be read");
+        }
+        for row in rows {
+            self.tx.put(T::TABLE, &MailRow { due, ..row }).await?;
+        }
+        Ok(())
+    }
 }
 
 impl Mail {
+    /// Those that cannot be read are postponed, or they would stay at the head of the line and fill it.
     async fn due<T: Record>(&self, limit: usize) -> Result<Vec<T>> {
-        self.read().await?.due(limit).await
+        // Its time is fixed, so nothing that is postponed comes round again and the loop ends.
+        let filter = MailFilter { kind: T::KIND, ..due_now() };
+        loop {
+            let found = self.read().await?.scan::<T>(filter.clone(), limit).await?;
+            if let Ok(records) = found.into_iter().map(|(_, record)| record).collect() {
+                return Ok(records);
+            }
+            let mut books = self.change().await?;
+            books.postpone_unreadable::<T>(&filter, limit).await?;
+            books.commit().await?;
+        }
     }
 
     // Each returns whether it found anything to do.

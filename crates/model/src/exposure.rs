@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    ApiVersion, DEAD_DROP_TYPE, DeadDrop, IdentityMode, MAIL_TYPE, MailSettings, Metadata, Period, ServiceCost,
+    ApiVersion, DEAD_DROP_TYPE, DeadDrop, IdentityMode, MAIL_TYPE, MailSettings, Metadata, Period, SIGNALS_TYPE,
+    ServiceCost, SignalsSettings,
 };
 
 /// Offers one service to the public. Nothing is public without one.
@@ -19,8 +20,8 @@ pub struct PublicService {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PublicServiceSpec {
-    /// What is offered. A backbone may have one `dead-drop` and one `mail`. Any other word, such as `chat`, offers
-    /// routed messages and makes the node public. `signals` is not supported in this version.
+    /// What is offered. A backbone may have one `dead-drop`, one `mail` and one `signals`. Any other word, such as
+    /// `chat`, offers routed messages and makes the node public.
     pub r#type: String,
     /// The adapters that the public may send from. On a public node, no Route takes messages from any other.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -48,6 +49,9 @@ pub struct PublicServiceSpec {
     /// Domains and limits, for the type `mail`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mail: Option<MailSettings>,
+    /// Identity and rates, for the type `signals`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signals: Option<SignalsSettings>,
 }
 
 impl PublicServiceSpec {
@@ -56,6 +60,7 @@ impl PublicServiceSpec {
         match self.r#type.as_str() {
             DEAD_DROP_TYPE => Some("dead drop"),
             MAIL_TYPE => Some("mail service"),
+            SIGNALS_TYPE => Some("relay for signals"),
             _ => None,
         }
     }

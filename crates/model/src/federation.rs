@@ -5,7 +5,7 @@ use std::{net::SocketAddr, time::Duration};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ApiVersion, Metadata, NodeId, PeerAddress, Period, Rate, SecurityMode, names::named_enum};
+use crate::{ApiVersion, Metadata, NodeId, PeerAddress, Period, Rate, SecurityMode, SignalsPeer, names::named_enum};
 
 /// Another backbone or an edge site, and what may cross to and from it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -64,13 +64,13 @@ pub struct FederationPeerSpec {
     /// The domains of mail handles that it answers for. No other peer may list them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mail_domains: Vec<String>,
-    /// Where it takes ephemeral signals. Not supported in this version.
+    /// Where it takes ephemeral signals.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signals: Option<SignalsPeer>,
 }
 
 /// 64 hex digits.
-pub fn parse_sealed_key(text: &str) -> Option<[u8; 32]> {
+pub fn parse_hex_key(text: &str) -> Option<[u8; 32]> {
     let mut key = [0; 32];
     hex::decode_to_slice(text.trim(), &mut key).ok().map(|()| key)
 }
@@ -124,18 +124,6 @@ named_enum! {
         Pseudonymous = "pseudonymous",
         Full = "full",
     }
-}
-
-/// A peer's relay for ephemeral signals.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct SignalsPeer {
-    /// The id that it signs requests as.
-    pub service_id: String,
-    /// The key that verifies them.
-    pub public_key: String,
-    /// Its HTTPS address.
-    pub url: String,
 }
 
 named_enum! {

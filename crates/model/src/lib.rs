@@ -8,8 +8,10 @@ mod dead_drop;
 mod delivery;
 mod endpoint;
 mod envelope;
+mod ephemeral;
 mod exposure;
 mod federation;
+pub mod layout;
 pub mod limits;
 mod mail;
 mod names;
@@ -22,6 +24,7 @@ mod policy;
 mod presentation;
 mod public;
 mod resource;
+mod secret;
 mod settings;
 mod template;
 mod trail;
@@ -42,10 +45,11 @@ pub use endpoint::{
     SourcePattern,
 };
 pub use envelope::{Attachment, ENVELOPE_VERSION, Envelope, Location, MessageId, NativeMetadata, Priority, Vouched};
+pub use ephemeral::{SIGNALS_TYPE, SignalsPeer, SignalsSettings, station_id, trust_domain};
 pub use exposure::{PublicService, PublicServiceSpec};
 pub use federation::{
     BandwidthClass, DiscoveryScope, FederationPeer, FederationPeerSpec, FederationSettings, IdentityExposure,
-    LatencyClass, ServiceCost, SignalsPeer, TrustLevel, parse_sealed_key,
+    LatencyClass, ServiceCost, TrustLevel, parse_hex_key,
 };
 pub use mail::{MAIL_TYPE, MailSettings, is_mail_domain};
 pub use names::{UnknownName, nearest};
@@ -64,11 +68,12 @@ pub use resource::{
     API_VERSION, Adapter, AdapterSpec, ApiVersion, ChatCommand, DefaultAction, IdentityMode, Kind, Metadata, Owner,
     Render, Resource, ResourceKey, Route, RouteSpec, SenderTag,
 };
+pub use secret::{SecretRef, split_secret_name};
 pub use settings::{LocalConfig, QueueLimits, ResolvedConfig, RetryPolicy, Settings, TtlPolicy};
 pub use template::{Template, TemplateError, TemplatePiece};
 pub use trail::{Mark, Trail, TrailError};
 pub use transport::{Transport, TransportClass, TransportLimits};
 pub use validate::{
-    Hindrance, Problem, QUANTITY_SUFFIXES, RESERVED_ADAPTERS, RESERVED_VARIABLES, SecretRef, Severity, Whole,
-    check_name, check_retry, one_too_many, split_secret_name, validate,
+    Hindrance, Problem, QUANTITY_SUFFIXES, RESERVED_ADAPTERS, RESERVED_VARIABLES, Severity, Whole, check_name,
+    check_retry, one_too_many, validate,
 };

@@ -82,8 +82,8 @@ pub const MAX_DROP_NAMESPACES: usize = 16;
 pub const NONCE_TTLS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(3600);
 /// How long a reviewer may take.
 pub const REVIEWER_TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(30);
-/// The certificates that a reviewer is checked against, as PEM.
-pub const MAX_REVIEWER_CA_BYTES: usize = 64 << 10;
+/// The certificates that a reviewer or a peer's relay is checked against, as PEM.
+pub const MAX_CA_BYTES: usize = 64 << 10;
 /// A dead drop's closing notice.
 pub const MAX_CLOSING_NOTICE_BYTES: usize = 2048;
 /// A dead drop's own URL, and its reviewer's.
@@ -132,6 +132,11 @@ pub const PEER_HOPS: RangeInclusive<u32> = 2..=MAX_LINKS as u32;
 pub const MAX_PEER_ROUTES: usize = 256;
 /// The nodes in a Route's `origins`.
 pub const MAX_ORIGINS: usize = 1024;
+
+/// What follows `did:web:` in the id of a relay for ephemeral signals.
+pub const MAX_STATION_BYTES: usize = 128;
+pub const AUTHORITY_TTLS: RangeInclusive<Duration> = Duration::from_secs(3)..=Duration::from_secs(3600);
+pub const SIGNALS_PER_SECOND: RangeInclusive<u32> = 1..=100_000;
 
 pub const MAX_MAIL_DOMAINS: usize = 64;
 pub const MAILBOX_BYTES: std::ops::RangeInclusive<u64> = 1024..=1 << 40;

@@ -45,8 +45,13 @@ impl FromStr for Period {
         if text.contains('M') {
             return Err(malformed());
         }
+        // humantime panics on a sum that just fills its count of seconds, which takes a number or a text beyond these.
+        let numbers = text.split(|it: char| !it.is_ascii_digit() && !it.is_whitespace() && it != '.');
+        let digits = |number: &str| number.bytes().take_while(|it| *it != b'.').filter(u8::is_ascii_digit).count();
         match text.parse() {
             Ok(secs) => Duration::from_secs(secs),
+            Err(_) if text.len() > 200 => return Err(malformed()),
+            Err(_) if numbers.map(digits).any(|count| count > 10) => return Err(PeriodError::TooLong),
             Err(_) => humantime::parse_duration(text).map_err(|_| malformed())?,
         }
         .try_into()
@@ -112,5 +117,8 @@ mod tests {
         assert!(matches!("10M".parse::<Period>(), Err(PeriodError::Malformed(_))));
         assert!(matches!("-5s".parse::<Period>(), Err(PeriodError::Malformed(_))));
         assert_eq!("11years".parse::<Period>(), Err(PeriodError::TooLong));
+        for brim in ["18446744073709551615s 1000ms", "184467 44073709 551615s 1000ms"] {
+            assert_eq!(brim.parse::<Period>(), Err(PeriodError::TooLong));
+        }
     }
 }

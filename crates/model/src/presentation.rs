@@ -12,7 +12,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 /// A delivery records this as it stood when the message came in, and its row is rewritten at each step. So only what
-/// differs from the default is written, under short names.
+/// differs from the default is written, under short names. The tests of routing use the long ones.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Presentation {

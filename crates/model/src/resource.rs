@@ -85,10 +85,6 @@ impl Resource {
         if let Self::Route(route) = self { Some(route) } else { None }
     }
 
-    pub fn as_policy(&self) -> Option<&Policy> {
-        if let Self::Policy(policy) = self { Some(policy) } else { None }
-    }
-
     pub fn as_quota(&self) -> Option<&Quota> {
         if let Self::Quota(quota) = self { Some(quota) } else { None }
     }
@@ -97,7 +93,6 @@ impl Resource {
         if let Self::FederationPeer(peer) = self { Some(peer) } else { None }
     }
 
-    /// This, if it is a PublicService of the type `dead-drop`.
     /// See [`PublicServiceSpec::sole_name`](crate::PublicServiceSpec::sole_name).
     pub fn sole_service(&self) -> Option<&'static str> {
         let Self::PublicService(service) = self else { return None };
@@ -111,6 +106,15 @@ impl Resource {
             Self::FederationPeer(peer) => &peer.spec.mail_domains,
             _ => &[],
         }
+    }
+
+    /// The relay for ephemeral signals that it names, which is this backbone's or a peer's.
+    fn station_id(&self) -> Option<String> {
+        crate::station_id(match self {
+            Self::PublicService(service) => &service.spec.signals.as_ref()?.service_id,
+            Self::FederationPeer(peer) => &peer.spec.signals.as_ref()?.service_id,
+            _ => return None,
+        })
     }
 
     /// Why it cannot be in force beside `other`, if it cannot.
@@ -135,7 +139,11 @@ impl Resource {
                         "pin each domain to one backbone",
                     )
                 }
-                (None, None) => return None,
+                (None, None) => {
+                    let id = self.station_id().filter(|id| other.station_id().as_ref() == Some(id))?;
+                    let message = format!("{id} is the id of {}", other.key());
+                    ("spec.signals.serviceId", message, "give each backbone an id of its own")
+                }
             };
         let (resource, field, remedy) = (self.key(), field.to_owned(), remedy.to_owned());
         let problem =
@@ -145,9 +153,10 @@ impl Resource {
 
     /// Whether it could have a [rival](Self::rivalry).
     pub fn is_exclusive(&self) -> bool {
-        self.sole_service().is_some() || !self.mail_domains().is_empty()
+        self.sole_service().is_some() || !self.mail_domains().is_empty() || self.station_id().is_some()
     }
 
+    /// This, if it is a PublicService of the type `dead-drop`.
     pub fn as_dead_drop(&self) -> Option<&PublicService> {
         match self {
             Self::PublicService(service) if service.spec.r#type == DEAD_DROP_TYPE => Some(service),

@@ -2,7 +2,11 @@ use std::{fmt, str::FromStr};
 
 /// Stands for a route or an endpoint, differently each time, and only to the node that made it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Mark(pub u64);
+pub struct Mark {
+    pub salt: u32,
+    /// A chance match would dead-letter a message, so it is long enough that none ever happens.
+    pub hash: u64,
+}
 
 /// Where a message has been: its hop count and its route history.
 ///
@@ -33,7 +37,7 @@ impl Trail {
 impl fmt::Display for Trail {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.hops)?;
-        self.marks.iter().try_for_each(|mark| write!(f, ".{:x}", mark.0))
+        self.marks.iter().try_for_each(|mark| write!(f, ".{:x}{:016x}", mark.salt, mark.hash))
     }
 }
 
@@ -43,8 +47,11 @@ impl FromStr for Trail {
     fn from_str(text: &str) -> Result<Self, TrailError> {
         let mut parts = text.split('.');
         let hops = parts.next().and_then(|hops| hops.parse().ok()).ok_or(TrailError)?;
-        let marks = parts.take(Self::MAX_MARKS).map(|mark| u64::from_str_radix(mark, 16).map(Mark));
-        Ok(Self { hops, marks: marks.collect::<Result<_, _>>().map_err(|_| TrailError)? })
+        let marks = parts.take(Self::MAX_MARKS).map(|mark| {
+            let both = u128::from_str_radix(mark, 16).ok()?;
+            Some(Mark { salt: (both >> 64).try_into().ok()?, hash: both as u64 })
+        });
+        Ok(Self { hops, marks: marks.collect::<Option<_>>().ok_or(TrailError)? })
     }
 }
 
@@ -56,11 +63,12 @@ mod tests {
     fn survives_its_text_form_and_stays_bounded() {
         let mut trail = Trail::default();
         for hop in 0..300 {
-            trail = trail.extended([Mark(hop), Mark(u64::MAX - hop)]);
+            trail = trail.extended([Mark { salt: 1, hash: hop }, Mark { salt: u32::MAX, hash: u64::MAX - hop }]);
             assert_eq!(trail.to_string().parse(), Ok(trail.clone()));
         }
         assert_eq!((trail.hops, trail.marks.len()), (255, Trail::MAX_MARKS));
-        assert_eq!(trail.marks.last(), Some(&Mark(u64::MAX - 299)));
+        assert_eq!(trail.marks.last(), Some(&Mark { salt: u32::MAX, hash: u64::MAX - 299 }));
         assert_eq!("1.xyz".parse::<Trail>(), Err(TrailError));
+        assert_eq!(format!("1.{}", "f".repeat(25)).parse::<Trail>(), Err(TrailError));
     }
 }

@@ -13,7 +13,8 @@ use sha2::{Digest, Sha256};
 use switchyard_api::Action;
 use switchyard_engine::Deed;
 use switchyard_keys::{KeyFile, Keys};
-use switchyard_store::{DATABASE_FILE, Store};
+use switchyard_model::layout::{DATABASE_FILE, SECRETS_FOLDER};
+use switchyard_store::Store;
 
 use crate::create_private_dir;
 
@@ -21,7 +22,6 @@ use crate::create_private_dir;
 const SUMS: &str = "SHA256SUMS";
 const KEYS: &str = "keys";
 const CONFIG: &str = "config";
-const SECRETS: &str = "adapter-secrets";
 
 #[derive(clap::Subcommand)]
 pub enum BackupVerb {
@@ -96,8 +96,9 @@ fn files_below(root: &Path) -> Vec<PathBuf> {
 /// Each file besides the store, by its name in the backup.
 fn belongings(home: &Home) -> BTreeMap<PathBuf, PathBuf> {
     let keys = KeyFile::ALL.iter().map(|key| (Path::new(KEYS).join(key.name()), home.keys_dir.join(key.name())));
-    let folder = home.data_dir.join(SECRETS);
-    let secrets = files_below(&folder).into_iter().map(|name| (Path::new(SECRETS).join(&name), folder.join(name)));
+    let folder = home.data_dir.join(SECRETS_FOLDER);
+    let secrets =
+        files_below(&folder).into_iter().map(|name| (Path::new(SECRETS_FOLDER).join(&name), folder.join(name)));
     let mut all: BTreeMap<_, _> = keys.filter(|(_, path)| path.exists()).chain(secrets).collect();
     for (number, path) in
         switchyard_config::files_in(&home.config_paths).into_iter().filter(|path| path.exists()).enumerate()
@@ -169,7 +170,7 @@ fn to_put_back(home: &Home, backup: &Path, names: &[PathBuf]) -> Result<Vec<(Pat
     for name in names {
         let place = match name.strip_prefix(KEYS) {
             Ok(key) => home.keys_dir.join(key),
-            Err(_) if name.starts_with(SECRETS) => home.data_dir.join(name),
+            Err(_) if name.starts_with(SECRETS_FOLDER) => home.data_dir.join(name),
             Err(_) => continue,
         };
         match fs::read(&place) {

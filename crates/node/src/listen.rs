@@ -1,13 +1,14 @@
 //! The flags that say where a node listens, and who may administer it.
 
 use std::{
-    env, fs,
+    env,
     net::SocketAddr,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use switchyard_http::{Grant, Listeners, TlsFiles};
+use switchyard_model::layout::ADMIN_SOCKET;
 
 const MIN_TOKEN_CHARS: usize = 16;
 
@@ -77,7 +78,7 @@ impl ListenArgs {
             requires_client_cert: self.tls_require_client_cert,
         });
         Listeners {
-            socket: data_dir.join("admin.sock"),
+            socket: data_dir.join(ADMIN_SOCKET),
             shared_socket: self.shared_socket.clone(),
             grants: self.grants.clone(),
             admin: self.listen,
@@ -94,7 +95,9 @@ impl ListenArgs {
 
     pub(crate) fn admin_token(&self) -> Result<Option<String>> {
         let token = match (&self.admin_token_file, env::var("SWITCHYARD_ADMIN_TOKEN")) {
-            (Some(path), _) => fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?,
+            (Some(path), _) => {
+                switchyard_text::read_credential(path).with_context(|| format!("cannot read {}", path.display()))?
+            }
             (None, Ok(token)) => token,
             (None, Err(env::VarError::NotPresent)) => return Ok(None),
             (None, Err(_)) => bail!("SWITCHYARD_ADMIN_TOKEN is not UTF-8"),

@@ -8,11 +8,12 @@ use std::{
 use anyhow::Result;
 use switchyard_dead_drop::DeadDrop;
 use switchyard_engine::Engine;
+use switchyard_ephemeral::Relay;
 use switchyard_federation::Federation;
 use switchyard_http::{Api, Server};
 use switchyard_identity::Identities;
 use switchyard_mail::Mail;
-use switchyard_model::DropTerms;
+use switchyard_model::{DEAD_DROP_TYPE, DropTerms, SIGNALS_TYPE, layout::RELAYFABRIC_DATABASE};
 use switchyard_plugin_host::{NodeFiles, PluginHost};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -60,14 +61,14 @@ pub async fn run(
     let admin_token = listen.admin_token()?;
     create_private_dir(&data_dir)?;
     allow_many_connections();
-    if data_dir.join("relayfabric.db").exists() {
+    if data_dir.join(RELAYFABRIC_DATABASE).exists() {
         tracing::warn!("relayfabric.db is RelayFabric's queue, which this node does not read or deliver");
     }
     let engine = tokio::select! {
         engine = start_engine(&data_dir) => engine?,
         () = stops.next() => return Ok(()),
     };
-    let (server, drop, mail, federation) = match bind(&engine, &listen, &data_dir, default_drop).await {
+    let (server, drop, mail, relay, federation) = match bind(&engine, &listen, &data_dir, default_drop).await {
         Ok(bound) => bound,
         Err(error) => {
             engine.stop().await;
@@ -83,6 +84,7 @@ pub async fn run(
         drop: drop.clone(),
         identities: Identities::start(engine.clone()),
         mail: mail.clone(),
+        relay,
         federation: federation.clone(),
         config_paths: config_paths.clone(),
         data_dir: data_dir.clone(),
@@ -91,7 +93,8 @@ pub async fn run(
     };
     let (plugins, identities) = (api.plugins.clone(), api.identities.clone());
     if server.public_addr().is_none() {
-        engine.spawn(warn_of_unreachable_drop(engine.clone()));
+        engine.spawn(warn_of_unreachable(engine.clone(), DEAD_DROP_TYPE, "a dead drop"));
+        engine.spawn(warn_of_unreachable(engine.clone(), SIGNALS_TYPE, "a relay for signals"));
     }
     log_ready(&engine, &data_dir, &server, &federation);
     on_stage(Stage::Ready { admin: server.admin_addr(), public: server.public_addr() });
@@ -129,12 +132,13 @@ async fn bind(
     listen: &ListenArgs,
     data_dir: &Path,
     default_drop: Option<DropTerms>,
-) -> Result<(Server, DeadDrop, Mail, Federation)> {
+) -> Result<(Server, DeadDrop, Mail, Relay, Federation)> {
     let server = Server::bind(listen.http(data_dir)).await?;
     let drop = DeadDrop::start(engine.clone(), default_drop);
-    let mail = Mail::start(engine.clone());
-    let federation = Federation::start(engine.clone(), listen.links(), vec![drop.mirror(), mail.exchange()]).await?;
-    Ok((server, drop, mail, federation))
+    let (mail, relay) = (Mail::start(engine.clone()), Relay::start(engine.clone()));
+    let exchanges = vec![drop.mirror(), mail.exchange(), relay.exchange()];
+    let federation = Federation::start(engine.clone(), listen.links(), exchanges).await?;
+    Ok((server, drop, mail, relay, federation))
 }
 
 fn log_ready(engine: &Engine, data_dir: &Path, server: &Server, federation: &Federation) {
@@ -151,9 +155,9 @@ fn log_ready(engine: &Engine, data_dir: &Path, server: &Server, federation: &Fed
     );
 }
 
-async fn warn_of_unreachable_drop(engine: Engine) {
-    if engine.watch_served().wait_for(|served| served.dead_drop().is_some()).await.is_ok() {
-        tracing::warn!("there is a dead drop, and this router has no public listener; set --public-listen to serve it");
+async fn warn_of_unreachable(engine: Engine, r#type: &str, what: &str) {
+    if engine.watch_served().wait_for(|served| served.service(r#type).is_some()).await.is_ok() {
+        tracing::warn!("there is {what}, and this router has no public listener; set --public-listen to serve it");
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    fs::{self, File},
+    fs::File,
     io::{self, ErrorKind, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
@@ -99,7 +99,7 @@ impl Secret {
 }
 
 fn read_or_create(path: &Path) -> io::Result<String> {
-    match fs::read_to_string(path) {
+    match switchyard_text::read_credential(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             let text = SecretKey::generate().to_secret_hex();
             let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
 use switchyard_plugin_protocol::{
-    Hello, HelloAck, MAX_FRAME_BYTES, NodeCodec, NodeFrame, PROTOCOL_VERSION, PluginFrame, extension,
+    HELLO_DEADLINE, Hello, HelloAck, HelloError, MAX_FRAME_BYTES, MAX_HELLO_BYTES, NodeCodec, NodeFrame,
+    PROTOCOL_VERSION, check_hello, extension,
 };
 use tokio::{
     io::{ReadHalf, WriteHalf},
@@ -14,8 +15,6 @@ use tokio_util::codec::{FramedRead, FramedWrite};
 
 use crate::{Stream, allowance::CREDIT};
 
-const HELLO_DEADLINE: Duration = Duration::from_secs(10);
-const MAX_HELLO_BYTES: usize = 64 << 10;
 const BUFFER_BYTES: usize = 64 << 10;
 
 pub(crate) type Frames = FramedRead<ReadHalf<Box<dyn Stream>>, NodeCodec>;
@@ -76,19 +75,13 @@ fn framed(stream: Box<dyn Stream>) -> (Frames, Wire) {
     (frames, wire)
 }
 
-async fn read_hello(frames: &mut Frames) -> Result<Hello, String> {
-    match timeout(HELLO_DEADLINE, frames.next()).await {
-        Ok(Some(Ok(PluginFrame::Hello(hello)))) => Ok(hello),
-        Ok(Some(Ok(_))) => Err("the first frame must be hello".to_owned()),
-        Ok(Some(Err(error))) => Err(error.to_string()),
-        Ok(None) => Err("the connection closed before hello".to_owned()),
-        Err(_) => Err(format!("no hello came within {} s", HELLO_DEADLINE.as_secs())),
-    }
+async fn read_hello(frames: &mut Frames, adapter: &str) -> Result<Hello, HelloError> {
+    let first = timeout(HELLO_DEADLINE, frames.next()).await.map_err(|_| HelloError::Late)?;
+    check_hello(first.ok_or(HelloError::Closed)?, adapter)
 }
 
 async fn refuse(mut wire: Wire, why: &str) {
-    let error = Some(why.to_owned());
-    let answer = HelloAck { protocol_version: PROTOCOL_VERSION, error, extensions: Vec::new(), credit: None };
+    let answer = HelloAck::plain(Some(why.to_owned()));
     let refusal = async { wire.send(NodeFrame::HelloAck(answer)).await.and(wire.close().await) };
     let _peer_left = timeout(Duration::from_secs(1), refusal).await;
 }
@@ -96,15 +89,12 @@ async fn refuse(mut wire: Wire, why: &str) {
 /// Reads a `hello` and checks it. A good one is not yet answered; the peer has been told the error.
 pub(crate) async fn greet(stream: Box<dyn Stream>, adapter: &str) -> Result<(Hello, Frames, Wire), String> {
     let (mut frames, wire) = framed(stream);
-    // These two texts are the reference implementation's, which plugins may match on.
-    let why = match read_hello(&mut frames).await {
-        Ok(hello) if hello.plugin != adapter => "plugin name does not match socket".to_owned(),
-        Ok(hello) if hello.protocol_version != PROTOCOL_VERSION => "unsupported protocol version".to_owned(),
+    let why = match read_hello(&mut frames, adapter).await {
         Ok(hello) => {
             frames.decoder_mut().set_max_frame_bytes(MAX_FRAME_BYTES);
             return Ok((hello, frames, wire));
         }
-        Err(why) => why,
+        Err(why) => why.to_string(),
     };
     refuse(wire, &why).await;
     Err(why)

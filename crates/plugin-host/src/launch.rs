@@ -4,7 +4,10 @@ use std::{env, ffi::OsStr, fs::File, io::Read, path::Path, process::Stdio};
 
 use rustix::fs::{Mode, OFlags};
 use serde_json::Value;
-use switchyard_model::{AdapterSpec, LocalConfig, Owner, ResolvedConfig, SecretRef, limits::MAX_ADAPTER_CONFIG_BYTES};
+use switchyard_model::{
+    AdapterSpec, LocalConfig, Owner, ResolvedConfig, SecretRef, layout::SECRETS_FOLDER,
+    limits::MAX_ADAPTER_CONFIG_BYTES,
+};
 use switchyard_plugin_protocol::env as variable;
 use tokio::process::Command;
 
@@ -14,7 +17,6 @@ use crate::{
     socket,
 };
 
-const SECRETS_FOLDER: &str = "adapter-secrets";
 /// It has a folder for each supervised adapter.
 const SCRATCH_FOLDER: &str = "adapter-data";
 const ERROR_FILE: &str = "last-error";
@@ -155,11 +157,10 @@ fn read_secret(folder: &Path, name: &str) -> Result<String, String> {
     if !path.is_file() {
         return Err(format!("there is no secret named {name}; put it in the file {}", path.display()));
     }
-    let mut text = String::new();
-    File::open(&path)
-        .and_then(|file| file.take(MAX_ADAPTER_CONFIG_BYTES as u64 + 1).read_to_string(&mut text))
+    let text = File::open(&path)
+        .and_then(|file| switchyard_text::read_text(file, MAX_ADAPTER_CONFIG_BYTES))
         .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    match text.trim_start_matches('\u{feff}').trim() {
+    match text.trim() {
         "" => Err(format!("{} is empty; put the secret in it", path.display())),
         secret => Ok(secret.to_owned()),
     }
@@ -177,10 +178,12 @@ mod tests {
         let folder = root.path().join(SECRETS_FOLDER);
         std::fs::create_dir(&folder).unwrap();
         std::fs::write(folder.join("radio"), "\u{feff}hunter2\r\n").unwrap();
+        std::fs::write(folder.join("wide"), b"\xff\xfeo\0k\0\r\0\n\0").unwrap();
         std::fs::write(root.path().join("storage.key"), "the node's own").unwrap();
         let resolve = |text: &str| with_secrets(&ResolvedConfig(json!({"password": text})), &folder);
 
         assert_eq!(resolve("${secret:radio}").unwrap(), r#"{"password":"hunter2"}"#);
+        assert_eq!(resolve("${secret:wide}").unwrap(), r#"{"password":"ok"}"#);
         assert!(resolve("${secret:absent}").unwrap_err().starts_with("spec.config.password: there is no secret"));
         assert!(resolve("${secret:../storage.key}").unwrap_err().contains("not valid"));
     }

@@ -23,12 +23,12 @@ mod writer;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use rustix::process::Pid;
-use switchyard_engine::Engine;
+use switchyard_engine::{Engine, lock};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::Semaphore,
@@ -220,9 +220,4 @@ impl Running {
         self.berth.draining.cancel();
         self.task
     }
-}
-
-/// No lock here guards an invariant that spans a call that could panic, so a poisoned one is still good.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,7 +6,7 @@ use futures_util::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use switchyard_api::Receipt;
 use switchyard_engine::{Incoming, Item, LaneHandle, Prepared, Refused};
-use switchyard_model::{Endpoint, MessageId, Priority, Refusal};
+use switchyard_model::{Endpoint, MessageId, Refusal};
 use switchyard_plugin_protocol::{
     Ack, Cursor, FrameError, Inbound, MAX_CHECKPOINT_KEY_BYTES, MAX_CHECKPOINT_VALUE_BYTES, MAX_CHECKPOINTS,
     PluginFrame,
@@ -200,8 +200,7 @@ impl<'a> Reader<'a> {
     }
 
     async fn take_inbound(&mut self, mut inbound: Inbound) {
-        let emergency = inbound.priority.as_deref() == Some(Priority::Emergency.as_str());
-        let cost = Cost { bytes: inbound.credit_bytes() as u64, emergency };
+        let cost = Cost { bytes: inbound.credit_bytes() as u64, emergency: inbound.is_emergency() };
         let (seq, checkpoint) = (inbound.seq, inbound.cursor.take().and_then(|cursor| self.cursor(&cursor)));
         let (message, refusal) = match self.prepare(inbound).await {
             Ok(message) => (Some(message), None),

@@ -10,6 +10,7 @@ use std::{
 };
 
 use rustix::process::{Pid, geteuid, getpgid};
+use switchyard_model::layout::SOCKETS_FOLDER;
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::{
@@ -22,7 +23,7 @@ use crate::{
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) fn path(data_dir: &Path, adapter: &str) -> PathBuf {
-    data_dir.join("plugins.d").join(format!("{adapter}.sock"))
+    data_dir.join(SOCKETS_FOLDER).join(format!("{adapter}.sock"))
 }
 
 /// Replaces whatever socket is there. The error is for operators.

@@ -33,11 +33,6 @@ impl NodeCodec {
 }
 
 impl PluginCodec {
-    /// Limits the frames that are read. It cannot go above [`MAX_FRAME_BYTES`].
-    pub fn set_max_frame_bytes(&mut self, limit: usize) {
-        self.0.read_limit = limit.min(MAX_FRAME_BYTES);
-    }
-
     /// Encodes a frame that the caller keeps. One that the node would refuse for its size or shape is an error.
     pub fn encode_ref(&mut self, frame: &PluginFrame, dst: &mut BytesMut) -> Result<(), FrameError> {
         self.0.write(frame, dst, |body| scan::name_of(body, MAX_PLUGIN_FRAME_DEPTH).map(drop))

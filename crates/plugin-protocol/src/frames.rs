@@ -16,6 +16,7 @@ pub const UPGRADE_TOKEN: &str = "relayfabric-plugin/1";
 pub const MAX_CHECKPOINTS: usize = 512;
 pub const MAX_CHECKPOINT_KEY_BYTES: usize = 256;
 pub const MAX_CHECKPOINT_VALUE_BYTES: usize = 16 << 10;
+const EMERGENCY: &str = "emergency";
 
 /// The names under which extensions are offered in `hello` and confirmed in `hello_ack`.
 pub mod extension {
@@ -236,6 +237,10 @@ pub struct Inbound {
 }
 
 impl Inbound {
+    pub fn is_emergency(&self) -> bool {
+        self.priority.as_deref() == Some(EMERGENCY)
+    }
+
     /// What this message costs in [`Credit::bytes`].
     pub fn credit_bytes(&self) -> usize {
         self.body.len() + self.attachments.iter().map(|attachment| attachment.data.len()).sum::<usize>()
@@ -341,6 +346,12 @@ pub struct Outbound {
     /// Its [`Inbound::sender`], if it came in through this same adapter. A list of members leaves them out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub author: Option<String>,
+}
+
+impl Outbound {
+    pub fn is_emergency(&self) -> bool {
+        self.priority.as_deref() == Some(EMERGENCY)
+    }
 }
 
 /// Which piece of a split text a `send` is. The body already says so to the reader.

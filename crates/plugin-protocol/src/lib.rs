@@ -3,6 +3,7 @@
 mod codec;
 mod error;
 mod frames;
+mod greeting;
 mod read;
 mod scan;
 mod write;
@@ -10,4 +11,5 @@ mod write;
 pub use codec::{NodeCodec, PluginCodec};
 pub use error::FrameError;
 pub use frames::*;
+pub use greeting::{HELLO_DEADLINE, HelloError, MAX_HELLO_BYTES, check_hello};
 pub use scan::{MAX_FRAME_ITEMS, MAX_NODE_FRAME_DEPTH, MAX_PLUGIN_FRAME_DEPTH};

@@ -18,10 +18,6 @@ pub struct Job<S> {
 }
 
 impl<S> Job<S> {
-    fn is_emergency(&self) -> bool {
-        self.delivery.priority.as_deref() == Some("emergency")
-    }
-
     pub fn has_expired(&self) -> bool {
         self.delivery.expires_at.is_some_and(|deadline| deadline <= Timestamp::now())
     }
@@ -48,7 +44,8 @@ impl<S> Outbox<S> {
     /// The job to attend to next and when, on a radio that is free at `free_at`.
     pub fn next(&self, free_at: Instant) -> Option<(usize, Instant)> {
         let jobs = || self.0.iter().enumerate();
-        let first = |is_emergency| jobs().find(|(_, job)| job.is_emergency() == is_emergency && !job.stands_aside);
+        let first =
+            |is_emergency| jobs().find(|(_, job)| job.delivery.is_emergency() == is_emergency && !job.stands_aside);
         let earliest = free_at.max(Instant::now());
         [true, false]
             .into_iter()

@@ -53,6 +53,9 @@ pub fn rehearse(backbone: &impl Backbone, test: &PolicyTest, now: Timestamp) -> 
         let Some((source, problems)) = table.left_out(route, &envelope.source) else { continue };
         let mut described = run.heading(&route.metadata.name, &route.spec, Some(source));
         described.problems.extend(problems.iter().map(|problem| format!("not in force: {}", problem.message)));
+        if route.spec.links_identities() && !backbone.settings().identity_linking {
+            described.problems.push("not in force: the node's privacy.identity_linking is false".to_owned());
+        }
         let floor = backbone.settings().federation.minimum_security;
         if route.spec.mode() < floor {
             described.problems.push(format!("not in force: the node's privacy.minimum_security is {floor}"));

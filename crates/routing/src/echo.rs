@@ -147,7 +147,7 @@ mod tests {
     #[test]
     fn an_echo_is_known_once_at_its_own_endpoint_and_for_a_while() {
         let (here, there): (Endpoint, Endpoint) = ("a:x".parse().unwrap(), "a:y".parse().unwrap());
-        let (now, trail) = (Instant::now(), Trail { hops: 1, marks: vec![Mark(7)] });
+        let (now, trail) = (Instant::now(), Trail { hops: 1, marks: vec![Mark { salt: 7, hash: 7 }] });
         let mut memory = EchoMemory::new(now);
         for text in ["[SRC-17FA]\nok", "ok", "late"] {
             memory.sent(&here, text, &[], trail.clone(), now);

@@ -20,19 +20,31 @@ pub enum StampOf<'a> {
 pub struct Stamp(pub [u8; 16]);
 
 impl Stamp {
-    /// The salt, which should be random, and half of a keyed hash of it.
+    /// The salt, which should be random, and a keyed hash of it.
     pub fn mark(self, salt: u32) -> Mark {
-        let hash = SipHasher24::new_with_key(&self.0).hash(&salt.to_be_bytes());
-        Mark(u64::from(salt) << 32 | hash >> 32)
+        Mark { salt, hash: SipHasher24::new_with_key(&self.0).hash(&salt.to_be_bytes()) }
     }
 
     pub fn is_on(self, trail: &Trail) -> bool {
-        trail.marks.iter().any(|&mark| self.mark((mark.0 >> 32) as u32) == mark)
+        trail.marks.iter().any(|&mark| self.mark(mark.salt) == mark)
     }
 }
 
 impl fmt::Debug for Stamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Stamp(..)")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_bit_of_a_marks_hash_must_match() {
+        let (stamp, trail_of) = (Stamp([7; 16]), |mark| Trail { hops: 1, marks: vec![mark] });
+        let own = stamp.mark(1);
+        assert!(stamp.is_on(&trail_of(own)));
+        assert!((0..64).all(|bit| !stamp.is_on(&trail_of(Mark { hash: own.hash ^ 1 << bit, ..own }))));
     }
 }

@@ -7,7 +7,7 @@ use switchyard_plugin_protocol::{DeliveryResult, SendOutcome};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Outbound, node::Command};
+use crate::{DIRECT_PREFIX, Outbound, node::Command};
 
 /// What the node wants sent, in its order.
 pub struct Deliveries {
@@ -78,6 +78,11 @@ impl Delivery {
     /// Its `endpoint` is then empty. Only an adapter that declares `direct_messages` gets one.
     pub fn person(&self) -> Option<&str> {
         self.person.as_deref()
+    }
+
+    /// The one person that it is for: its [`person`](Self::person), or what follows [`DIRECT_PREFIX`] in its endpoint.
+    pub fn direct_to(&self) -> Option<&str> {
+        self.person().or_else(|| self.endpoint.strip_prefix(DIRECT_PREFIX))
     }
 
     pub fn finish(mut self, outcome: Outcome) {

@@ -14,10 +14,6 @@ fn addressee(delivery: &Delivery) -> Addressee {
     (delivery.endpoint.clone(), delivery.person().map(str::to_owned))
 }
 
-fn is_emergency(delivery: &Delivery) -> bool {
-    delivery.priority.as_deref() == Some("emergency")
-}
-
 /// A backend that takes a delivery and says what became of it.
 pub trait Transmit: Sync {
     fn transmit(&self, delivery: &Delivery) -> impl Future<Output = Outcome> + Send;
@@ -42,7 +38,7 @@ impl Deliveries {
                 delivery = self.next() => {
                     let Some(delivery) = delivery else { break };
                     if let Some(line) = waiting.get_mut(&addressee(&delivery)) {
-                        let place = line.iter().position(|other| is_emergency(&delivery) && !is_emergency(other));
+                        let place = line.iter().position(|other| delivery.is_emergency() && !other.is_emergency());
                         line.insert(place.unwrap_or(line.len()), delivery);
                     } else {
                         waiting.insert(addressee(&delivery), VecDeque::new());

@@ -28,10 +28,10 @@ pub use backoff::Backoff;
 pub use delivery::{Attempt, Deliveries, Delivery, Outcome};
 pub use in_order::Transmit;
 pub use node::{Node, Receipt, Slot, Verdict};
-pub use process::{main, start_logging};
+pub use process::{cancel_on_termination, main, start_logging};
 pub use runner::{Refused, serve};
 pub use server::{Answer, Server, ServerError};
-pub use settings::{DIRECT_PREFIX, SettingError, check_endpoint_name, within};
+pub use settings::{BrokerUrl, DIRECT_PREFIX, SettingError, check_endpoint_name, within};
 pub use status::Status;
 pub use switchyard_dial::{Remote, Stream};
 pub use switchyard_plugin_protocol::{

@@ -12,10 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::{
-    Airtime, Capabilities, Health, Inbound,
-    outbox::{Submission, is_emergency},
-};
+use crate::{Airtime, Capabilities, Health, Inbound, outbox::Submission};
 
 /// Messages without a verdict take one place each, and one more for every `PLACE_BYTES`: 32 MiB in all.
 const PLACES: usize = 4096;
@@ -59,7 +56,7 @@ impl Node {
     /// Queues a message, waiting while the node is too far behind. Messages reach the node in the order of these
     /// calls, emergencies first, and are sent again after a reconnect until it has given its verdict.
     pub async fn submit(&self, message: Inbound) -> Receipt {
-        let room = if is_emergency(&message) { &self.room.emergency } else { &self.room.ordinary };
+        let room = if message.is_emergency() { &self.room.emergency } else { &self.room.ordinary };
         self.reserve_in(room, message.credit_bytes()).await.submit(message)
     }
 

@@ -5,11 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use switchyard_plugin_protocol::{Ack, AckOutcome, Credit, PluginFrame};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use crate::{Inbound, Verdict};
-
-pub(crate) fn is_emergency(message: &Inbound) -> bool {
-    message.priority.as_deref() == Some("emergency")
-}
+use crate::Verdict;
 
 /// An `inbound` or a `checkpoint`.
 pub(crate) struct Submission {
@@ -68,7 +64,7 @@ impl Outbox {
 
     pub(crate) fn push(&mut self, mut submission: Submission) {
         match &mut submission.frame {
-            PluginFrame::Inbound(message) if is_emergency(message) => {
+            PluginFrame::Inbound(message) if message.is_emergency() => {
                 // It overtakes, so its cursor would claim messages that the node has not seen.
                 if self.ordinary.len() > 0 {
                     message.cursor = None;

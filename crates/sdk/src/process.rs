@@ -54,6 +54,18 @@ pub fn start_logging() {
     }
 }
 
+/// Has SIGTERM and SIGINT cancel `stop`. It needs a runtime. [`main`] calls this.
+pub fn cancel_on_termination(stop: &CancellationToken) -> io::Result<()> {
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signal, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signal.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(())
+}
+
 fn run(name: &str, target: &Target, adapter: impl Adapter) -> Result<(), BackendError> {
     let stop = CancellationToken::new();
     if variable(env::SUPERVISED).is_some() {
@@ -66,13 +78,7 @@ fn run(name: &str, target: &Target, adapter: impl Adapter) -> Result<(), Backend
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
-        for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-            let (mut signal, stop) = (signal(kind)?, stop.clone());
-            tokio::spawn(async move {
-                signal.recv().await;
-                stop.cancel();
-            });
-        }
+        cancel_on_termination(&stop)?;
         Ok(serve(name, target, adapter, stop).await?)
     });
     // A name lookup that hangs must not hold up the exit.

@@ -2,6 +2,8 @@
 
 use std::{fmt::Display, ops::RangeInclusive};
 
+use url::{Host, Url};
+
 /// Starts the endpoint of one person, before their id on the network.
 pub const DIRECT_PREFIX: &str = "dm/";
 
@@ -32,4 +34,42 @@ pub fn check_endpoint_name(key: &str, name: &str) -> Result<(), SettingError> {
         return Err(SettingError::new(key, problem));
     }
     Ok(())
+}
+
+/// Where an MQTT broker is.
+#[derive(Debug, PartialEq, Eq)]
+pub struct BrokerUrl {
+    /// An IPv6 address has no brackets.
+    pub host: String,
+    pub port: u16,
+    pub has_tls: bool,
+}
+
+impl BrokerUrl {
+    pub fn parse(key: &str, text: &str) -> Result<Self, SettingError> {
+        let fault = |problem: &str| {
+            let remedy = "write it like mqtt://broker.example.org:1883, or with mqtts:// for TLS";
+            SettingError::new(key, format!("{problem}; {remedy}"))
+        };
+        let url = Url::parse(text.trim()).map_err(|_| fault("is not a URL"))?;
+        let (default_port, has_tls) = match url.scheme() {
+            "mqtt" => (1883, false),
+            "mqtts" => (8883, true),
+            _ => return Err(fault("has an unknown scheme")),
+        };
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(fault("holds credentials, which belong in `username` and `password`"));
+        }
+        if !matches!(url.path(), "" | "/") || url.query().is_some() || url.fragment().is_some() {
+            return Err(fault("may hold nothing after the port"));
+        }
+        let host = match url.host().ok_or_else(|| fault("has no host"))? {
+            Host::Ipv6(address) => address.to_string(),
+            other => other.to_string(),
+        };
+        match url.port().unwrap_or(default_port) {
+            0 => Err(fault("has port 0")),
+            port => Ok(Self { host, port, has_tls }),
+        }
+    }
 }

@@ -71,7 +71,7 @@ impl Backlog {
         let message =
             Inbound { endpoint, sender, kind, body, created_at, attachments, priority, id, ..Inbound::default() };
         self.shedding = self.shedding.saturating_sub(1);
-        let is_emergency = message.priority.as_deref() == Some("emergency");
+        let is_emergency = message.is_emergency();
         let queue = if is_emergency { &mut self.emergency } else { &mut self.ordinary };
         if queue.is_full() {
             self.dropped += 1;

@@ -14,7 +14,8 @@ use std::{
 
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use switchyard_plugin_protocol::{
-    FrameError, Hello, HelloAck, MAX_FRAME_BYTES, NodeCodec, NodeFrame, PROTOCOL_VERSION, PluginFrame,
+    FrameError, HELLO_DEADLINE, Hello, HelloAck, HelloError, MAX_FRAME_BYTES, MAX_HELLO_BYTES, NodeCodec, NodeFrame,
+    check_hello,
 };
 use tokio::{
     net::{UnixListener, UnixStream},
@@ -23,8 +24,6 @@ use tokio::{
 use tokio_util::codec::{Encoder, FramedRead};
 use tracing::{info, warn};
 
-const HELLO_DEADLINE: Duration = Duration::from_secs(10);
-const MAX_HELLO_BYTES: usize = 64 << 10;
 /// Of those that have yet to say `hello`, and again of those that wait for the answer.
 const MAX_CONNECTIONS: usize = 32;
 /// After a failed accept, which mostly means that the process is out of file descriptors.
@@ -64,9 +63,8 @@ impl Connection {
 
     /// The first write always fits the socket's buffer, so this fails only if the peer has gone.
     fn answer(&self, error: Option<String>) -> Result<(), FrameError> {
-        let ack = HelloAck { protocol_version: PROTOCOL_VERSION, error, extensions: Vec::new(), credit: None };
         let mut bytes = bytes::BytesMut::new();
-        NodeCodec::default().encode(NodeFrame::HelloAck(ack), &mut bytes)?;
+        NodeCodec::default().encode(NodeFrame::HelloAck(HelloAck::plain(error)), &mut bytes)?;
         Ok(io::Write::write_all(&mut &self.socket, &bytes)?)
     }
 
@@ -132,25 +130,20 @@ impl Door {
 }
 
 async fn greet(mut connection: Connection, name: String) -> Option<(Hello, Connection)> {
-    let first = match timeout(HELLO_DEADLINE, connection.frames.next()).await {
-        Ok(Some(frame)) => frame.map_err(|error| error.to_string()),
+    let checked = match timeout(HELLO_DEADLINE, connection.frames.next()).await {
+        Ok(Some(first)) => check_hello(first, &name),
         // A connection that ends without a byte is a probe, and is not worth a line.
         Ok(None) => return None,
-        Err(_) => Err(format!("no hello came within {} s", HELLO_DEADLINE.as_secs())),
+        Err(_) => Err(HelloError::Late),
     };
-    // The first two texts are the reference implementation's, which plugins may match on.
-    let why = match first {
-        Ok(PluginFrame::Hello(hello)) if hello.plugin != name => "plugin name does not match socket".to_owned(),
-        Ok(PluginFrame::Hello(hello)) if hello.protocol_version != PROTOCOL_VERSION => {
-            "unsupported protocol version".to_owned()
-        }
-        Ok(PluginFrame::Hello(hello)) => {
+    match checked {
+        Ok(hello) => {
             connection.frames.decoder_mut().set_max_frame_bytes(MAX_FRAME_BYTES);
-            return Some((hello, connection));
+            Some((hello, connection))
         }
-        Ok(_) => "the first frame must be hello".to_owned(),
-        Err(why) => why,
-    };
-    connection.refuse(why);
-    None
+        Err(why) => {
+            connection.refuse(why.to_string());
+            None
+        }
+    }
 }

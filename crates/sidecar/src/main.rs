@@ -12,12 +12,11 @@ mod relay;
 mod sends;
 mod uplink;
 
-use std::{io, os::unix::net::UnixStream, path::PathBuf, process::ExitCode};
+use std::{os::unix::net::UnixStream, path::PathBuf, process::ExitCode};
 
 use clap::{Parser, builder::NonEmptyStringValueParser};
 use switchyard_plugin_protocol::env;
 use switchyard_sdk::{BackendError, Target, TargetError};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::error;
 
@@ -81,8 +80,9 @@ fn run(
 ) -> Result<(), BackendError> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
-        let (uplink, handle) = uplink::pair();
-        let relay = Relay::new(Door::new(listener, name)?, handle, ping, termination()?);
+        let ((uplink, handle), terminated) = (uplink::pair(), CancellationToken::new());
+        switchyard_sdk::cancel_on_termination(&terminated)?;
+        let relay = Relay::new(Door::new(listener, name)?, handle, ping, terminated);
         // The SDK is told to stop only after the flush, because from then on it would not reconnect.
         let flushed = CancellationToken::new();
         let relaying = async {
@@ -99,16 +99,4 @@ fn run(
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     outcome
-}
-
-fn termination() -> io::Result<CancellationToken> {
-    let terminated = CancellationToken::new();
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signal, terminated) = (signal(kind)?, terminated.clone());
-        tokio::spawn(async move {
-            signal.recv().await;
-            terminated.cancel();
-        });
-    }
-    Ok(terminated)
 }

@@ -145,6 +145,15 @@ fn queue_of(destination: Sql<'_>, claim: i64, now: Timestamp, limit: usize) -> S
     sql!("FROM deliveries WHERE destination =").then(destination).then(sql!(free, claim, now, limit))
 }
 
+/// What waits for a peer can be moved to another, while the first one's lane still has it in its buffer.
+fn still_in(lane: &str) -> Sql<'static> {
+    let prefix = format!("{lane}/");
+    match lane.contains(':') {
+        true => sql!("AND substr(destination || '/', 1, length(?)) = ?", prefix.clone(), prefix),
+        false => Sql::default(),
+    }
+}
+
 /// Loads the envelopes of `rows` until they add up to `max_bytes`; always at least one.
 pub(crate) fn with_envelopes(rows: Sql<'_>, max_bytes: usize) -> Sql<'_> {
     sql!(
@@ -228,12 +237,19 @@ impl Store {
                         fence,
                         lane,
                         fence
-                    )),
+                    ))
+                    .then(still_in(lane)),
             )
         };
         // Nearly every claim is of first attempts, and then a count says all that rows would.
         if !turn.claim.is_empty() {
             statements.push(claim(sql!("attempts = 1"), "state = 'pending' AND attempts = 0"));
+        }
+        // The usual turn is one statement on Postgres, which saves three round trips. No row is in both of its halves.
+        let is_usual = matches!(by_verdict.keys().collect::<Vec<_>>()[..], [Verdict::Delivered(_)]);
+        if self.is_shared() && is_usual && turn.references.is_empty() && statements.len() == 2 {
+            let settle = sql!("WITH settled AS (").then(statements.remove(0)).then(sql!(")"));
+            statements = vec![settle.then(statements.remove(0))];
         }
         let changed = self.write_together(statements).await?;
         if turn.claim.is_empty() || changed == turn.claim.len() as u64 {

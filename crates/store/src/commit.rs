@@ -12,7 +12,8 @@ use uuid::Uuid;
 
 use crate::{
     Error, Result, Store,
-    sql::{Pool, Sql, Tx, sql},
+    dedup::Holder,
+    sql::{Pool, Tx, sql},
 };
 
 /// A keyed hash.
@@ -99,9 +100,6 @@ pub enum Committed {
 /// The deliveries that an insert made, by message.
 type Inserted = HashMap<MessageId, Vec<DeliveryId>>;
 
-/// A dedup key, the message that holds it, and its fingerprint.
-type Owner = (Uuid, Uuid, i64);
-
 impl<'a> Batch<'a> {
     /// One statement cannot both insert a key and find it taken, so only the first with each key is tried.
     fn candidates(&self) -> Vec<&'a NewMessage> {
@@ -113,22 +111,18 @@ impl<'a> Batch<'a> {
             .collect()
     }
 
-    /// The query for the owners of the keys of what was not inserted, if there is any.
-    fn passed_over(&self, inserted: &Inserted) -> Option<Sql<'static>> {
-        let passed_over = self.messages.iter().filter(|message| !inserted.contains_key(&message.id));
-        let keys = as_uuids(passed_over.filter_map(|message| Some(message.dedup?.key)).collect());
-        (!keys.is_empty()).then(|| sql!("SELECT key, message_id, fingerprint FROM dedup WHERE key IN ?", keys))
+    /// The keys of what was not inserted.
+    fn passed_over(&self, inserted: &Inserted) -> Vec<Digest> {
+        keys_of(self.messages.iter().copied().filter(|message| !inserted.contains_key(&message.id)))
     }
 
-    fn outcomes(&self, mut inserted: Inserted, owners: Vec<Owner>) -> Result<Vec<Committed>> {
-        let owners: HashMap<_, _> =
-            owners.into_iter().map(|(key, id, fingerprint)| (key.into_bytes(), (MessageId(id), fingerprint))).collect();
+    fn outcomes(&self, mut inserted: Inserted, holders: HashMap<Digest, Holder>) -> Result<Vec<Committed>> {
         let outcome = |message: &&NewMessage| match (inserted.remove(&message.id), message.dedup) {
             (Some(deliveries), _) => Ok(Committed::Stored(deliveries)),
             (None, None) => Ok(Committed::AlreadyStored),
-            (None, Some(dedup)) => match owners.get(&dedup.key) {
-                Some(&(of, _)) if of == message.id => Ok(Committed::AlreadyStored),
-                Some(&(of, fingerprint)) => {
+            (None, Some(dedup)) => match holders.get(&dedup.key) {
+                Some(holder) if holder.message == message.id => Ok(Committed::AlreadyStored),
+                Some(&Holder { message: of, fingerprint, .. }) => {
                     Ok(Committed::Duplicate { of, same_fingerprint: fingerprint == dedup.fingerprint })
                 }
                 None => Err(Error::Unavailable("a dedup key expired during the commit".to_owned())),
@@ -138,34 +132,38 @@ impl<'a> Batch<'a> {
     }
 }
 
-/// [`Store::commit`], as part of a larger transaction.
-pub(crate) async fn insert_within(tx: &mut Tx, batch: &Batch<'_>, is_repeat: bool) -> Result<Vec<Committed>> {
-    let inserted = match tx {
-        Tx::Postgres(checkout) => {
-            postgres::insert(checkout.connection()?, &batch.candidates(), batch, is_repeat).await?
-        }
-        Tx::Sqlite(_) => sqlite::Rows::of(batch.candidates(), batch)?.insert(tx).await?,
-    };
-    write_checkpoints(tx, &batch.checkpoints).await?;
-    let owners = match batch.passed_over(&inserted) {
-        Some(query) => tx.fetch(query).await?,
-        None => Vec::new(),
-    };
-    batch.outcomes(inserted, owners)
+pub(crate) fn keys_of<'a>(messages: impl IntoIterator<Item = &'a NewMessage>) -> Vec<Digest> {
+    messages.into_iter().filter_map(|message| Some(message.dedup?.key)).collect()
 }
 
 impl Store {
     /// Returns what became of each message, in order.
     pub async fn commit(&self, batch: &Batch<'_>) -> Result<Vec<Committed>> {
+        self.make_room_for_keys().await?;
         let inserted = match &self.writer {
             Pool::Postgres(pool) => postgres::commit(pool, &batch.candidates(), batch).await?,
-            writer @ Pool::Sqlite(_) => sqlite::commit(writer, batch.candidates(), batch).await?,
+            Pool::Sqlite(_) => sqlite::commit(self, batch.candidates(), batch).await?,
         };
-        let owners = match batch.passed_over(&inserted) {
-            Some(query) => self.reader.fetch(query).await?,
-            None => Vec::new(),
+        let holders = self.holders(batch.passed_over(&inserted)).await?;
+        batch.outcomes(inserted, holders)
+    }
+
+    /// [`Self::commit`], as part of a larger transaction.
+    pub(crate) async fn insert_within(
+        &self,
+        tx: &mut Tx,
+        batch: &Batch<'_>,
+        is_repeat: bool,
+    ) -> Result<Vec<Committed>> {
+        let inserted = match tx {
+            Tx::Postgres(checkout) => {
+                postgres::insert(checkout.connection()?, &batch.candidates(), batch, is_repeat).await?
+            }
+            Tx::Sqlite(_) => sqlite::Rows::of(batch.candidates(), batch)?.insert(self, tx, batch).await?,
         };
-        batch.outcomes(inserted, owners)
+        write_checkpoints(tx, &batch.checkpoints).await?;
+        let holders = self.holders_within(tx, batch.passed_over(&inserted)).await?;
+        batch.outcomes(inserted, holders)
     }
 
     /// An adapter's checkpoints, as each key's digest and its sealed value.

@@ -8,16 +8,16 @@ use sqlx::{
     postgres::PgArguments,
     sqlite::{SqliteConnectOptions, SqliteRow},
 };
+use switchyard_model::layout::DATABASE_FILE;
 use uuid::Uuid;
 
-use crate::{
-    Error, OpenError, Result, Store,
-    open::{DATABASE_FILE, connect_and_migrate},
-    sql::sql,
-};
+use crate::{Error, OpenError, Result, Store, open::connect_and_migrate, sql::sql};
 
-/// Tallies follow from the deliveries, and a lone node lists no routers.
-const NOT_COPIED: [&str; 3] = ["_sqlx_migrations", "tallies", "routers"];
+/// Counts and indexes follow from the rows, and a lone node lists no routers.
+const NOT_COPIED: [&str; 5] = ["_sqlx_migrations", "counts", "dedup_index", "dedup_filing", "routers"];
+/// SQLite may still have a key's expired holders. With `max`, it takes the other columns from the same row.
+const LATEST_HOLDERS: &str =
+    "(SELECT key, message_id, fingerprint, max(expires_at) AS expires_at FROM dedup GROUP BY key)";
 const BATCH_ROWS: usize = 2000;
 const BATCH_BYTES: usize = 16 << 20;
 /// More deliveries than a node makes between a backup and its loss.
@@ -107,8 +107,10 @@ async fn copy_table(
     target: &mut PgConnection,
     progress: &mut impl FnMut(&str, u64),
 ) -> Result<()> {
-    let names: Vec<String> =
+    let mut names: Vec<String> =
         sqlx::query_scalar("SELECT name FROM pragma_table_info(?)").bind(table).fetch_all(&mut *source).await?;
+    let from = if table == "dedup" { LATEST_HOLDERS.to_owned() } else { quoted(table) };
+    names.retain(|name| (table, name.as_str()) != ("dedup", "id"));
     let mut columns = Vec::new();
     for name in &names {
         let query = "SELECT data_type FROM information_schema.columns
@@ -132,7 +134,7 @@ async fn copy_table(
     }
     let insert = format!("INSERT INTO {name} ({list}) SELECT * FROM unnest({arrays})");
 
-    let mut rows = sqlx::query(AssertSqlSafe(format!("SELECT {list} FROM {name}"))).fetch(source);
+    let mut rows = sqlx::query(AssertSqlSafe(format!("SELECT {list} FROM {from}"))).fetch(source);
     let mut copied = 0;
     loop {
         let (mut count, mut bytes) = (0, 0);

@@ -10,6 +10,7 @@ use std::{
 };
 
 use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
+use switchyard_model::layout::DATABASE_LOG;
 
 use crate::{Result, Store, open::LocalFiles, sql::sql};
 
@@ -25,7 +26,7 @@ fn lacks(file: &Metadata, bytes: u64) -> bool {
 impl LocalFiles {
     /// It fails on a disk that is full already, and on a file system that cannot do this. Neither stops the node.
     async fn set_aside(self: &Arc<Self>, database_bytes: u64) {
-        let (log, files) = (self.dir.join("switchyard.db-wal"), self.clone());
+        let (log, files) = (self.dir.join(DATABASE_LOG), self.clone());
         let database_bytes = database_bytes.next_multiple_of(GROWTH_BYTES) + GROWTH_BYTES;
         let is_short = log.metadata().is_ok_and(|it| lacks(&it, LOG_BYTES))
             || self.database.metadata().is_ok_and(|it| lacks(&it, database_bytes));

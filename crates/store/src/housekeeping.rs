@@ -18,6 +18,19 @@ const ROWS_PER_TRANSACTION: usize = 2000;
 /// Longer than any lease on an API delivery. An attempt this long past its expiry belongs to a holder that is gone.
 const ABANDONED_ATTEMPT: Duration = Duration::from_secs(900);
 
+/// Each counts the spare rows, and then removes them.
+const FOLD_TALLIES: [&str; 2] = [
+    "SELECT CAST(coalesce(sum(entries - CASE WHEN total = 0 THEN 0 ELSE 1 END), 0) AS bigint)
+     FROM (SELECT count(*) AS entries, sum(total) AS total FROM tallies GROUP BY route, destination, state) AS counts",
+    "WITH folded AS (DELETE FROM tallies RETURNING *)
+     INSERT INTO tallies (route, destination, state, total)
+     SELECT route, destination, state, sum(total) FROM folded GROUP BY 1, 2, 3 HAVING sum(total) <> 0",
+];
+const DROP_EMPTY_COUNTS: [&str; 2] = [
+    "SELECT count(*) FROM counts WHERE pending + attempting + failed + delivered + expired + dead_letter = 0",
+    "DELETE FROM counts WHERE pending + attempting + failed + delivered + expired + dead_letter = 0",
+];
+
 /// What finished before these times is deleted.
 #[derive(Debug, Clone, Copy)]
 pub struct Retention {
@@ -122,19 +135,18 @@ impl Store {
 
     /// Deletes the rows of `table` whose `time` is before `before`.
     async fn forget(&self, table: &'static str, time: &'static str, before: Timestamp) -> Result<()> {
-        let expired = |limit: usize| {
-            sql!("SELECT key FROM").then(sql!(table)).then(sql!("WHERE")).then(sql!(time)).then(sql!(
-                "< ? LIMIT ?",
-                before,
-                limit
-            ))
+        // A lone node finds a dedup key by an index of its own.
+        let key = if table == "dedup" && !self.is_shared() { "id" } else { "key" };
+        let expired = |column: &'static str, limit: usize| {
+            let rows = sql!("SELECT").then(sql!(column)).then(sql!("FROM")).then(sql!(table));
+            rows.then(sql!("WHERE")).then(sql!(time)).then(sql!("< ? LIMIT ?", before, limit))
         };
-        while !self.reader.column::<Uuid>(expired(1)).await?.is_empty() {
-            let mut tx = self.writer.begin().await?;
-            let keys: Vec<Uuid> = tx.column(expired(ROWS_PER_TRANSACTION).then(sql!("{skip_locked}"))).await?;
-            let deleted = tx.execute(sql!("DELETE FROM").then(sql!(table)).then(sql!("WHERE key IN ?", keys))).await?;
-            tx.commit().await?;
-            if deleted < ROWS_PER_TRANSACTION as u64 {
+        while !self.reader.column::<i64>(expired(time, 1)).await?.is_empty() {
+            // An array keeps Postgres from joining, which could read the whole table.
+            let [open, close] = if self.is_shared() { ["= ANY(ARRAY(", "{skip_locked}))"] } else { ["IN (", ")"] };
+            let picked = sql!(open).then(expired(key, ROWS_PER_TRANSACTION)).then(sql!(close));
+            let delete = sql!("DELETE FROM").then(sql!(table)).then(sql!("WHERE")).then(sql!(key)).then(picked);
+            if self.writer.execute(delete).await? < ROWS_PER_TRANSACTION as u64 {
                 break;
             }
         }
@@ -143,23 +155,18 @@ impl Store {
 
     /// Keeps the tallies to about a row for each count.
     pub async fn fold_tallies(&self) -> Result<()> {
-        let spare = sql!(
-            "SELECT CAST(coalesce(sum(entries - CASE WHEN total = 0 THEN 0 ELSE 1 END), 0) AS bigint)
-             FROM (SELECT count(*) AS entries, sum(total) AS total FROM tallies GROUP BY route, destination, state) AS counts"
-        );
-        if self.reader.column::<i64>(spare).await?.pop().unwrap_or_default() < 256 {
+        let [spare, fold] = if self.is_shared() { FOLD_TALLIES } else { DROP_EMPTY_COUNTS };
+        if self.reader.column::<i64>(sql!(spare)).await?.pop().unwrap_or_default() < 256 {
             return Ok(());
         }
-        let fold = if self.is_shared() {
-            "WITH folded AS (DELETE FROM tallies RETURNING *)
-             INSERT INTO tallies (route, destination, state, total)
-             SELECT route, destination, state, sum(total) FROM folded GROUP BY 1, 2, 3 HAVING sum(total) <> 0"
-        } else {
-            "DELETE FROM tallies WHERE total = 0"
-        };
         let mut tx = self.begin_housekeeping().await?;
         tx.execute(sql!(fold)).await?;
-        tx.commit().await
+        tx.commit().await?;
+        if self.is_shared() {
+            // Every reading scans the whole table, and autovacuum comes once a minute at best.
+            self.writer.execute(sql!("VACUUM (SKIP_LOCKED) tallies")).await?;
+        }
+        Ok(())
     }
 
     /// A transaction that no other housekeeping runs beside. Without it, two routers could both trim the same excess,

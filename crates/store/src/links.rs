@@ -8,8 +8,7 @@ use uuid::Uuid;
 
 use crate::{
     Digest, Result, Store,
-    checkout::Checkout,
-    sql::{Pool, Sql, Tx, each, sql, timestamp},
+    sql::{Sql, Tx, each, sql, timestamp},
 };
 
 /// The number is `links` in ASCII.
@@ -81,10 +80,7 @@ impl Store {
     }
 
     pub async fn begin_links(&self) -> Result<LinkTx> {
-        Ok(LinkTx(match &self.writer {
-            Pool::Postgres(pool) => Tx::Postgres(Checkout::take(pool).await?.begin(BEGIN_LOCKED).await?),
-            only_writer @ Pool::Sqlite(_) => only_writer.begin().await?,
-        }))
+        Ok(LinkTx(self.writer.begin_with(BEGIN_LOCKED).await?))
     }
 
     /// Erases the challenges and the records whose time is up.

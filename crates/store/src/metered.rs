@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use crate::{
     Batch, Committed, Digest, NewMessage, Result, Store,
-    commit::{self, as_uuids},
+    commit::{as_uuids, keys_of},
     sql::{Tx, sql, statements},
 };
 
@@ -23,11 +23,13 @@ pub struct MeterState {
 /// Rolls back when dropped.
 pub struct MeteredTx {
     pub(crate) tx: Tx,
+    store: Store,
 }
 
 impl Store {
     /// Locks the meters `keys`, and returns the state of each. A new one's is empty.
     pub async fn begin_metered(&self, mut keys: Vec<Digest>) -> Result<(MeteredTx, HashMap<Digest, Vec<u8>>)> {
+        self.make_room_for_keys().await?;
         // In order, so that two routers cannot deadlock.
         keys.sort_unstable();
         keys.dedup();
@@ -45,19 +47,21 @@ impl Store {
                 rows.extend(tx.fetch(insert.push(or_lock, [])).await?);
             }
         }
-        Ok((MeteredTx { tx }, rows.into_iter().map(|(key, state)| (key.into_bytes(), state)).collect()))
+        Ok((
+            MeteredTx { tx, store: self.clone() },
+            rows.into_iter().map(|(key, state)| (key.into_bytes(), state)).collect(),
+        ))
     }
 }
 
 impl MeteredTx {
     /// Those of `messages` that an insert would pass over: duplicates, and those that an earlier attempt stored.
     pub async fn known(&mut self, messages: &[&NewMessage], now: Timestamp) -> Result<HashSet<MessageId>> {
-        let keys = as_uuids(messages.iter().filter_map(|message| Some(message.dedup?.key)).collect());
-        let taken = sql!("SELECT key FROM dedup WHERE key IN ? AND expires_at + 0 > ?", keys, now);
-        let taken: HashSet<Uuid> = self.tx.column(taken).await?.into_iter().collect();
+        let holders = self.store.holders_within(&mut self.tx, keys_of(messages.iter().copied())).await?;
         let stored = self.stored(messages.iter().map(|message| message.id).collect()).await?;
-        let is_duplicate =
-            |message: &&&NewMessage| message.dedup.is_some_and(|it| taken.contains(&Uuid::from_bytes(it.key)));
+        let is_duplicate = |message: &&&NewMessage| {
+            message.dedup.and_then(|it| holders.get(&it.key)).is_some_and(|it| it.holds_at(now))
+        };
         Ok(messages.iter().filter(is_duplicate).map(|message| message.id).chain(stored).collect())
     }
 
@@ -69,7 +73,7 @@ impl MeteredTx {
 
     /// As [`Store::commit`]. `is_repeat` says that an earlier attempt may have stored some of the batch.
     pub async fn insert(&mut self, batch: &Batch<'_>, is_repeat: bool) -> Result<Vec<Committed>> {
-        commit::insert_within(&mut self.tx, batch, is_repeat).await
+        self.store.insert_within(&mut self.tx, batch, is_repeat).await
     }
 
     /// Writes meters that this has locked, and commits.

@@ -41,13 +41,10 @@ pub(crate) fn inserts(ids: &[NativeId]) -> Vec<Sql<'_>> {
 impl Store {
     /// The message that the first of `keys` names, among the ids of what was sent and of what came in.
     pub async fn message_with_key(&self, keys: &[Digest]) -> Result<Option<MessageId>> {
-        let query = sql!(
-            "SELECT key, message_id FROM native_ids WHERE key IN ? UNION ALL SELECT key, message_id FROM dedup WHERE key IN ?",
-            as_uuids(keys.to_vec()),
-            as_uuids(keys.to_vec()),
-        );
-        let known = self.reader.fetch::<(Uuid, Uuid)>(query).await?;
-        Ok(keys.iter().find_map(|key| known.iter().find(|(it, _)| it.as_bytes() == key)).map(|(_, id)| MessageId(*id)))
+        let query = sql!("SELECT key, message_id FROM native_ids WHERE key IN ?", as_uuids(keys.to_vec()));
+        let (sent, came_in) = (self.reader.fetch::<(Uuid, Uuid)>(query).await?, self.holders(keys.to_vec()).await?);
+        let sent_as = |key: &Digest| sent.iter().find(|(it, _)| it.as_bytes() == key).map(|&(_, id)| MessageId(id));
+        Ok(keys.iter().find_map(|key| sent_as(key).or_else(|| Some(came_in.get(key)?.message))))
     }
 
     /// The sealed id of a message at an endpoint, or of its first part.

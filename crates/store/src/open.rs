@@ -14,16 +14,17 @@ use sqlx::{
     postgres::{PgConnectOptions, PgPoolOptions},
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
+use switchyard_model::layout::{DATABASE_FILE, LOCK_FILE};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::{
     Error, OpenError, Store,
+    dedup::Unfiled,
     disk::LOG_BYTES,
     sql::{Pool, in_time},
 };
 
-pub const DATABASE_FILE: &str = "switchyard.db";
-
+const UNFILED_KEYS_PER_KIB: usize = 8;
 const POSTGRES_WRITERS: u32 = 8;
 const POSTGRES_READERS: u32 = 4;
 const POSTGRES_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -48,6 +49,7 @@ pub(crate) struct LocalFiles {
     /// Held for the life of the process. It is why a lone node's leases need no expiry.
     _lock: File,
     turns: Mutex<()>,
+    pub(crate) unfiled: Unfiled,
 }
 
 impl Store {
@@ -56,13 +58,13 @@ impl Store {
         Self::open_sqlite_with_cache(dir, 8192).await
     }
 
-    /// The writer may keep `cache_kib` of pages, and each of the two readers a quarter of that.
+    /// The writer may keep `cache_kib` of pages, and each of the two readers a quarter of that. So may the newest dedup keys.
     pub async fn open_sqlite_with_cache(dir: &Path, cache_kib: u32) -> Result<Self, OpenError> {
         let create_private = |path: PathBuf| {
             let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
             file.map_err(|source| OpenError::Io { path, source })
         };
-        let (lock_path, path) = (dir.join("switchyard.lock"), dir.join(DATABASE_FILE));
+        let (lock_path, path) = (dir.join(LOCK_FILE), dir.join(DATABASE_FILE));
         let lock = create_private(lock_path.clone())?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => OpenError::InUse(dir.to_owned()),
@@ -88,8 +90,10 @@ impl Store {
         tolerant(sqlx::migrate!("../../migrations/sqlite")).run(&writer).await.map_err(migration_failure)?;
         let reading = options.read_only(true).pragma("cache_size", format!("-{}", cache_kib / 4));
         let reader = in_time(pool(2).connect_with(reading)).await?;
-        let local = Some(Arc::new(LocalFiles { dir: dir.to_owned(), database, _lock: lock, turns: Mutex::default() }));
-        Ok(Self { writer: Pool::Sqlite(writer), reader: Pool::Sqlite(reader), local })
+        let (writer, reader) = (Pool::Sqlite(writer), Pool::Sqlite(reader));
+        let unfiled = Unfiled::load(&reader, cache_kib as usize * UNFILED_KEYS_PER_KIB).await?;
+        let files = LocalFiles { dir: dir.to_owned(), database, _lock: lock, turns: Mutex::default(), unfiled };
+        Ok(Self { writer, reader, local: Some(Arc::new(files)) })
     }
 
     /// Connects to a database that any number of routers may share.

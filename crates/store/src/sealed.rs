@@ -20,6 +20,7 @@ pub enum Place {
     Deposit { id: Vec<u8> },
     Chunk { key: Uuid },
     Message { id: Uuid },
+    Authority { key: Uuid },
     Mail { table: MailTable, key: Uuid },
 }
 
@@ -38,6 +39,7 @@ impl Place {
             Self::Deposit { id: Vec::new() },
             Self::Chunk { key: nil },
             Self::Message { id: nil },
+            Self::Authority { key: nil },
         ];
         others.into_iter().chain(MailTable::ALL.map(|table| Self::Mail { table, key: nil })).collect()
     }
@@ -55,6 +57,7 @@ impl Place {
             Self::Deposit { .. } => ("deposits", "id"),
             Self::Chunk { .. } => ("chunks", "key"),
             Self::Message { .. } => ("messages", "id"),
+            Self::Authority { .. } => ("authority_records", "key"),
             Self::Mail { table, .. } => (table.name(), "key"),
         }
     }
@@ -69,6 +72,7 @@ impl Place {
             Self::Record { key }
             | Self::NativeId { key, .. }
             | Self::Chunk { key }
+            | Self::Authority { key }
             | Self::Mail { key, .. }
             | Self::Message { id: key } => {
                 sql!("?", *key)
@@ -103,6 +107,7 @@ impl Store {
             Place::Deposit { .. } => rows!("", |id| Place::Deposit { id }),
             Place::Chunk { .. } => rows!("", |key| Place::Chunk { key }),
             Place::Message { .. } => rows!("", |id| Place::Message { id }),
+            Place::Authority { .. } => rows!("", |key| Place::Authority { key }),
             Place::Mail { table, .. } => rows!("", |key| Place::Mail { table: *table, key }),
         })
     }

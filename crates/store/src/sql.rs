@@ -259,12 +259,17 @@ runs_sql!(Pool, &Self, |pool| pool, Checkout::take(pool).await?);
 runs_sql!(Tx, &mut Self, |tx| &mut **tx, tx);
 
 impl Pool {
-    /// Boxed, like [`Checkout::take`].
     pub(crate) fn begin(&self) -> BoxFuture<'_, Result<Tx>> {
+        self.begin_with("BEGIN")
+    }
+
+    /// `on_postgres` starts with `BEGIN`, and may go on to take a lock. SQLite's only writer needs none.
+    /// Boxed, like [`Checkout::take`].
+    pub(crate) fn begin_with(&self, on_postgres: &'static str) -> BoxFuture<'_, Result<Tx>> {
         Box::pin(async move {
             Ok(match self {
                 Self::Sqlite(pool) => Tx::Sqlite(in_time(pool.begin_with("BEGIN IMMEDIATE")).await?),
-                Self::Postgres(pool) => Tx::Postgres(Checkout::take(pool).await?.begin("BEGIN").await?),
+                Self::Postgres(pool) => Tx::Postgres(Checkout::take(pool).await?.begin(on_postgres).await?),
             })
         })
     }

@@ -12,8 +12,8 @@ use crate::{
     output::Format,
     target::TargetArgs,
     verbs::{
-        audit, config, contexts, dead_drop, federation, keys, leases, links, mail, plugin, policy, public, queue,
-        resources, send, site, tail, tokens,
+        audit, config, contexts, dead_drop, ephemeral, federation, keys, leases, links, mail, plugin, policy, public,
+        queue, resources, send, site, tail, tokens,
     },
 };
 
@@ -157,6 +157,8 @@ pub(crate) enum Verb {
     Drop(dead_drop::Verb),
     /// Write and read personal mail, or operate this node's
     Mail(mail::Args),
+    /// Send and read ephemeral signals, such as typing and presence, or operate their relay; not the Signal messenger
+    Signals(ephemeral::Args),
     /// List, enable, disable or check plugins
     #[command(subcommand)]
     Plugin(plugin::Verb),

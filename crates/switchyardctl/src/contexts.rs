@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, fs, io::ErrorKind, path::PathBuf};
 
 use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
+use switchyard_durable::Draft;
 
-use crate::{
-    files::Draft,
-    target::{Way, misuse, variable},
-};
+use crate::target::{Way, misuse, variable};
+
+const MAX_FILE_BYTES: usize = 4 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -29,7 +29,7 @@ fn path() -> Option<PathBuf> {
 impl Contexts {
     pub(crate) fn load() -> Result<Self> {
         let Some(path) = path() else { return Ok(Self::default()) };
-        match fs::read_to_string(&path) {
+        match fs::File::open(&path).and_then(|file| switchyard_text::read_text(file, MAX_FILE_BYTES)) {
             // Under `sudo -u`, the home folder is often somebody else's.
             Err(error)
                 if matches!(
@@ -47,7 +47,7 @@ impl Contexts {
     }
 
     fn parse(text: &str) -> Result<Self> {
-        Ok(serde_saphyr::from_str::<Option<_>>(text.trim_start_matches('\u{feff}'))?.unwrap_or_default())
+        Ok(serde_saphyr::from_str::<Option<_>>(text)?.unwrap_or_default())
     }
 
     pub(crate) fn save(&self) -> Result<()> {

@@ -1,10 +1,9 @@
-//! Switchyard's command line: a verb for each operation of the admin API and of the dead drop.
+//! Switchyard's command line: a verb for each operation of the admin API, the dead drop, mail and signals.
 //! `docs/cli.md` is the manual.
 
 mod args;
 mod contexts;
 mod exit;
-mod files;
 mod interrupts;
 mod output;
 mod progress;

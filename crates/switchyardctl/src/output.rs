@@ -88,8 +88,21 @@ pub(crate) fn warn(text: impl Display) {
     note(format_args!("warning: {text}"));
 }
 
-pub(crate) fn trying_again(failure: &switchyard_client::Failure) {
+/// Says how to get the next page, if there is one.
+pub(crate) fn note_older(what: &str, next: Option<impl Display>) {
+    if let Some(next) = next {
+        note(format_args!("for older {what}, add --before {next}"));
+    }
+}
+
+pub(crate) fn trying_again(failure: &impl Display) {
     warn(format_args!("{failure}; trying again"));
+}
+
+/// Reports a change whose answer has no body.
+pub(crate) fn done(format: Format, what: &str, subject: &impl Display) -> Result<()> {
+    let json = serde_json::json!({what: subject.to_string()});
+    print(&format.document(&json, |_| format!("{what} {subject}\n"))?)
 }
 
 /// `3 deliveries`, `1 delivery`.

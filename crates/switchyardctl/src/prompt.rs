@@ -41,6 +41,12 @@ pub(crate) fn confirms(question: &str) -> Result<bool> {
     Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
+/// Fails unless `--yes` was given, or the question is answered with yes.
+pub(crate) fn confirm(yes: bool, question: &str) -> Result<()> {
+    ensure!(yes || confirms(question)?, "nothing was changed; add --yes if you mean it");
+    Ok(())
+}
+
 pub(crate) fn name(text: &str) -> Result<String, String> {
     switchyard_model::check_name(text).map(|()| text.to_owned())
 }

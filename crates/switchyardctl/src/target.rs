@@ -9,6 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use switchyard_client::{Address, Target};
 use switchyard_dial::{DialError, Remote, read_token};
+use switchyard_model::layout::ADMIN_SOCKET;
 
 use crate::{args::Misuse, contexts::Contexts};
 
@@ -152,6 +153,16 @@ impl TargetArgs {
         self.way.names_a_node() || self.context.is_some()
     }
 
+    /// The one flag that means anything to a device of ephemeral signals, which knows its own station.
+    pub(crate) fn for_device(&self) -> Result<Option<&Path>> {
+        if self.names_a_node() || self.way.token_file.is_some() || self.way.client_cert.is_some() {
+            return Err(misuse(
+                "--socket, --url, --context and their credentials are for the admin API, and not for a device",
+            ));
+        }
+        Ok(self.way.ca_file.as_deref())
+    }
+
     /// What these flags mean to a verb that calls a public dead drop, which gets no token.
     pub(crate) fn for_public_verb(self) -> Result<PublicTarget> {
         let Self { context, way } = self;
@@ -178,7 +189,7 @@ pub(crate) struct PublicTarget {
 /// The folder decides, and not the socket in it: a command for a stopped `--dev` node must not reach the real one.
 fn default_socket() -> PathBuf {
     let usual = if Path::new(DEV_DATA_DIR).is_dir() { DEV_DATA_DIR } else { SYSTEM_DATA_DIR };
-    Path::new(variable("SWITCHYARD_DATA_DIR").as_deref().unwrap_or(usual)).join("admin.sock")
+    Path::new(variable("SWITCHYARD_DATA_DIR").as_deref().unwrap_or(usual)).join(ADMIN_SOCKET)
 }
 
 fn of_variables() -> Way {

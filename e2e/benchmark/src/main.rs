@@ -1,26 +1,34 @@
 //! Measures real `switchyardd` processes beside the floor of their storage engine. `e2e/bench` runs it, and
 //! `docs/performance.md` gives the method.
 
+mod backlog;
+mod broker;
 mod dead_drop;
+mod ephemeral;
 mod federation;
+mod figures;
 mod floor;
 mod load;
 mod measure;
+mod mqtt;
 mod node;
 mod options;
 mod pages;
 mod policy;
+mod port;
 mod postgres;
 mod process;
 mod report;
 mod resource;
 mod runs;
 mod scenario;
+mod soak;
 mod table;
+mod takeover;
 
 use std::{path::Path, process::ExitCode};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -58,6 +66,9 @@ async fn run(options: &Options) -> Result<bool> {
     if options.scenarios.contains(&Scenario::Federation) {
         federation::check(options)?;
     }
+    let has_floor = |scenario: &Scenario| matches!(scenario, Scenario::Sqlite | Scenario::Cluster | Scenario::DeadDrop);
+    let has_floors = options.scenarios.iter().all(has_floor);
+    ensure!(has_floors || !options.floor_only, "--floor-only is for the scenarios sqlite, cluster and deaddrop");
     let mut all_met = true;
     for &scenario in &options.scenarios {
         all_met &= scenario.measure(options).await?;

@@ -36,6 +36,13 @@ impl Measurement {
         Ok(Self { messages: latencies.len() as u64, elapsed, p50: latency(50)?, p99: latency(99)?, cpu })
     }
 
+    /// One that took a second.
+    #[cfg(test)]
+    pub(crate) fn of(messages: u64, p50_micros: u64, p99_micros: u64) -> Self {
+        let [p50, p99] = [p50_micros, p99_micros].map(Duration::from_micros);
+        Self { messages, elapsed: Duration::from_secs(1), p50, p99, cpu: Vec::new() }
+    }
+
     /// Messages a second.
     pub(crate) fn rate(&self) -> f64 {
         self.messages as f64 / self.elapsed.as_secs_f64()

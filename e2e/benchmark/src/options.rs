@@ -19,7 +19,7 @@ use crate::{federation::Part, process::ProcessGroup, scenario::Scenario};
 #[command(bin_name = "e2e/bench")]
 pub(crate) struct Options {
     /// What to measure
-    #[arg(value_name = "SCENARIO", default_values = ["sqlite", "cluster", "policy", "deaddrop", "federation"])]
+    #[arg(value_name = "SCENARIO", default_values = ["sqlite", "cluster", "policy", "backlog", "takeover", "mqtt", "deaddrop", "federation", "signals"])]
     pub scenarios: Vec<Scenario>,
     /// Runs of each scenario; the report gives their median
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
@@ -28,8 +28,8 @@ pub(crate) struct Options {
     /// a fifth of this
     #[arg(long, default_value_t = 100_000, value_parser = value_parser!(u64).range(1..))]
     pub messages: u64,
-    /// Messages of the paced load, and of the floor one at a time
-    #[arg(long, default_value_t = 1000, value_parser = value_parser!(u64).range(1..))]
+    /// Messages of the paced load, and of the floor one at a time; a twentieth as many signals cross
+    #[arg(long, default_value_t = 5000, value_parser = value_parser!(u64).range(1..))]
     pub paced_messages: u64,
     /// Seconds after which the saturating load and the floor stop, even with messages left
     #[arg(long, default_value_t = 15, value_parser = value_parser!(u64).range(1..=86_400))]
@@ -37,6 +37,12 @@ pub(crate) struct Options {
     /// The most messages that the saturating load keeps between send and settlement
     #[arg(long, default_value_t = 4096, value_parser = value_parser!(u64).range(1..))]
     pub in_flight: u64,
+    /// Messages in the large backlog; the small one has a tenth
+    #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u64).range(10..=1_000_000))]
+    pub backlog: u64,
+    /// The length of the soak
+    #[arg(long, default_value_t = 20, value_parser = value_parser!(u64).range(1..=10_080))]
+    pub soak_minutes: u64,
     /// Deposits in the large store that is collected from: at least 1000 for each run, or 0 for no collects
     #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u32).range(..=100_000_000))]
     pub stored: u32,
@@ -49,7 +55,7 @@ pub(crate) struct Options {
     /// Edge links that one router holds
     #[arg(long, default_value_t = 500, value_parser = value_parser!(u64).range(1..=2000))]
     pub links: u64,
-    /// Seconds over which that router's idle CPU is counted
+    /// Seconds over which a router's idle CPU is counted
     #[arg(long, default_value_t = 60, value_parser = value_parser!(u64).range(1..=86_400))]
     pub rest_seconds: u64,
     /// Measure the engines alone

@@ -3,56 +3,58 @@
 use std::fmt;
 
 use crate::{
-    floor::BATCH,
+    figures::Figures,
+    floor::{BATCH, Floor},
     measure::{Measurement, median},
     node::{NodeFigures, PACED_RATE, Phase},
     scenario::Run,
-    table::{Row, Target, cell, mib, millis, write_cpu, write_line},
+    table::{Row, Target, cell, mib, write_cpu, write_line},
 };
 
 /// Of the floor in batches, for the saturated node.
-const MIN_THROUGHPUT_RATIO: f64 = 1.0 / 3.0;
-/// Of the floor's median one at a time, for the paced node's median.
-const MAX_LATENCY_RATIO: f64 = 5.0;
+const MIN_THROUGHPUT_RATIO: f64 = 0.5;
+/// Of the floor's median one at a time, for the paced node.
+const MAX_MEDIAN_RATIO: f64 = 3.0;
+const MAX_P99_RATIO: f64 = 20.0;
 
-pub(crate) struct Report {
-    title: &'static str,
-    runs: Vec<Run>,
-}
-
-impl Report {
-    pub(crate) fn new(title: &'static str) -> Self {
-        Self { title, runs: Vec::new() }
-    }
-
-    pub(crate) fn add(&mut self, run: Run) {
-        self.runs.push(run);
+impl Figures for Run {
+    fn write_tables(runs: &[Self], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", Report { runs })
     }
 
     /// None when only the floor was measured.
-    pub(crate) fn targets(&self) -> Vec<Target> {
-        if self.nodes().next().is_none() {
+    fn targets(runs: &[Self]) -> Vec<Target> {
+        let ratio = |of: fn(&Floor, &NodeFigures) -> f64| {
+            median(runs.iter().filter_map(|run| Some(of(&run.floor, run.node.as_ref()?))))
+        };
+        if runs.iter().all(|run| run.node.is_none()) {
             return Vec::new();
         }
-        let [one_at_a_time, batched, paced, saturated] = self.rows();
-        let throughput = saturated.median(Measurement::rate) / batched.median(Measurement::rate);
-        let latency = paced.median(|run| millis(run.p50)) / one_at_a_time.median(|run| millis(run.p50));
+        let throughput = ratio(|floor, node| node.saturated.measurement.rate() / floor.batched.rate());
+        let latency = |name: &str, ratio: f64, max: f64| Target {
+            met: ratio <= max,
+            finding: format!("paced {name} is {ratio:.2} times the floor's p50 one at a time (target: at most {max})"),
+        };
+        let p50 = ratio(|floor, node| node.paced.measurement.p50.div_duration_f64(floor.one_at_a_time.p50));
+        let p99 = ratio(|floor, node| node.paced.measurement.p99.div_duration_f64(floor.one_at_a_time.p50));
         vec![
             Target {
                 met: throughput >= MIN_THROUGHPUT_RATIO,
                 finding: format!(
-                    "throughput is {throughput:.3} of the floor in batches (target: at least {MIN_THROUGHPUT_RATIO:.3})"
+                    "throughput is {throughput:.3} of the floor in batches (target: at least {MIN_THROUGHPUT_RATIO})"
                 ),
             },
-            Target {
-                met: latency <= MAX_LATENCY_RATIO,
-                finding: format!(
-                    "paced p50 is {latency:.2} times the floor's one at a time (target: at most {MAX_LATENCY_RATIO})"
-                ),
-            },
+            latency("p50", p50, MAX_MEDIAN_RATIO),
+            latency("p99", p99, MAX_P99_RATIO),
         ]
     }
+}
 
+struct Report<'a> {
+    runs: &'a [Run],
+}
+
+impl Report<'_> {
     fn nodes(&self) -> impl Iterator<Item = &NodeFigures> {
         self.runs.iter().filter_map(|run| run.node.as_ref())
     }
@@ -89,10 +91,9 @@ impl Report {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows: Vec<_> = self.rows().into_iter().filter(|row| !row.measurements.is_empty()).collect();
-        writeln!(f, "{}: median of {} run(s)\n", self.title, self.runs.len())?;
         write_line(f, "", ["messages", "messages/s", "p50 ms", "p99 ms", "store reads"])?;
         for (row, store_reads) in rows.iter().zip(self.store_reads()) {
             write_line(f, &row.label, row.speed_cells().into_iter().chain([cell(store_reads, 0)]))?;
@@ -103,49 +104,38 @@ impl fmt::Display for Report {
         if self.nodes().next().is_some() {
             writeln!(f)?;
         }
-        self.write_peak_memory(f)?;
-        self.targets().iter().try_for_each(|target| writeln!(f, "{target}"))
+        self.write_peak_memory(f)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
-    use crate::floor::Floor;
 
-    fn measurement(rate: u64, p50_micros: u64) -> Measurement {
-        let p50 = Duration::from_micros(p50_micros);
-        Measurement { messages: rate, elapsed: Duration::from_secs(1), p50, p99: p50, cpu: Vec::new() }
-    }
-
-    /// For runs of a node's saturated rate and paced median, against a floor of 30,000 a second and 1 ms.
-    fn verdicts(runs: &[(u64, u64)]) -> Vec<bool> {
-        let mut report = Report::new("test");
+    /// For runs of a node's saturated rate and paced p50 and p99, against a floor of 30,000 a second and 1 ms.
+    fn verdicts(runs: &[(u64, u64, u64)]) -> Vec<bool> {
         let phase = |measurement| Phase { measurement, store_reads: 0 };
-        for &(rate, p50_micros) in runs {
-            report.add(Run {
-                floor: Floor { one_at_a_time: measurement(1000, 1000), batched: measurement(30_000, 8000) },
-                node: Some(NodeFigures {
-                    paced: phase(measurement(200, p50_micros)),
-                    saturated: phase(measurement(rate, 300_000)),
-                    peak_memory: Vec::new(),
-                }),
-            });
-        }
-        report.targets().iter().map(|target| target.met).collect()
+        let run = |&(rate, p50_micros, p99_micros): &_| Run {
+            floor: Floor { one_at_a_time: Measurement::of(1000, 1000, 5000), batched: Measurement::of(30_000, 1, 1) },
+            node: Some(NodeFigures {
+                paced: phase(Measurement::of(1000, p50_micros, p99_micros)),
+                saturated: phase(Measurement::of(rate, 300_000, 300_000)),
+                peak_memory: Vec::new(),
+            }),
+        };
+        Run::targets(&runs.iter().map(run).collect::<Vec<_>>()).iter().map(|target| target.met).collect()
     }
 
     #[test]
     fn each_target_can_be_missed_alone() {
-        assert_eq!(verdicts(&[(10_000, 5000)]), [true, true]);
-        assert_eq!(verdicts(&[(9999, 5000)]), [false, true]);
-        assert_eq!(verdicts(&[(10_000, 5001)]), [true, false]);
+        assert_eq!(verdicts(&[(15_000, 3000, 20_000)]), [true, true, true]);
+        assert_eq!(verdicts(&[(14_999, 3000, 20_000)]), [false, true, true]);
+        assert_eq!(verdicts(&[(15_000, 3001, 20_000)]), [true, false, true]);
+        assert_eq!(verdicts(&[(15_000, 3000, 20_001)]), [true, true, false]);
     }
 
     #[test]
     fn one_lucky_run_meets_no_target() {
-        assert_eq!(verdicts(&[(9000, 6000), (29_000, 1000), (9000, 6000)]), [false, false]);
+        assert_eq!(verdicts(&[(9000, 6000, 30_000), (29_000, 1000, 1000), (9000, 6000, 30_000)]), [false; 3]);
     }
 }

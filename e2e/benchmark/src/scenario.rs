@@ -5,14 +5,15 @@ use std::{fmt, path::Path};
 use anyhow::{Context, Result};
 
 use crate::{
-    dead_drop, federation,
+    backlog, dead_drop, ephemeral, federation,
+    figures::report,
     floor::{self, Floor},
-    node::{Deployment, NodeFigures},
+    mqtt,
+    node::{Backing, NodeFigures, one_route},
     options::Options,
     policy,
     postgres::with_database,
-    report::Report,
-    runs::each_run,
+    soak, takeover,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -23,11 +24,21 @@ pub(crate) enum Scenario {
     Cluster,
     /// Throughput with a typical policy set, and with 10,000 routes, beside the plain one on each engine
     Policy,
+    /// Throughput and memory with a million messages queued for an offline destination, beside a tenth of that
+    Backlog,
+    /// An idle router, and the time that its lane takes to move when it is killed
+    Takeover,
+    /// MQTT to MQTT through a lone node, beside Mosquitto alone
+    Mqtt,
+    /// Memory, tables and latency under twenty minutes of steady load, on each engine; not among the defaults
+    Soak,
     /// Deposits into the dead drop on Postgres, and collects from a small and a large one on each engine
     #[value(name = "deaddrop")]
     DeadDrop,
     /// An edge's memory, 500 links on one router, and a link with a long round trip
     Federation,
+    /// An ephemeral signal's way to another backbone, and durable throughput beside a flood of them
+    Signals,
 }
 
 #[derive(Debug, Clone)]
@@ -41,54 +52,43 @@ impl Scenario {
     /// Prints its report, and returns whether every target is met.
     pub(crate) async fn measure(self, options: &Options) -> Result<bool> {
         match self {
-            Self::Sqlite => routing("One node on SQLite", sqlite, options).await,
-            Self::Cluster => routing("Two routers on Postgres and JetStream", cluster, options).await,
+            Self::Sqlite => {
+                report("One node on SQLite", options, async |dir| routing(Backing::Sqlite, dir, options).await).await
+            }
+            Self::Cluster => {
+                report("Two routers on Postgres and JetStream", options, async |dir| {
+                    routing(Backing::Cluster, dir, options).await
+                })
+                .await
+            }
             Self::Policy => policy::measure(options).await,
+            Self::Backlog => backlog::measure(options).await,
+            Self::Takeover => takeover::measure(options).await,
+            Self::Mqtt => mqtt::measure(options).await,
+            Self::Soak => soak::measure(options).await,
             Self::DeadDrop => dead_drop::measure(options).await,
+            Self::Signals => ephemeral::measure(options).await,
             Self::Federation => federation::measure(options).await,
         }
     }
 }
 
-async fn routing(
-    title: &'static str,
-    run: impl AsyncFn(&Path, &Options) -> Result<Run>,
-    options: &Options,
-) -> Result<bool> {
-    let mut report = Report::new(title);
-    for run in each_run(title, options, async |dir| run(dir, options).await).await? {
-        report.add(run);
-    }
-    println!("\n{report}");
-    Ok(report.targets().iter().all(|target| target.met))
-}
-
-async fn sqlite(dir: &Path, options: &Options) -> Result<Run> {
-    let connections = floor::Sqlite::create(&dir.join("floor.db")).await?;
-    let floor = floor::measure(connections, &[], options).await.context("the floor")?;
+async fn routing(backing: Backing, dir: &Path, options: &Options) -> Result<Run> {
+    let floor = match backing {
+        Backing::Sqlite => floor::measure(floor::Sqlite::create(&dir.join("floor.db")).await?, &[], options).await,
+        Backing::Cluster => {
+            let servers = options.servers()?;
+            with_database(&servers.database_url, async |database| {
+                floor::measure(floor::Postgres::create(database).await?, &[servers.postgres()], options).await
+            })
+            .await
+        }
+    };
+    let floor = floor.context("the floor")?;
     if options.floor_only {
         return Ok(Run { floor, node: None });
     }
-    let node = Deployment::lone(&options.switchyardd()?, dir).await?.measure(&[], options).await?;
-    Ok(Run { floor, node: Some(node) })
-}
-
-async fn cluster(dir: &Path, options: &Options) -> Result<Run> {
-    let servers = options.servers()?;
-    let (postgres, nats) = (servers.postgres(), servers.nats());
-
-    let floor = with_database(&servers.database_url, async |database| {
-        floor::measure(floor::Postgres::create(database).await?, &[postgres], options).await.context("the floor")
-    })
-    .await?;
-    if options.floor_only {
-        return Ok(Run { floor, node: None });
-    }
-    let node = with_database(&servers.database_url, async |database| {
-        let deployment = Deployment::cluster(&options.switchyardd()?, dir, database, &servers.nats_url).await?;
-        deployment.measure(&[postgres, nats], options).await
-    })
-    .await?;
+    let node = backing.deploy(dir, one_route(), options, async |deployment| deployment.measure(options).await).await?;
     Ok(Run { floor, node: Some(node) })
 }
 

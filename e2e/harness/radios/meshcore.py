@@ -39,8 +39,8 @@ class Companion:
         self.commands: Counter[int] = Counter()
         #: How many more of each command get no answer.
         self.ignores: Counter[int] = Counter()
-        #: How many more sends find its queue full.
-        self.busy = 0
+        #: Whether sends find its queue full.
+        self.is_busy = False
         self.is_frozen = False
         #: Written before each frame.
         self.noise = b""
@@ -99,8 +99,7 @@ class Companion:
 
     def _transmit(self, command: int, body: bytes) -> bytes:
         _, number, time = struct.unpack_from("<BBI", body)
-        if self.busy:
-            self.busy -= 1
+        if self.is_busy:
             return _TABLE_FULL if command == SEND_DIRECT else _NOT_FOUND
         if command == SEND_TO_CHANNEL:
             self.transmissions.append(Transmission(number, time, (f"{self.name}: ".encode() + body[6:])[:_MAX_TEXT]))

@@ -10,6 +10,7 @@ from harness.drop import payload
 from harness.sites import Site
 from suites.admin.common import audit, ctl_json, holder
 from suites.mail.people import Person, open_mail
+from suites.signals.stations import Station
 from suites.support import api_traffic, config, plain, tagged
 
 SITE = config(plain("loop", "api:in", "api:out"), tagged("chat", "radio:chat phone:chat", "api:chat"))
@@ -36,6 +37,8 @@ class Belongings:
         radio.close()
         self.ann, self.bob = (Person(lab, open_mail(Site("home", [node])), name) for name in ("ann", "bob"))
         self.ann.befriend(self.bob)
+        self.handset = Station(lab, Site("home", [node])).handset()
+        self.realm = self.handset.create()
 
     def assert_all_are_at(self, node):
         assert node.api.with_token(self.token).get("/v1/status")["node_id"] == self.node_id
@@ -51,6 +54,8 @@ class Belongings:
         self.ann.node = self.bob.node = node
         self.ann.deliver(self.bob, "hello again")
         assert self.bob.inbox(search="hello") == ["hello", "hello again"] and self.bob.get("vault")["entries"]
+        self.handset.api = node.public
+        wait_for(lambda: self.handset.offer(self.handset.envelope(self.realm)).status == 200, what="the relay to open")
         node.ctl("rollback", 1)
         assert "priority" not in node.api.get("/v1/resources/route/files")["resource"]["spec"]
         assert node.api.get("/v1/audit/verify")["intact"]

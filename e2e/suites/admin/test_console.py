@@ -46,6 +46,21 @@ def sign_in(page, node, token):
     expect(page.get_by_role("heading", level=1)).to_have_text("Overview")
 
 
+def test_starting_a_link_says_that_each_side_gets_a_code(lab, page):
+    node = lab.node(config(plugins={"radio": {}, "phone": {}}))
+    apply([node], route("named", ["radio:chat", "phone:chat"], ["api:out"], identityMode="linked"))
+    sides = [node.plugin(name, EXTENSIONS, capabilities={"direct_messages": True}) for name in ("radio", "phone")]
+    sign_in(page, node, holder(node, "viewer", "identity-admin").token)
+
+    go(page, "Identity links")
+    for label, text in {"Requester": "radio:ann", "Target": "phone:anna", "Shown as": "Ann"}.items():
+        page.get_by_label(label).fill(text)
+    button(page, "Send codes").click()
+
+    expect(page.get_by_text("A code is on its way to each side.")).to_be_visible()
+    assert [side.next("send_direct")["native_ref"] for side in sides] == ["ann", "anna"]
+
+
 def test_an_operator_watches_a_message_cross_retries_a_dead_letter_and_edits_a_route(lab, page, store):
     node = lab.node(config(plugins={"radio": {}, "phone": {}}), store=store)
     apply([node], route("field", ["radio:chat"], ["phone:ops"]))

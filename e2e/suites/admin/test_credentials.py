@@ -1,6 +1,5 @@
 """Tokens that end, guesses, certificates, users of the machine, and a browser's session."""
 
-import os
 import shutil
 from dataclasses import replace
 
@@ -30,6 +29,20 @@ def test_guessing_is_slowed_for_that_address_and_those_who_were_in_stay_in(lone)
     denials = audit(lone, action="access.denied")
     assert len(denials) <= 4 and sum(entry["count"] for entry in denials) == 301
     assert "swy_" not in str(denials) + lone.log
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_pem_files_read_the_same_as_windows_saves_them(lab, encoding):
+    tls = lab.certificates()
+    node = lab.node(LOOP, tls=tls, args=["--tls-client-ca", tls.ca, "--grant", "cert:localhost=operator"])
+    node.stop()
+    for path in (tls.ca, tls.cert, tls.key):
+        path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
+    node.launch()
+
+    files = ["--ca-file", tls.ca, "--client-cert", tls.cert, "--client-key", tls.key]
+    whoami = [built("switchyardctl"), "--url", node.url, *files, "whoami"]
+    wait_equal(lambda: run(whoami, check=False).stdout.split()[3:5], ["cert:localhost", "operator"])
 
 
 def test_a_certificate_has_the_roles_of_its_name(lab):
@@ -65,7 +78,7 @@ def test_a_certificate_has_the_roles_of_its_name(lab):
     assert ctl(ops, "status").returncode != 0
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become somebody else")
+@pytest.mark.usefixtures("as_root")
 def test_a_user_of_the_machine_has_the_roles_of_their_name_and_groups(lab):
     socket, ctl = lab.folder() / "shared.sock", shutil.copy(built("switchyardctl"), lab.folder())
     grants = {"SWITCHYARD_GRANTS": "user:nobody=operator group:nogroup=identity-admin"}

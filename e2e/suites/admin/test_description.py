@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import REPOSITORY, dead_drop, mail_service, manifests, route, run
+from harness import REPOSITORY, dead_drop, mail_service, manifests, route, run, signals_service
 from suites.admin.common import DESCRIPTIONS
 from suites.api.common import LOOP
 from suites.support import config, plain
@@ -15,6 +15,7 @@ TOOLS = Path(sys.executable).parent
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 #: They answer for as long as the client stays. The API's own suite reads them.
 STREAMS = "/(events|stream)$"
+SIGNALS = signals_service("did:web:a.example", "https://a.example")
 
 
 def fuzz(lab, listener, url, *options):
@@ -30,7 +31,7 @@ def fuzz(lab, listener, url, *options):
 )
 def test_schemathesis_finds_no_fault_on_the_admin_listener(lab, part):
     node = lab.node(config(plain("loop", "api:in radio:in", "api:out radio:out")))
-    node.api.apply(manifests(dead_drop(), mail_service(["example.org"]), route("r", ["api:a"], ["api:b"])))
+    node.api.apply(manifests(dead_drop(), mail_service(["example.org"]), SIGNALS, route("r", ["api:a"], ["api:b"])))
     node.api.send("api:in", "so that lists are not empty")
     options = ["--include-path-regex", part, "--exclude-path-regex", STREAMS]
     fuzz(lab, "admin", node.url, "--header", f"Authorization: Bearer {node.api.token}", *options)
@@ -39,7 +40,7 @@ def test_schemathesis_finds_no_fault_on_the_admin_listener(lab, part):
 
 def test_schemathesis_finds_no_fault_on_the_public_listener(lab):
     node = lab.node(public=True)
-    node.api.apply(manifests(dead_drop(), mail_service(["example.org"])))
+    node.api.apply(manifests(dead_drop(), mail_service(["example.org"]), SIGNALS))
     fuzz(lab, "public", node.public_url)
 
 
@@ -58,7 +59,8 @@ print(delivery.destination, delivery.state.value)
 
 def test_a_generated_client_sends_and_traces_a_message(lab):
     node, folder = lab.node(LOOP), lab.folder()
-    as_bytes = dict.fromkeys(["application/yaml", "application/openmetrics-text"], "application/octet-stream")
+    not_json = ["application/yaml", "application/openmetrics-text", "application/x-ndjson"]
+    as_bytes = dict.fromkeys(not_json, "application/octet-stream")
     (folder / "generator.json").write_text(json.dumps({"post_hooks": [], "content_type_overrides": as_bytes}))
     for listener, package in [("admin", "generated"), ("public", "generated_public")]:
         options = ["--meta", "none", "--output-path", package, "--config", "generator.json", "--fail-on-warning"]

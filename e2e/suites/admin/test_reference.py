@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 
 from harness import EXTENSIONS, manifests, route, wait_for
@@ -98,6 +99,20 @@ def test_the_file_is_shown_checked_replaced_and_rolled_back_without_its_secret_l
     node.ctl("config", "rollback")
     assert (node.config_path.read_text(), routes()) == (original, ["chat"])
     assert SECRET not in node.log
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_the_file_is_shown_and_replaced_however_it_was_saved(lab, encoding):
+    node, edited = lab.node(SITE), lab.folder() / "edited.yaml"
+    node.config_path.write_text("# Café\n" + node.config_path.read_text(), encoding=encoding)
+
+    shown = node.ctl("config", "show").stdout
+    assert "name: chat" in shown and SECRET not in shown
+    edited.write_text("# Café\n" + shown.replace("name: chat", "name: talk"), encoding=encoding, errors="replace")
+    node.ctl("config", "apply", edited)
+
+    assert [each["name"] for each in node.api.get("/v1/routes")["routes"]] == ["talk"]
+    assert SECRET in node.config_path.read_text()
 
 
 def test_events_come_from_every_router_without_content_or_sender(lab):

@@ -4,7 +4,18 @@ import re
 
 import pytest
 
-from harness import Api, adapter, dead_drop, mail_service, manifests, policy, public_service, quota, route
+from harness import (
+    Api,
+    adapter,
+    dead_drop,
+    mail_service,
+    manifests,
+    policy,
+    public_service,
+    quota,
+    route,
+    signals_service,
+)
 from harness.sites import federation_peer
 from suites.admin.common import DESCRIPTIONS, holder, operations
 from suites.api.common import assert_problem, begin
@@ -49,6 +60,7 @@ ALLOWED = {
     "GET /v1/dead-drop/stats": ANY_ROLE,
     "GET /v1/federation": ANY_ROLE,
     "GET /v1/discovery": ANY_ROLE,
+    "GET /v1/signals": ANY_ROLE,
     "POST /v1/reload": "operator administrator",
     "POST /v1/queue/retry": "operator administrator",
     "POST /v1/queue/purge": "operator administrator",
@@ -71,6 +83,14 @@ ALLOWED = {
     "DELETE /v1/mail/participants/{id}": "identity-admin administrator",
     "POST /v1/mail/attestations": "identity-admin administrator",
     "POST /v1/mail/withdrawals": "identity-admin administrator",
+    "GET /v1/signals/devices": "identity-admin administrator",
+    "POST /v1/signals/devices": "identity-admin administrator",
+    "DELETE /v1/signals/devices/{id}": "identity-admin administrator",
+    "POST /v1/signals/accounts/{principal}/reset": "identity-admin administrator",
+    "DELETE /v1/signals/accounts/{principal}": "identity-admin administrator",
+    "GET /v1/signals/scopes": "identity-admin administrator",
+    "POST /v1/signals/scopes/{scope}": "identity-admin administrator",
+    "DELETE /v1/signals/scopes/{scope}": "identity-admin administrator",
     "POST /v1/federation/peers/{name}/invites": "security-admin administrator",
     "POST /v1/federation/keys/rotate": "security-admin administrator",
     "POST /v1/keys/reseal": "security-admin administrator",
@@ -114,6 +134,14 @@ SIGNED = [
     for path in paths.split()
 ]
 BOTH = config(plain("r", "api:it it:in", "api:it api:out"), plain("other", "api:other", "api:elsewhere"))
+RELAY = [
+    "GET /_arkret/describe",
+    "POST /_arkret/self/signal",
+    "GET /_arkret/self/signal/subscribe",
+    "POST /_arkret/peer/signal",
+    *(f"{method} /_switchyard/signals/scopes" for method in ("GET", "POST")),
+    *(f"{method} /_switchyard/signals/scopes/{{scope}}" for method in ("GET", "POST", "DELETE")),
+]
 
 
 def ask(api, operation, message="0"):
@@ -132,7 +160,7 @@ def callers(node):
 
 def test_the_tables_have_every_operation():
     assert sorted(ALLOWED) == sorted(operations("admin"))
-    assert sorted(PUBLIC + SIGNED) == sorted(operations("public"))
+    assert sorted(PUBLIC + SIGNED + RELAY) == sorted(operations("public"))
 
 
 def test_each_operation_takes_only_those_in_the_table(lab, store):
@@ -156,11 +184,16 @@ def test_the_description_says_which_operations_need_no_credentials():
 def test_a_token_changes_nothing_on_the_other_listeners_and_no_admin_route_is_there(lab):
     metrics = lab.port()
     node = lab.node(BOTH, public=True, args=["--metrics-listen", f"127.0.0.1:{metrics}"])
-    node.api.apply(manifests(dead_drop(), mail_service(["example.org"])))
+    node.api.apply(manifests(dead_drop(), mail_service(["example.org"]), signals_service("did:web:a", "https://a")))
     tokens = [api.token for api in callers(node).values()]
     for operation in SIGNED:
         statuses = {ask(api.with_token(token), operation) for api in (node.api, node.public) for token in tokens}
         assert statuses == {401}, operation
+    for operation in RELAY:
+        # The profile's own are refused earlier, for want of their selector.
+        expected = {400 if "/_arkret/" in operation else 401}
+        assert {ask(node.public.with_token(token), operation) for token in (None, node.api.token)} == expected
+        assert ask(node.api, operation) == 404
     for operation in PUBLIC:
         (status,) = {ask(node.public.with_token(token), operation) for token in tokens}
         assert status in (200, 400, 422), operation

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import shlex
 import signal
@@ -102,6 +103,8 @@ def test_apply_get_and_delete(lab, node):
     folder = lab.folder()
     (folder / "a.yaml").write_text("\ufeff" + manifests(route("new", ["radio:a"], ["api:b"])), newline="\r\n")
     (folder / "b.json").write_text(json.dumps(adapter("radio", config={"on": "no", "port": "0x10", "é": "😀"})))
+    # A node skips it too. Opening it would wait for ever.
+    os.mkfifo(folder / "pipe.yaml")
 
     assert "Route/new created (dry run)\n" in node.ctl("apply", "-f", folder, "--dry-run").stdout
     assert node.ctl("apply", "-f", folder).stdout == "Route/new created\nAdapter/radio created\n"

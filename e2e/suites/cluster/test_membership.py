@@ -129,6 +129,16 @@ def test_an_apply_names_a_router_that_lags_and_that_router_catches_up(lab):
     wait_equal(lambda: route_names(sleeper), ["inbox"])
 
 
+def test_switching_an_adapter_off_warns_of_a_router_that_lags(lab):
+    first, sleeper = lab.cluster(2)
+    sleeper_id = router_id(sleeper)
+    first.api.apply(manifests(adapter("radio")))
+
+    with sleeper.frozen():
+        said = first.ctl("plugin", "disable", "radio").stderr
+        assert f"router {sleeper_id} does not serve generation 2 yet" in said or sleeper_id not in members(first)
+
+
 def test_a_route_in_one_routers_file_is_delivered_by_another_and_cannot_be_applied_over(lab):
     cluster = lab.cluster(1, config(plugins={"b": {}}))
     owner = lab.router(cluster, config(plain("local", "api:in", "b:out")))

@@ -2,6 +2,7 @@
 
 import http.client
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -171,8 +172,8 @@ def test_the_row_locks_of_a_holder_frozen_inside_a_transaction_do_not_last(lab):
 
     with ExitStack() as freeze:
         with cluster.database.stalled("UPDATE ON deliveries") as wait_stalled:
-            # Settling one delivery and claiming the next is a transaction of two statements.
-            old.settle(first)
+            # A refusal and the next claim are two statements of a transaction, where a success needs only one.
+            old.settle(first, "rejected")
             wait_stalled()
             freeze.enter_context(sleeper.frozen())
         wait_for(lambda: cluster.database.sql(idle), what="an open transaction")
@@ -229,3 +230,55 @@ def test_routers_with_empty_disks_take_over_all_that_their_predecessors_knew(lab
     assert (again["outcome"], again["message_id"]) == ("duplicate", first["message_id"])
     assert heir.plugin("b", settle=True).wait_bodies(1) == ["owed"]
     assert [path for path in cluster[0].data_dir.rglob("*") if path.is_file() and path.stat().st_size] == []
+
+
+#: No test waits this long, so a lane that moves was freed.
+ENDLESS_LEASE = {"SWITCHYARD_LEASE": "10m"}
+
+
+def wait_roll_calls(cluster, count):
+    """Waits until each router with a session has called the roll so many times more."""
+    sessions = "SELECT pid, query_start FROM pg_stat_activity WHERE datname = current_database() AND query LIKE "
+    sessions += "'SELECT id, hashtext%'"
+    starts = defaultdict(set)
+
+    def fewest():
+        rows = cluster.database.sql(sessions)
+        for pid, start in rows:
+            starts[pid].add(start)
+        return min((len(starts[pid]) for pid, _ in rows), default=0)
+
+    wait_for(fewest, lambda calls: calls > count, what="roll calls")
+
+
+def test_the_lanes_of_a_killed_router_move_without_waiting_for_their_lease(lab):
+    cluster = lab.cluster(2, BRIDGE, env=ENDLESS_LEASE)
+    destination = Destination(cluster[0], cluster[1])
+    wait_roll_calls(cluster, 2)
+
+    cluster[0].kill()
+    cluster[1].api.send("api:in", "taken over")
+
+    wait_equal(destination.bodies, ["taken over"])
+
+
+def test_a_router_that_loses_only_postgres_keeps_its_lanes_and_lets_go_when_it_loses_nats_too(lab):
+    cluster = lab.cluster(1, BRIDGE)
+    postgres, nats = lab.proxy(cluster.database.server.port), lab.proxy(cluster.nats.port)
+    links = {
+        "SWITCHYARD_DATABASE_URL": cluster.database.url_via(postgres.port),
+        "SWITCHYARD_NATS_URL": f"nats://127.0.0.1:{nats.port}",
+    }
+    old = lab.router(cluster, BRIDGE, env=ENDLESS_LEASE | links).plugin("b", EXTENSIONS, settle=True)
+    new = standby(cluster[0], "b")
+    new.handlers["send"] = new.settle
+    wait_roll_calls(cluster, 2)
+
+    postgres.cut()
+    cluster[0].api.send("api:in", "for the successor")
+    wait_roll_calls(cluster, 10)
+    assert not old.closed and new.sends == []
+
+    nats.cut()
+    old.wait_closed()
+    assert new.wait_bodies(1) == ["for the successor"] and old.sends == []

@@ -218,3 +218,24 @@ def test_a_router_stops_when_asked_although_the_store_is_down(lab):
 
     assert router.stop() == 0
     assert a.acks == {}
+
+
+def test_no_later_part_of_a_large_batch_is_stored_once_an_earlier_one_has_failed(lab):
+    router = lab.cluster(1, config(plain("fan", "api:in", "api:a api:b api:c")))[0]
+    # A sequence is not rolled back, so this fails one commit, in the way of a server that is going down.
+    router.sql("""
+        CREATE SEQUENCE inserts;
+        CREATE FUNCTION fail_once() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF nextval('inserts') = 1 THEN RAISE admin_shutdown; END IF;
+            RETURN NULL;
+        END $$;
+        CREATE TRIGGER fail_once AFTER INSERT ON messages FOR EACH ROW EXECUTE FUNCTION fail_once();
+    """)
+    batch = [{"source": "api:in", "body": body} for body in numbered(1000)]
+
+    def submit():
+        return router.api.request("POST", "/v1/messages", json=batch, headers={"Idempotency-Key": "once"}).status
+
+    assert submit() == 503
+    wait_equal(submit, 200)
+    assert [delivery["body"] for delivery in router.api.receive("a", len(batch))] == numbered(1000)

@@ -48,3 +48,13 @@ def test_postgres_is_reached_over_verified_tls(lab):
     )
     assert router.sql(query) == [["t"]]
     doubting.wait_log("certificate")
+
+
+def test_a_file_that_the_nats_client_cannot_read_is_refused_at_the_start(lab):
+    ca = lab.certificates().ca
+    ca.write_text(ca.read_text(), encoding="utf-16")
+
+    router = lab.router(lab.cluster(0), env={"SWITCHYARD_NATS_CA_FILE": str(ca)}, start=False)
+    router.launch()
+
+    assert router.wait() != 0 and "byte order mark" in router.log

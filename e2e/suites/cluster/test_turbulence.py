@@ -13,14 +13,17 @@ from suites.support import config, plain, wait_drained
 ENDPOINTS = ["x", "y", "z"]
 
 
-@pytest.mark.parametrize(("seed", "window"), [(1, 8), (2, 128)])
-def test_each_message_comes_once_and_in_order_within_its_priority(lab, seed, window):
+# One link of each router fails. A router that loses both lets go of its lanes, which allows repeats.
+@pytest.mark.parametrize(
+    ("seed", "window", "failing"), [(1, 8, "nats postgres"), (2, 128, "postgres nats"), (3, 128, "nats postgres")]
+)
+def test_each_message_comes_once_and_in_order_within_its_priority(lab, seed, window, failing):
     dice = random.Random(seed)
     settings = config(*(plain(name, f"a:{name}", f"b:{name}") for name in ENDPOINTS))
     cluster, links = lab.cluster(0), []
-    for _ in range(2):
+    for service in failing.split():
         nats, postgres = lab.proxy(cluster.nats.port), lab.proxy(cluster.database.server.port)
-        links += [nats, postgres]
+        links.append(nats if service == "nats" else postgres)
         env = {
             "SWITCHYARD_NATS_URL": f"nats://127.0.0.1:{nats.port}",
             "SWITCHYARD_DATABASE_URL": cluster.database.url_via(postgres.port),

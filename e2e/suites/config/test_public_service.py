@@ -25,7 +25,6 @@ def sync(node, put=(), keep=()):
 
     desired = [{"resource": key(name), "manifest": dead_drop(name), "revision": "1"} for name in put]
     synced = node.api.post("/v1/resources/sync", {"put": desired, "keep": [key(name) for name in keep]})
-    assert synced["has_dead_drop"] == bool(services(node))
     conflicts = {each["resource"]["name"]: each["message"] for each in synced["refused"] if each["conflict"]}
     return [held["resource"]["name"] for held in synced["in_force"]], conflicts
 

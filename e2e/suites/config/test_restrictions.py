@@ -100,6 +100,8 @@ def test_a_reload_says_which_applied_routes_it_shuts_out(lab):
 
     assert "Route/named is not in force: spec.identityMode" in node.ctl("reload").stderr
     assert node.ctl("send", "api:named", "hello", check=False).returncode == 1
+    (rehearsed,) = node.api.post("/v1/policy/test", {"message": {"source": "api:named", "body": "hello"}})["routes"]
+    assert rehearsed["problems"] == ["not in force: the node's privacy.identity_linking is false"]
     assert "identity_linking is false" in refusal(node, route("links", ["api:a"], ["api:b"], commands=["link"]))
 
     node.write_config({"node": {"public": True}})

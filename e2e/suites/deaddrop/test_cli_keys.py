@@ -132,7 +132,7 @@ def test_a_wrong_key_is_named_for_what_it_is(cli):
         "ecdsa": "only ed25519",
         "x.pem": "an X25519 key",
         "locked.pem": "encrypted PKCS#8",
-        "key.der": "not UTF-8",
+        "key.der": "not a key as PEM",
         "ssh.pub": "is a public key",
         "hex.pub": "is a public key",
         "cut": "cut short",

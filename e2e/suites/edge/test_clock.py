@@ -2,45 +2,31 @@
 
 import time
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 
 from harness import wait_for
+from harness.clock import Clock
 from harness.edge import new_edge
 from suites.edge.common import assert_carries_both_ways, invite, texts, wait_connected
 from suites.support import numbered, send_all, wait_drained
 
 
-class Clock:
-    """The wall clock of the programs that have `env`. Their monotonic clock is left alone, as NTP leaves it."""
-
+class UnsetClock(Clock):
     def __init__(self, lab):
-        library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-        assert library, "libfaketime is not installed; e2e/setup installs it"
-        self._file = lab.folder("clock") / "offset"
-        self.env = {
-            "LD_PRELOAD": str(library),
-            "FAKETIME_TIMESTAMP_FILE": str(self._file),
-            "FAKETIME_NO_CACHE": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-        }
+        super().__init__(lab)
         self.unset()
 
     def unset(self):
-        self._shift(10 - int(time.time()))
+        self.shift(10 - int(time.time()))
 
     def set(self):
-        self._shift(0)
-
-    def _shift(self, seconds):
-        (draft := self._file.with_suffix(".new")).write_text(f"{seconds:+}\n")
-        draft.replace(self._file)
+        self.shift(0)
 
 
 @pytest.fixture
 def clock(lab):
-    return Clock(lab)
+    return UnsetClock(lab)
 
 
 def received_at(edge, message_id):

@@ -75,11 +75,11 @@ def test_it_pins_both_identities_and_keeps_the_secret_out_of_every_file(hub, edg
     assert secret.strip() not in done.stdout + done.stderr + hub.log + edge.joined_path.read_text()
 
 
-@pytest.mark.parametrize("way", ["file", "words", "terminal"])
+@pytest.mark.parametrize("way", ["utf-8-sig", "utf-16", "words", "terminal"])
 def test_an_invite_is_taken_as_a_mail_program_leaves_it(hub, edge, way):
     lines = textwrap.wrap(invite(hub), 40, break_on_hyphens=False)
-    if way == "file":
-        (path := edge.folder / "invite.txt").write_text("\ufeff" + "\r\n".join(lines) + "\r\n", encoding="utf-8")
+    if way.startswith("utf"):
+        (path := edge.folder / "invite.txt").write_text("\r\n".join(lines) + "\r\n", encoding=way)
         edge.verb("join", path)
     elif way == "words":
         edge.verb("join", *lines)
@@ -228,7 +228,7 @@ def test_a_file_that_exists_is_never_written_to(lab, hub):
     assert node_id(hub) in (folder / "hub.yaml").read_text()
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act for another user")
+@pytest.mark.usefixtures("as_root")
 def test_root_leaves_everything_usable_by_the_services_user(lab, hub):
     edge = new_edge(lab, prefix=["sh", "-c", 'umask 077 && exec "$@"', "sh"], start=False)
     edge.data_dir.mkdir(0o700)

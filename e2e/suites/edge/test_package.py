@@ -15,8 +15,6 @@ BUILD = REPOSITORY / "gateway-edge/package/build-deb"
 UNITS = ("switchyard-edge.service", "switchyard-adapter@radio.service")
 ENABLED = "etc/systemd/system/multi-user.target.wants/switchyard-edge.service"
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files to the service's user")
-
 
 def build(programs, folder):
     return run([BUILD, programs, folder], env={"DPKG_DEB_COMPRESSOR_TYPE": "none"}, timeout=240).stdout.strip()
@@ -80,7 +78,7 @@ def test_the_units_are_valid_and_hardened_and_wait_for_no_network_or_time(lab, p
         run([*analyze, "security", "--offline=true", "--threshold=20", unit])
 
 
-@needs_root
+@pytest.mark.usefixtures("as_root")
 def test_install_join_upgrade_and_purge_keep_the_identity_and_the_edits(lab, hub, package):
     system = System(lab)
     assert "switchyard-edge join" in system.dpkg("--install", package)
@@ -111,7 +109,7 @@ def test_install_join_upgrade_and_purge_keep_the_identity_and_the_edits(lab, hub
     assert (system.edge("id").stdout, system.user) == (identity, (uid, gid))
 
 
-@needs_root
+@pytest.mark.usefixtures("as_root")
 def test_a_purge_of_an_unused_edge_leaves_no_folder(lab, package):
     system = System(lab)
     system.dpkg("--install", package)
@@ -119,7 +117,7 @@ def test_a_purge_of_an_unused_edge_leaves_no_folder(lab, package):
     assert not any(map(os.path.lexists, (system.data, system.config, system.root / ENABLED)))
 
 
-@needs_root
+@pytest.mark.usefixtures("as_root")
 def test_another_nodes_data_is_not_taken_over(lab, package):
     system = System(lab)
     system.data.mkdir(0o700)

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from harness import wait_for
-from harness.sites import connect, edge, lone, wait_linked
+from harness import wait_equal, wait_for
+from harness.sites import connect, edge, lone, peer, wait_linked
 from suites.federation.common import (
     IMPATIENT,
     MIB,
@@ -66,5 +66,25 @@ def test_an_emergency_overtakes_an_attachment_on_a_slow_link(lab, uplink, transp
     # Four chunks are on their way at a time.
     assert hub.metric("federation_file_bytes_total", direction="received") <= CHUNK, "it waited behind them"
 
+    uplink.throttle(None)
+    assert files(hub.next()) == {"file.bin": data}
+
+
+def test_an_emergency_that_was_held_for_a_card_waits_for_no_attachment_that_was_held_with_it(lab, uplink):
+    pi, hub = edge(lab, "pi", host=uplink.home), lone(lab, "hub", host=uplink.server)
+    connect(pi, hub, theirs={"ingressRoutes": []})
+    hub.apply(opening(pi))
+    pi.apply(sealing(hub, hub))
+    grant_emergency(pi.node)
+    data = random.randbytes(4 * MIB)
+    pi.send("a survey", attachments=[attachment(data)])
+    pi.send("help", priority="emergency")
+    wait_equal(pi.api.queue, {"failed": 2})
+
+    uplink.throttle(128)
+    hub.apply(peer(pi, trust="trusted"))
+
+    assert hub.next()["body"] == "help"
+    assert hub.metric("federation_file_bytes_total", direction="received") < len(data) / 2
     uplink.throttle(None)
     assert files(hub.next()) == {"file.bin": data}

@@ -121,7 +121,7 @@ def test_a_peer_over_its_accept_rate_keeps_the_rest_and_slows_no_other(lab, link
     stays(lambda: far.api.pull("in"), [], seconds=0.5)
 
     far.apply(peer(near))
-    assert sorted(far.bodies(1495)) == sorted(numbered(1500)[5:])
+    assert far.bodies(1495) == numbered(1500)[5:]
     wait_equal(near.api.queue, {"delivered": 1501})
 
 

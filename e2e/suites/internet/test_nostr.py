@@ -15,6 +15,7 @@ def test_notes_cross_both_ways_once_over_two_relays_and_our_own_do_not_return(la
     other = Relay(lab)
     node = nostr(lab, relay, other)
     wait_equal(lambda: gauge(node, "nostr", "relays_connected"), 2)
+    assert node.api.plugin("nostr")["gauges"]["disallowed_inboxes"]["value"] == 0
     seen = [users.watch(it.url, {"#t": ["valley"]}) for it in (relay, other)]
     wait_state(node, {"id": send_all(node.api, "api:out", ["ok", "ok"])[1]}, "transport_acknowledged")
     assert seen[0](2) == seen[1](2) and [it["content"] for it in seen[0](2)] == ["ok", "ok"]

@@ -339,6 +339,7 @@ def test_health_notices_a_frozen_daemon_and_the_gauges_say_when_signal_was_last_
         return [gauge(node, "signal", f"seconds_since_{it}") or 0 for it in ("envelope", "send")]
 
     wait_for(lambda: min(silences()) >= 3, what="time to pass with no traffic at all")
+    assert node.api.plugin("signal")["gauges"]["untrusted_senders"]["value"] == 0
     signal.say("hello")
     node.api.send("api:out", "hello")
     wait_for(lambda: max(silences()) < 3, what="both to start again")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from harness import PATIENCE, REPOSITORY, wait_for
 
 RELEASE = NAMESPACE = "switchyard"
+GUIDE = "kubernetes.md"
 # Other projects have a kind named Route too.
 ROUTE, ADAPTER = "routes.switchyard.dev", "adapters.switchyard.dev"
 OUR_PODS = "app.kubernetes.io/component in (router,operator,adapter)"
@@ -93,6 +94,17 @@ class Backbone:
             yield self.scale(component, count)
         finally:
             self.scale(component, before)
+
+    @contextmanager
+    def rolled_back(self):
+        """Undoes the upgrades in its block, which must have replaced the routers."""
+        revision = json.loads(self.kube.helm("status", RELEASE, "-o", "json").stdout)["version"]
+        try:
+            yield
+        finally:
+            routers = self.pods("router")
+            self.kube.helm("rollback", RELEASE, revision, "--wait")
+            self.wait_pods("router", 2, without=routers)
 
     def leader(self):
         return self.kube.get("lease", "switchyard-operator")["spec"].get("holderIdentity")

@@ -9,6 +9,7 @@ from harness.fixtures import skip_if_unavailable
 from harness.kube_cluster import kube_cluster
 from suites.kubernetes import images
 from suites.kubernetes.backbone import NAMESPACE, RELEASE, Backbone, Traffic, name_of
+from suites.kubernetes.terminal import Terminal
 
 KEEP = os.environ.get("SWITCHYARD_E2E_KEEP") == "1"
 
@@ -91,6 +92,11 @@ def traffic(backbone, lab):
         yield traffic
     finally:
         traffic.stop()
+
+
+@pytest.fixture
+def terminal(backbone, lab):
+    return Terminal(backbone.kube, lab)
 
 
 @pytest.fixture

@@ -2,28 +2,12 @@
 
 import json
 
-import pytest
-
 from harness import PATIENCE, Key, dead_drop, route, wait_equal
 from harness.drop import deposit_body
-from suites.kubernetes.backbone import RELEASE, ROUTE
+from suites.kubernetes.backbone import GUIDE, RELEASE, ROUTE
+from suites.pages import blocks
 
 SERVICE = "publicservices.switchyard.dev"
-
-
-def set_public(backbone, enabled):
-    before = {component: backbone.pods(component) for component in ("router", "operator")}
-    values = ["--reuse-values", f"--set=public.enabled={json.dumps(enabled)}"]
-    backbone.kube.helm("upgrade", RELEASE, "charts/switchyard", "--wait", *values)
-    for component, pods in before.items():
-        backbone.wait_pods(component, len(pods), without=pods)
-
-
-@pytest.fixture
-def public(backbone):
-    set_public(backbone, True)
-    yield
-    set_public(backbone, False)
 
 
 def deposit(backbone):
@@ -36,15 +20,23 @@ def deposit(backbone):
     return int(words[1]) if words else None
 
 
-def test_the_public_service_takes_deposits_only_while_the_resource_exists(backbone, public, apply):
-    wait_equal(lambda: deposit(backbone), 404, timeout=PATIENCE)
+def test_the_public_service_takes_deposits_only_while_the_resource_exists(backbone, terminal, lab):
+    listen, apply, wait, forward = blocks(GUIDE, "A dead drop")[0].splitlines()
+    before, port = {component: backbone.pods(component) for component in ("router", "operator")}, lab.port()
+    with backbone.rolled_back():
+        terminal.run(listen)
+        for component, pods in before.items():
+            backbone.wait_pods(component, len(pods), without=pods)
+        wait_equal(lambda: deposit(backbone), 404, timeout=PATIENCE)
 
-    apply(dead_drop())
-    backbone.kube.wait_ready(SERVICE, "drop")
-    assert deposit(backbone) == 201
-
-    backbone.kube.delete(SERVICE, "drop")
-    wait_equal(lambda: deposit(backbone), 404, timeout=PATIENCE)
+        try:
+            terminal.run(f"{apply}\n{wait}")
+            assert deposit(backbone) == 201
+            terminal.forward(forward.replace("8080", str(port)))
+            assert terminal.run(f"curl -sS http://127.0.0.1:{port}/").stdout.startswith("A DEAD DROP FOR AGENTS")
+        finally:
+            backbone.kube.delete("-f", "examples/dead-drop.yaml")
+        wait_equal(lambda: deposit(backbone), 404, timeout=PATIENCE)
 
 
 def test_conditions_follow_the_one_dead_drop(backbone, apply):
@@ -64,9 +56,3 @@ def test_conditions_follow_the_one_dead_drop(backbone, apply):
 
     kube.delete(SERVICE, "newer")
     kube.wait_reason(ROUTE, "dropped", "DeadDropNotFound")
-
-
-def test_another_type_of_service_is_unsupported(backbone, apply):
-    apply(dead_drop("signals") | {"spec": {"type": "signals"}})
-
-    assert '"signals"' in backbone.kube.wait_reason(SERVICE, "signals", "Unsupported")["Ready"]["message"]

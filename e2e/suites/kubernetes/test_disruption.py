@@ -1,22 +1,30 @@
 """Pods come and go under traffic. A graceful change may not even repeat a message."""
 
 from harness import PATIENCE, route, wait_equal
-from suites.kubernetes.backbone import ADAPTER, RELEASE, ROUTE, lives, name_of
+from suites.kubernetes.backbone import ADAPTER, GUIDE, ROUTE, lives, name_of
+from suites.pages import blocks, quoted
 
 
 def image_of(pod):
     return pod["spec"]["containers"][0]["image"]
 
 
-def test_routers_scale_from_two_to_four_to_one(backbone, traffic):
+def test_routers_scale_from_two_to_four_to_one(backbone, traffic, terminal):
+    upgrade, (to_four, force) = blocks(GUIDE, "Upgrade")[0].strip(), quoted(GUIDE, "Upgrade", "--")
+    to_two = f"{upgrade} --set router.replicas=2"
     backbone.wait_pods("router", 2)
 
-    with backbone.scaled("router", 4):
+    try:
+        terminal.run(f"{upgrade} {to_four}")
         wait_equal(lambda: len(backbone.ask("status")["routers"]), 4)
         traffic.wait_flowing()
         backbone.scale("router", 1)
         wait_equal(lambda: len(backbone.ask("status")["routers"]), 1)
         traffic.finish()
+        assert "conflict" in terminal.run(to_two, check=False).stderr
+    finally:
+        terminal.run(f"{to_two} {force}")
+    backbone.wait_pods("router", 2)
 
 
 def test_the_router_that_holds_the_adapter_is_deleted(backbone, traffic):
@@ -67,13 +75,13 @@ def test_the_operators_leader_is_deleted(backbone, traffic, apply):
     traffic.finish()
 
 
-def test_helm_upgrade_moves_every_pod_to_a_new_image_and_keeps_the_secrets(backbone, traffic):
+def test_helm_upgrade_moves_every_pod_to_a_new_image_and_keeps_the_secrets(backbone, traffic, terminal):
     secrets = backbone.own_secrets()
     before = {component: backbone.pods(component) for component in ("router", "operator", "adapter/mqtt")}
     old = image_of(before["router"][0])
     new = old.removesuffix("-next") if old.endswith("-next") else f"{old}-next"
 
-    backbone.kube.helm("upgrade", RELEASE, "charts/switchyard", "--wait", f"--set=image.tag={new.rpartition(':')[2]}")
+    terminal.run(f"{blocks(GUIDE, 'Upgrade')[0].strip()} --set image.tag={new.rpartition(':')[2]}")
 
     for component, pods in before.items():
         assert {image_of(pod) for pod in backbone.wait_pods(component, len(pods), without=pods)} == {new}

@@ -8,7 +8,8 @@ import pytest
 
 from harness import PATIENCE, adapter, route, wait_equal, wait_for
 from harness.edge import new_edge
-from suites.kubernetes.backbone import RELEASE, ROUTE, name_of
+from suites.kubernetes.backbone import GUIDE, RELEASE, ROUTE, name_of
+from suites.pages import blocks
 
 PEER = "sypeer"
 PORTS = {"quic": 4433, "noise": 4434}
@@ -18,22 +19,20 @@ def peer(name, **spec):
     return adapter(name, **spec) | {"kind": "FederationPeer"}
 
 
-def set_listeners(backbone, enabled):
-    before = backbone.pods("router")
-    values = ["--reuse-values", *(f"--set={name}.enabled={json.dumps(enabled)}" for name in PORTS)]
-    backbone.kube.helm("upgrade", RELEASE, "charts/switchyard", "--wait", *values)
-    backbone.wait_pods("router", len(before), without=before)
-
-
 @pytest.fixture(scope="module")
 def addresses(cluster, installation):
     """Each Service's, by its transport."""
     if not cluster.local:
         pytest.skip("the edge dials a Service's cluster address, which only e2e/test-cluster routes from here")
-    set_listeners(installation, True)
-    services = {name: installation.kube.get("service", f"{RELEASE}-{name}")["spec"] for name in PORTS}
-    yield {name: f"{name}://{services[name]['clusterIP']}:{port}" for name, port in PORTS.items()}
-    set_listeners(installation, False)
+    kube, before = installation.kube, installation.pods("router")
+    upgrade = ["upgrade", RELEASE, "charts/switchyard", "--reuse-values"]
+    with installation.rolled_back():
+        kube.helm(*upgrade, *(f"--set={name}.enabled=true" for name in PORTS))
+        services = {name: kube.get("service", f"{RELEASE}-{name}")["spec"] for name in PORTS}
+        addresses = {name: f"{name}://{services[name]['clusterIP']}:{port}" for name, port in PORTS.items()}
+        kube.helm(*upgrade, "--wait", f"--set-json=config.federation.addresses={json.dumps([*addresses.values()])}")
+        installation.wait_pods("router", len(before), without=before)
+        yield addresses
 
 
 def status(backbone, name):
@@ -77,6 +76,16 @@ def test_every_router_is_the_same_node(backbone):
 
     first, second = map(identity, backbone.pods("router"))
     assert first == second
+
+
+def test_an_edge_joins_as_the_guide_says(backbone, addresses, terminal, lab):
+    *invite, wait, show = blocks(GUIDE, "Peers and edges")[0].splitlines()
+    try:
+        new_edge(lab, invite=terminal.run("\n".join(invite)).stdout.splitlines()[-1], prefix=backbone.kube.prefix)
+
+        assert "ridge True Ready verified true" in " ".join(terminal.run(f"{wait}\n{show}").stdout.split())
+    finally:
+        backbone.kube.delete(PEER, "ridge")
 
 
 @pytest.mark.parametrize("transport", PORTS)

@@ -5,6 +5,7 @@ from functools import partial
 
 from harness import route, wait_equal
 from suites.kubernetes.backbone import ADAPTER, NAMESPACE, RELEASE, ROUTE, readme_blocks, readme_steps
+from suites.pages import blocks, quoted
 
 
 def test_the_readme_builds_the_image_that_the_chart_runs(backbone):
@@ -52,7 +53,7 @@ def test_ready_resources_have_all_four_conditions(backbone):
         )
 
 
-def test_secrets_resources_and_messages_survive_an_uninstall(backbone, apply):
+def test_all_survives_an_uninstall_and_the_packaged_chart_routes_on(backbone, apply, terminal, tmp_path):
     apply(route("kept", ["api:kept-in"], ["api:kept-out"]))
     backbone.kube.wait_ready(ROUTE, "kept")
     backbone.send("kept-in", "from before")
@@ -66,9 +67,16 @@ def test_secrets_resources_and_messages_survive_an_uninstall(backbone, apply):
     assert backbone.own_secrets() == secrets
     assert backbone.kube.get(ROUTE, "kept")
 
-    backbone.readme("install")
+    terminal.run(blocks("backup.md", "A cluster")[0].splitlines()[0])
+    backbone.kube.delete("secret", f"{RELEASE}-keys")
+    terminal.run(*quoted("backup.md", "A cluster", "kubectl "))
+
+    backbone.kube.helm("package", "charts/switchyard", "--destination", tmp_path)
+    backbone.kube.helm("install", RELEASE, *tmp_path.glob("switchyard-*.tgz"), "--wait")
 
     assert backbone.own_secrets() == secrets
     assert backbone.ask("status")["node_id"] == node_id
     assert backbone.receive("kept-out") == "from before"
+    backbone.send("kept-in", "from after")
+    assert backbone.receive("kept-out") == "from after"
     backbone.kube.wait_ready(ADAPTER, "mqtt")

@@ -16,6 +16,8 @@ SHORT_NAMES = {
     "Route": "syroute",
 }
 NODE_ID = "rf:" + "ab" * 32
+STATION = {"serviceId": "did:web:a.example", "url": "https://a.example"}
+STATION_KEY = "8a88e3dd7409f195fd52db2d3cba5d72ca6709bf1d94121bf3748801b40f6f5c"
 VOLUME = {"size": "1Gi", "mountPath": "/data"}
 
 
@@ -193,12 +195,13 @@ GOOD = {
     ),
     "mail": service(type="mail", mail={"domains": ["example.org"], "maxMailboxBytes": 1024, "maxVaultBytes": 1 << 40}),
     "mail-peer": peer(mailDomains=["example.net"]),
+    "signals": service(type="signals", signals=STATION | {"authorityTtl": "1h", "totalPerSecond": 100_000}),
+    "signals-peer": peer(signals=STATION | {"serviceId": "ak:did_core:web:b.example%3A8443", "publicKey": STATION_KEY}),
 }
 
 # Well formed, so the API server takes them. A node refuses each by name.
 UNSUPPORTED = {
     "native": route(securityMode="native"),
-    "signals": service(type="signals"),
 }
 
 # Each is a manifest, the field at fault, and a part of the message. A node refuses these too.
@@ -271,6 +274,19 @@ BAD = {
     "url": (drop(reviewerUrl="a"), "spec.deadDrop.reviewerUrl", "not a URL"),
     "bit-rate": (adapter(airtime={"bitRate": 0}), "spec.airtime.bitRate", "the rate is out of range"),
     "mail-alone": (service(type="mail"), "spec", "go together"),
+    "signals-alone": (service(type="signals"), "spec", "go together"),
+    "station": (service(type="signals", signals=STATION | {"serviceId": "a"}), "spec.signals.serviceId", "did:web"),
+    "trust-domain": (
+        service(type="signals", signals=STATION | {"trustDomain": "a"}),
+        "spec.signals.trustDomain",
+        "not a trust domain",
+    ),
+    "signals-rate": (
+        service(type="signals", signals=STATION | {"totalPerSecond": 0}),
+        "spec.signals.totalPerSecond",
+        "use 1 to 100000",
+    ),
+    "station-key": (peer(signals=STATION | {"publicKey": "abc"}), "spec.signals.publicKey", "64 hex digits"),
     "mailbox": (
         service(type="mail", mail={"domains": ["a"], "maxMailboxBytes": 1}),
         "spec.mail.maxMailboxBytes",

@@ -57,6 +57,22 @@ def test_a_damaged_index_is_noticed_and_rebuilt(home, ann, bob):
     wait_equal(bob.inbox, ["hello"])
 
 
+def test_damaged_records_that_are_due_are_kept_and_hold_up_no_other(home, ann, bob):
+    home.node.sql(
+        """
+        WITH RECURSIVE places (place) AS (SELECT -40 UNION ALL SELECT place + 1 FROM places WHERE place < -1),
+            kinds (kind) AS (VALUES ('outgoing'), ('errand'), ('vault job'), ('departure'))
+        INSERT INTO mail_records (key, kind, owner, tag, marks, place, due, sealed)
+        SELECT randomblob(16), kind, randomblob(16), randomblob(16), 0, place, 0, x'00' FROM places, kinds
+        """,
+        write=True,
+    )
+    ann.befriend(bob)
+    assert bob.inbox() == ["hello"]
+    home.node.wait_log("postponed records of mail that cannot be read")
+    wait_equal(lambda: home.node.sql("SELECT count(*) FROM mail_records WHERE sealed = x'00' AND due > 0"), [["160"]])
+
+
 def test_status_and_lists_say_so_while_the_index_is_rebuilt(lab):
     site = open_mail(Site("home", [lab.node(store="postgres")]))
     ann, bob = Person(lab, site, "ann"), Person(lab, site, "bob")

@@ -77,7 +77,10 @@ def test_held_messages_keep_their_order_and_attempts_through_a_restart(site, cau
     again = site.plugin("b", at=1)
     messages += send_all(site.api, "api:in", numbered(5, "late"))
     wait_equal(site.api.queue, {"failed": 25, "delivered": 1})
-    assert {(each["reason"], each["attempts"]) for each in site.api.deliveries(state="failed")} == {("HELD", 0)}
+    # A node that starts judges all that is held again, so they are briefly in other states.
+    wait_equal(
+        lambda: [(each["reason"], each["attempts"]) for each in site.api.deliveries(state="failed")], [("HELD", 0)] * 25
+    )
     site.apply(policy("gate", action="allow"))
 
     assert again.wait_bodies(25) == numbered(20) + numbered(5, "late")

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import struct
+import time
 
 import pytest
 from RNS.vendor import umsgpack
@@ -49,6 +50,15 @@ def test_a_channel_reaches_each_member_in_order_and_hears_them_with_their_signat
     (delivery,) = heard(node)
     assert delivery["body"] == "Road\nbad \ufffd text"
     assert {"signature": "valid", "method": "opportunistic", "hops": 2}.items() <= delivery["native"].items()
+
+
+def test_a_message_from_before_the_year_one_is_sent_with_the_present_time(lab, network, ann):
+    node, _ = gateway(lab, network, ann)
+    for year in ("0000", "-000001"):
+        sent = node.api.send("api:out", year, created_at=f"{year}-01-01T00:00:00Z")
+        wait_state(node, sent, "destination_acknowledged")
+    assert all(abs(message["timestamp"] - time.time()) < 600 for message in ann.wait_heard(2))
+    assert ann.texts() == ["0000", "-000001"]
 
 
 def test_members_hear_each_other_and_never_themselves(lab, network, ann, bob):

@@ -197,7 +197,7 @@ def test_parts_and_bursts_are_paced_and_no_two_share_a_time(lab):
 
 def test_a_full_queue_in_the_radio_means_later_and_costs_nothing(lab):
     radio = Companion(lab, kilohertz=868_300)
-    radio.busy = 1
+    radio.is_busy = True
     node = gateway(lab, radio)
     sent = node.api.send("api:out", "later")
     wait_equal(lambda: fate(node, sent["id"]), ("failed", "RATE_LIMITED"))
@@ -205,6 +205,7 @@ def test_a_full_queue_in_the_radio_means_later_and_costs_nothing(lab):
         lambda: node.api.plugin("meshcore")["airtime"],
         {"used_ms": 0, "budget_ms": 36_000, "reserve_ms": 9000, "legal_ms": 36_000},
     )
+    radio.is_busy = False
     wait_state(node, sent, "sent")
     assert node.api.deliveries()[0]["attempts"] == 1
     assert node.metric("plugin_gauge", plugin="meshcore", name="rssi") == -71

@@ -237,7 +237,8 @@ def test_a_burst_waits_in_the_node_while_the_radios_queue_is_full(lab):
 
 def test_the_radios_duty_cycle_means_try_again_later(lab):
     radio = Device(lab, region=mesh.UA_868)
-    radio.errors.append(mesh.DUTY_CYCLE_LIMIT)
+    # An adapter that comes up has what waits tried again, twice.
+    radio.errors.extend([mesh.DUTY_CYCLE_LIMIT] * 4)
     node = gateway(lab, radio)
     sent = node.api.send("api:out", "later")
     wait_equal(lambda: fate(node, sent["id"]), ("failed", "RATE_LIMITED"))
@@ -270,8 +271,24 @@ def test_it_passes_the_plugin_test(lab):
         ({"topic_root": "msh/US"}, "`topic_root` has no effect without `broker`"),
         ({"channels": {"a": {"index": 8}}}, "0 to 7"),
         ({"channels": {"a": {"index": 1}, "b": {"index": 1}}}, "no other entry"),
+        ({"channels": {" ": {"index": 1}}}, '`channels` cannot have " "'),
+        ({"channels": {"a\nb": {"index": 1}}}, '`channels` cannot have "a\\nb"'),
         ({"max_text_bytes": 237}, "`max_text_bytes` must be 64 to 215"),
     ],
 )
 def test_a_bad_setting_is_named(change, words):
     assert words in refusal_of("meshtastic", {"connection": "serial:///dev/null"} | change)
+
+
+@pytest.mark.parametrize(
+    ("broker", "words"),
+    [
+        ("mqtt://:hunter2@127.0.0.1", "`broker` holds credentials"),
+        ("mqtt://127.0.0.1?hunter2", "`broker` may hold nothing after the port"),
+        ("mqtt://127.0.0.1#hunter2", "`broker` may hold nothing after the port"),
+        ("mqtt://127.0.0.1:0", "`broker` has port 0"),
+    ],
+)
+def test_a_broker_is_a_host_and_a_port_and_no_more(broker, words):
+    said = refusal_of("meshtastic", {"broker": broker, "topic_root": "msh/US", "channels": {"LongFast": {}}})
+    assert words in said and "hunter2" not in said

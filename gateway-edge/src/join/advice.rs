@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use anyhow::Result;
 use switchyard_client::{Address, Client, Request, Target};
-use switchyard_model::{NodeId, Settings};
+use switchyard_model::{NodeId, Settings, layout::ADMIN_SOCKET};
 
 use super::links::Links;
 use crate::{args::Places, site::Site};
@@ -50,7 +50,7 @@ pub(super) fn kept(peer: &str, missing: &[String]) -> Outcome {
 
 /// Has an edge that is running without `backbone` read its files again.
 pub(super) async fn reload(data_dir: &Path, backbone: NodeId) -> Running {
-    let socket = data_dir.join("admin.sock");
+    let socket = data_dir.join(ADMIN_SOCKET);
     if tokio::net::UnixStream::connect(&socket).await.is_err() {
         return Running::No;
     }
@@ -83,7 +83,7 @@ pub(super) fn conclusion(places: &Places, site: &Site, node_id: &str, outcome: &
         false => (format!("switchyard-edge run{flags}"), "switchyardctl".to_owned()),
     };
     if site.data_dir != Settings::default().data_dir {
-        ctl += &flag("socket", &site.data_dir.join("admin.sock"));
+        ctl += &flag("socket", &site.data_dir.join(ADMIN_SOCKET));
     }
     let next = match running {
         Running::No => format!("Start it:\n\n  {start}\n\nThen try:"),

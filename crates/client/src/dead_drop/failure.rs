@@ -5,7 +5,7 @@ use std::time::Duration;
 use hyper::StatusCode;
 use switchyard_drop_protocol::{DropProblem, Negative, NonceError};
 
-use crate::{Failure, connection::Reply};
+use crate::{Failure, connection::Reply, retries::Setback};
 
 /// The code of an UNKNOWN that no retry changes: the claim key holds nothing now, and may have long ago.
 const FORGOTTEN: &str = "FORGOTTEN";
@@ -90,8 +90,10 @@ impl DropFailure {
         matches!(self.negative(), Some(Negative::Absent | Negative::Expired))
             || matches!(self, Self::Refused { problem, .. } if problem.code == FORGOTTEN)
     }
+}
 
-    pub(super) fn may_pass(&self) -> bool {
+impl Setback for DropFailure {
+    fn may_pass(&self) -> bool {
         match self {
             Self::Unreachable { .. } | Self::Unanswered(_) => true,
             Self::Refused { problem, .. } => matches!(problem.status, 408 | 429 | 503) && problem.code != FORGOTTEN,
@@ -100,15 +102,19 @@ impl DropFailure {
         }
     }
 
-    pub(super) fn may_have_acted(&self) -> bool {
+    fn may_have_acted(&self) -> bool {
         matches!(self, Self::Unanswered(_) | Self::Status { .. }) || self.negative() == Some(Negative::Unknown)
     }
 
-    pub(super) fn retry_after(&self) -> Option<Duration> {
+    fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::Refused { retry_after, .. } | Self::Status { retry_after, .. } => *retry_after,
             _ => None,
         }
+    }
+
+    fn unresolved(self) -> Self {
+        Self::Unresolved(Box::new(self))
     }
 }
 

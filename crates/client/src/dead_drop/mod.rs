@@ -14,7 +14,7 @@ use switchyard_drop_protocol::{
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::failure::{DropFailure, meaning};
-use crate::{Address, Client, FIRST_PAUSE, LONGEST_PAUSE, Request, Target};
+use crate::{Address, Client, Request, Target, retries::Retries};
 
 pub const CAPABILITIES_PATH: &str = "/.well-known/swarm-store";
 pub const STATS_PATH: &str = "/v1/drop/stats";
@@ -54,10 +54,10 @@ impl DropClient {
 
     /// A document that needs no proof.
     pub async fn fetch<T: DeserializeOwned>(&mut self, path: &str) -> Outcome<T> {
-        let mut retries = Retries::new(self.patience);
+        let mut retries = Retries::new(self.patience, self.on_first_failure);
         loop {
             match self.call(&Request::get(path)).await {
-                Err(failure) => retries.pause_after(failure, self).await?,
+                Err(failure) => retries.pause_after(failure, self.client.has_connected).await?,
                 answer => return answer,
             }
         }
@@ -71,7 +71,8 @@ impl DropClient {
         max_work_bits: u32,
     ) -> Outcome<DepositReceipt> {
         let unpaid = Request::post("/v1/drop/deposits", deposit)?.idempotency_key(idempotency_key)?;
-        let (mut retries, mut paid, mut solutions) = (Retries::of_a_write(self.patience), None, 0);
+        let (mut retries, mut paid, mut solutions) =
+            (Retries::of_a_write(self.patience, self.on_first_failure), None, 0);
         loop {
             let failure = match self.call(paid.take().as_ref().unwrap_or(&unpaid)).await {
                 Err(failure) => failure,
@@ -83,17 +84,17 @@ impl DropClient {
                 solutions += 1;
                 paid = Some(unpaid.clone().header(WORK_HEADER, &solution)?);
             } else {
-                retries.pause_after(failure, self).await?;
+                retries.pause_after(failure, self.client.has_connected).await?;
             }
         }
     }
 
     /// One page.
     pub async fn collect(&mut self, key: &SigningKey, selection: &Selection) -> Outcome<Collected> {
-        let mut retries = Retries::new(self.patience);
+        let mut retries = Retries::new(self.patience, self.on_first_failure);
         loop {
             match self.call_proven(key, Action::Collect, |proof| Collect::new(proof, selection.clone())).await {
-                Err(failure) => retries.pause_after(failure, self).await?,
+                Err(failure) => retries.pause_after(failure, self.client.has_connected).await?,
                 page => return page,
             }
         }
@@ -108,7 +109,7 @@ impl DropClient {
     ) -> Outcome<Option<Collected>> {
         let started = Instant::now();
         let left = || limit.saturating_sub(started.elapsed());
-        let mut retries = Retries::new(limit);
+        let mut retries = Retries::new(limit, self.on_first_failure);
         loop {
             let asked = Instant::now();
             let wait_secs = left().as_secs_f64().ceil().min(MAX_WAIT_SECS.into()) as u32;
@@ -117,10 +118,12 @@ impl DropClient {
             let poll = timeout(due, self.call_proven::<Collected, _>(key, Action::Collect, body)).await;
             match poll.unwrap_or_else(|_| Err(DropFailure::Unanswered(format!("{} seconds passed", due.as_secs())))) {
                 Ok(page) if !page.deposits.is_empty() => return Ok(Some(page)),
-                Err(failure) if !failure.means_empty() => retries.pause_after(failure, self).await?,
+                Err(failure) if !failure.means_empty() => {
+                    retries.pause_after(failure, self.client.has_connected).await?
+                }
                 _ if left().is_zero() => return Ok(None),
                 _ => {
-                    retries = Retries::new(left());
+                    retries = Retries::new(left(), self.on_first_failure);
                     sleep(LEAST_POLL_TIME.saturating_sub(asked.elapsed()).min(left())).await;
                 }
             }
@@ -136,10 +139,10 @@ impl DropClient {
     }
 
     async fn change(&mut self, key: &SigningKey, action: Action, ids: &[String]) -> Outcome<Outcomes> {
-        let mut retries = Retries::of_a_write(self.patience);
+        let mut retries = Retries::of_a_write(self.patience, self.on_first_failure);
         loop {
             match self.call_proven(key, action, |proof| ProvenIds::new(proof, ids.to_vec())).await {
-                Err(failure) => retries.pause_after(failure, self).await?,
+                Err(failure) => retries.pause_after(failure, self.client.has_connected).await?,
                 outcomes => return outcomes,
             }
         }
@@ -192,40 +195,4 @@ async fn solve(failure: &DropFailure, max_bits: u32) -> Option<String> {
         .clone()
         .filter(|Work { challenge, bits }| (1..=max_bits).contains(bits) && challenge.len() <= MAX_CHALLENGE_BYTES)?;
     tokio::task::spawn_blocking(move || work.solve()).await.ok()?
-}
-
-struct Retries {
-    started: Instant,
-    patience: Duration,
-    pause: Duration,
-    is_a_write: bool,
-    is_in_doubt: bool,
-}
-
-impl Retries {
-    fn new(patience: Duration) -> Self {
-        Self { started: Instant::now(), patience, pause: FIRST_PAUSE, is_a_write: false, is_in_doubt: false }
-    }
-
-    fn of_a_write(patience: Duration) -> Self {
-        Self { is_a_write: true, ..Self::new(patience) }
-    }
-
-    /// Returns when it is time to try again, or gives up. A store that was never reached is more likely a wrong
-    /// address than a restart.
-    async fn pause_after(&mut self, failure: DropFailure, caller: &DropClient) -> Outcome<()> {
-        let left = self.patience.saturating_sub(self.started.elapsed());
-        let asked = failure.retry_after().unwrap_or_default();
-        if !failure.may_pass() || !caller.client.has_connected || left <= asked {
-            let is_unresolved = self.is_in_doubt && failure.may_pass() && !failure.may_have_acted();
-            return Err(if is_unresolved { DropFailure::Unresolved(Box::new(failure)) } else { failure });
-        }
-        if self.pause == FIRST_PAUSE {
-            (caller.on_first_failure)(&failure);
-        }
-        self.is_in_doubt |= self.is_a_write && failure.may_have_acted();
-        sleep(self.pause.max(asked).min(left)).await;
-        self.pause = LONGEST_PAUSE.min(self.pause * 2);
-        Ok(())
-    }
 }

@@ -22,16 +22,24 @@ use crate::{
 
 const MERGE_KEY: &str = "<<";
 
-pub(super) fn build(file: &str, text: &str, report: &Report, documents: &mut Vec<Document>) -> Result<(), Fatal> {
+pub(super) fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
     let mut options = Options::default();
     options.set_emit_comments(false);
-    let is_json = serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    Parser::new_from_str_with_options(text, options)
+}
+
+pub(super) fn is_json(text: &str) -> bool {
+    serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+}
+
+pub(super) fn build(file: &str, text: &str, report: &Report, documents: &mut Vec<Document>) -> Result<(), Fatal> {
+    let is_json = is_json(text);
     let text = &if is_json { escape_for_yaml(text) } else { text.to_owned() };
     let mut builder = Builder {
         file: file.into(),
         text,
         unquoted: if is_json { Style::Json } else { Style::Plain },
-        parser: Parser::new_from_str_with_options(text, options),
+        parser: parser(text),
         report,
         anchors: HashMap::new(),
         trail: Vec::new(),
@@ -129,6 +137,7 @@ impl<'a> Builder<'a> {
                     let (message, remedy) = syntax::FALSE_SPACE;
                     return Err(self.fault(at, message, remedy).into());
                 }
+                self.warn_of_false_quotes(at, &value, style);
                 let size = Size { values: 1, bytes: value.len(), ..Size::default() };
                 self.spend(at, size)?;
                 (Rc::new(self.scalar(value.into_owned(), style, tag.as_deref())), size)
@@ -226,8 +235,16 @@ impl<'a> Builder<'a> {
             let (message, remedy) = syntax::SLASHES;
             return Err(self.fault(at, message, remedy).into());
         }
+        self.warn_of_false_quotes(at, &value, style);
         self.spend(at, Size { bytes: value.len(), path_bytes: value.len(), ..Size::default() })?;
         Ok(value.into())
+    }
+
+    fn warn_of_false_quotes(&self, at: Position, text: &str, style: ScalarStyle) {
+        if matches!(style, ScalarStyle::Plain { .. }) && syntax::has_false_quotes(text) {
+            let (message, remedy) = syntax::FALSE_QUOTES;
+            self.report.add(self.fault(at, message, remedy).into_warning());
+        }
     }
 
     fn merge(&self, source: &Node, at: Position, merged: &mut Vec<(Rc<str>, Node)>) {

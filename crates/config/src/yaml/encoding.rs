@@ -1,15 +1,17 @@
-use super::Fatal;
+use granit_parser::Event;
+
+use super::{
+    Fatal,
+    builder::{is_json, parser},
+};
 use crate::{Diagnostic, Position};
 
 /// Reads UTF-8 or UTF-16, with or without a byte order mark.
-pub(super) fn decode(file: &str, bytes: &[u8]) -> Result<String, Fatal> {
+pub(crate) fn decode(file: &str, bytes: &[u8]) -> Result<String, Fatal> {
     let (text, whole) = match bytes {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => {
-            let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-            (valid.to_owned(), valid.len() == bytes.len())
-        }
+        _ => utf8(bytes),
     };
     // The parser would take a NUL for the end of the file, and drop the rest in silence.
     if let Some((before, _)) = text.split_once('\0') {
@@ -22,6 +24,21 @@ pub(super) fn decode(file: &str, bytes: &[u8]) -> Result<String, Fatal> {
     }
     // Files that were joined with `cat` have a mark at the start of each part.
     Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
+}
+
+/// As [`utf16`]. A file in some code page is whole too, if only its comments depend on which.
+fn utf8(bytes: &[u8]) -> (String, bool) {
+    let (text, valid) = (String::from_utf8_lossy(bytes), bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()));
+    if valid.len() == bytes.len() || is_garbled_only_in_comments(&text) {
+        return (text.into_owned(), true);
+    }
+    (valid.to_owned(), false)
+}
+
+/// A syntax error is left to be reported.
+fn is_garbled_only_in_comments(text: &str) -> bool {
+    let is_garbled = |event: &Event<'_>| matches!(event, Event::Scalar { value, .. } if value.contains('\u{fffd}'));
+    !is_json(text) && !parser(text).map_while(Result::ok).any(|(event, _)| is_garbled(&event))
 }
 
 /// JSON lets some characters stand in a string that the parser takes only as escapes.

@@ -7,6 +7,7 @@ mod syntax;
 
 use std::rc::Rc;
 
+pub(crate) use encoding::decode;
 pub(crate) use scalar::Scalar;
 
 use crate::{Diagnostic, Position, diagnostic::Report, limits::MAX_FILE_BYTES};
@@ -53,7 +54,7 @@ pub(crate) fn parse(file: &str, bytes: &[u8], report: &Report) -> Vec<Document> 
         let message = format!("the file is over the limit of {} MiB", MAX_FILE_BYTES >> 20);
         Err(Diagnostic::of_file(file, message, "split it into several").into())
     } else {
-        encoding::decode(file, bytes).and_then(|text| builder::build(file, &text, report, &mut documents))
+        decode(file, bytes).and_then(|text| builder::build(file, &text, report, &mut documents))
     };
     if let Err(diagnostic) = outcome {
         report.add(*diagnostic);

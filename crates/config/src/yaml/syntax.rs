@@ -9,6 +9,16 @@ pub(super) const FALSE_SPACE: (&str, &str) = (
     "a colon here or on the line before is followed by a character that only looks like a space",
     "type the space again, or quote a value that really holds it",
 );
+pub(super) const FALSE_QUOTES: (&str, &str) = (
+    "these quotes are typographic ones, which YAML keeps as part of the text",
+    "type straight quotes instead, or around a value that really holds these",
+);
+
+/// A word processor or a chat program curls the quotes that are typed in it.
+pub(super) fn has_false_quotes(text: &str) -> bool {
+    let is_curly = |c| matches!(c, '\u{2018}'..='\u{201f}' | '«' | '»');
+    text.starts_with(is_curly) && text.ends_with(is_curly)
+}
 
 /// Text that is copied from a web page often has a no-break space after its keys.
 pub(super) fn has_false_space(text: &str) -> bool {

@@ -88,18 +88,39 @@ fn each_fault_of_a_pod_names_its_field() {
 
 #[test]
 fn what_this_version_lacks_is_refused_by_name_for_every_owner() {
-    let signals = json!({"serviceId": "a", "publicKey": "b", "url": "https://relay.example"});
-    for (object, field) in [
-        (route_with("securityMode", json!("native")), "spec.securityMode"),
-        (object("PublicService", json!({"type": "signals"})), "spec.type"),
-        (object("FederationPeer", json!({"signals": signals})), "spec.signals"),
-    ] {
-        let text = object.to_string();
-        let applied = parse_manifests("request", text.as_bytes()).unwrap_err();
-        for fault in [refusal(&object), only(applied.0), only(load(&text).unwrap_err().0)] {
-            assert_eq!((fault.field.as_str(), fault.unsupported), (field, true));
-        }
+    let object = route_with("securityMode", json!("native"));
+    let text = object.to_string();
+    let applied = parse_manifests("request", text.as_bytes()).unwrap_err();
+    for fault in [refusal(&object), only(applied.0), only(load(&text).unwrap_err().0)] {
+        assert_eq!((fault.field.as_str(), fault.unsupported), ("spec.securityMode", true));
     }
+}
+
+#[test]
+fn a_relay_for_signals_is_refused_field_by_field() {
+    let key = "8a88e3dd7409f195fd52db2d3cba5d72ca6709bf1d94121bf3748801b40f6f5c";
+    let with = |kind: &str, field: &str, value: serde_json::Value| {
+        let mut spec = json!({"signals": {"serviceId": "did:web:relay.example", "url": "https://relay.example"}});
+        match kind {
+            "PublicService" => spec["type"] = json!("signals"),
+            _ => spec["signals"]["publicKey"] = json!(key),
+        }
+        assert!(parse_object(&object(kind, spec.clone())).is_ok());
+        spec["signals"][field] = value;
+        refusal(&object(kind, spec)).field
+    };
+    for (kind, field, value) in [
+        ("PublicService", "serviceId", json!("relay.example")),
+        ("PublicService", "url", json!("http://relay.example")),
+        ("PublicService", "trustDomain", json!("example.org")),
+        ("PublicService", "authorityTtl", json!("2h")),
+        ("PublicService", "realmPerSecond", json!(0)),
+        ("FederationPeer", "publicKey", json!("00".repeat(32))),
+        ("FederationPeer", "ca", json!("ca.crt")),
+    ] {
+        assert_eq!(with(kind, field, value), format!("spec.signals.{field}"));
+    }
+    assert_eq!(refusal(&object("PublicService", json!({"type": "signals"}))).field, "spec.signals");
 }
 
 #[test]

@@ -158,7 +158,6 @@ fn a_feature_that_is_not_built_is_refused_by_name() {
     let route = |extra| format!("routes: [{{name: r, sources: [api:a], destinations: [api:b], {extra}}}]");
     for (text, field, feature) in [
         ("federation: {trust: community}", "federation.trust", "trusting a whole class"),
-        ("public_services: [{name: p, type: signals}]", "public_services[0].type", "public services"),
         ("alerts: {endpoint: 'api:a'}", "alerts", "alerts"),
         ("privacy: {minimum_security: native}", "privacy.minimum_security", "the security mode native"),
         ("privacy: {aliases: global}", "privacy.aliases", "aliases that are the same"),

@@ -92,6 +92,11 @@ fn what_yaml_would_quietly_misread_is_pointed_out() {
 }
 
 #[test]
+fn a_comment_in_a_code_page_is_passed_over() {
+    assert_eq!(clean(b"# Ann\x92s caf\xe9\r\nnode:  # \x96 \x83\\\r\n  name: a\r\n"), clean("node: {name: a}"));
+}
+
+#[test]
 fn a_syntax_error_names_its_line_and_cause() {
     for (text, line, cause) in [
         (&b"node:\n\tname: a\n"[..], 2, "does not allow a tab"),
@@ -106,6 +111,10 @@ fn a_syntax_error_names_its_line_and_cause() {
         (b"node:\n  name: \"a\\q\"\n", 2, "a backslash"),
         (b"node:\n  name: 'a\n", 2, "a quoted value does not end"),
         (b"node:\n  name: caf\xe9\n", 2, "neither UTF-8 nor UTF-16"),
+        (b"# caf\xe9\nnode:\n\tname: a\n", 3, "does not allow a tab"),
+        (b"{\"node\": {\"name\": \"\x7f caf\xe9\"}}", 1, "neither UTF-8 nor UTF-16"),
+        (b"node:\n  name: 'a # caf\xe9'\n", 2, "neither UTF-8 nor UTF-16"),
+        (b"node:\n  name: |\n    # caf\xe9\n", 3, "neither UTF-8 nor UTF-16"),
         (b"node: {}\n\0\0\0routes: []\n", 2, "NUL byte"),
         (b"node: &n\n  name: *n\n", 2, "inside its own anchor"),
         (b"node:\n  <<: 1\n", 2, "only mappings can be merged"),
@@ -114,6 +123,19 @@ fn a_syntax_error_names_its_line_and_cause() {
         let fault = error(text);
         assert!(fault.starts_with(&format!("{line}: ")) && fault.contains(cause), "{cause}: {fault}");
     }
+}
+
+#[test]
+fn curled_quotes_and_a_missing_comma_draw_a_warning() {
+    for curled in ["[“a/b”]", "‘a’", "„a“", "{“key”: 1}"] {
+        assert!(warning(with_setting(curled)).contains("quotes are typographic"), "{curled}");
+    }
+    for meant in ["'“a”'", "it’s", "“a” and b"] {
+        clean(with_setting(meant));
+    }
+    let from = |sources| format!("routes:\n  - {{name: r, sources: [{sources}], destinations: ['api:out']}}\n");
+    assert!(warning(from("api:z api:w")).contains("is read as one endpoint"));
+    clean(from("api:two words"));
 }
 
 #[test]

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use switchyard_plugin_protocol::{Health, NodeFrame};
+use switchyard_plugin_protocol::{Health, HelloAck, NodeFrame};
 
 use super::{Outcome, WATCH};
 use crate::{
     conversation::Conversation,
     observed::NO_INBOUND,
     topic::{Topic, fail, skip},
-    trial::{Acks, Sequel, Trial, plain_answer},
+    trial::{Acks, Sequel, Trial},
 };
 
 /// How long a node waits for an adapter to drain.
@@ -17,7 +17,7 @@ const DRAIN_TIME: Duration = Duration::from_secs(10);
 const SHORT_LEASE: Duration = Duration::from_millis(300);
 
 pub(super) async fn plain_v1(trial: &mut Trial<'_>) -> Outcome {
-    trial.link.write(NodeFrame::HelloAck(plain_answer(None)))?;
+    trial.link.write(NodeFrame::HelloAck(HelloAck::plain(None)))?;
     let message = trial.message();
     trial.exchange(message, "a send from a node that confirmed no extension").await?;
     Ok("it works with a node that confirms no extension".to_owned())

@@ -1,13 +1,13 @@
 //! How an adapter starts, shows that it lives, and ends.
 
 use rustix::process::Signal;
-use switchyard_plugin_protocol::{NodeFrame, extension};
+use switchyard_plugin_protocol::{HelloAck, NodeFrame, extension};
 
 use super::Outcome;
 use crate::{
     program::describe,
     topic::{Stop, fail, quoted, skip},
-    trial::{Acks, Sequel, Trial, plain_answer},
+    trial::{Acks, Sequel, Trial},
 };
 
 /// Starting the trial has judged it.
@@ -66,7 +66,7 @@ pub(super) async fn disconnect(trial: &mut Trial<'_>) -> Outcome {
 }
 
 pub(super) async fn refusal(trial: &mut Trial<'_>) -> Outcome {
-    trial.link.write(NodeFrame::HelloAck(plain_answer(Some("refused on purpose, as a test"))))?;
+    trial.link.write(NodeFrame::HelloAck(HelloAck::plain(Some("refused on purpose, as a test".to_owned()))))?;
     trial.link.hang_up();
     trial.wait(trial.options.timeout, |talk| talk.frames > 0).await?;
     if trial.talk.frames > 0 {

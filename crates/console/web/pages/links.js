@@ -20,12 +20,16 @@ export function links(page) {
     pager(["links"], page.query, "after", next),
   ];
   const drawChallenges = ({ challenges }) =>
-    table(challenges, "No code is awaited.", { Id: (it) => it.id, "Sent to": (it) => code(it.target), Expires: (it) => ago(it.expires_at) });
+    table(challenges, "No code is awaited.", {
+      Id: (it) => it.id,
+      Target: (it) => code(it.target),
+      Expires: (it) => ago(it.expires_at),
+    });
   const start = async ({ requester, target, display_name }) => {
     await post("v1/identities/link", { requester: requester.trim(), target: target.trim(), display_name });
     starter.reset();
     await page.refresh();
-    return banner("good", "A code is on its way to the target.");
+    return banner("good", "A code is on its way to each side.");
   };
   const identity = (name) => input(name, "", { required: true, placeholder: "adapter:native id" });
   const starter = form(
@@ -35,7 +39,7 @@ export function links(page) {
       field("Requester", identity("requester")),
       field("Target", identity("target")),
       field("Shown as", input("display_name", "", { required: true })),
-      submit("Send a code"),
+      submit("Send codes"),
     ),
   );
   return [

@@ -8,7 +8,7 @@ use switchyard_api::{
     Gravity::{Error, Warning},
     PluginHealth, PluginStatus, QueueQuery, Status,
 };
-use switchyard_model::{Endpoint, QueueState, Refusal, Whole};
+use switchyard_model::{Endpoint, QueueState, Refusal};
 use switchyard_routing::after;
 
 use super::{WrittenSecrets, advice};
@@ -99,7 +99,7 @@ impl Engine {
 
     fn diagnose_resources(&self) -> Vec<Finding> {
         let (served, mut found) = (self.served(), Vec::new());
-        let whole = Whole::of(served.settings(), served.owned().map(|(_, resource)| resource));
+        let whole = served.whole();
         for (_, resource) in served.owned() {
             let stops_traffic =
                 served.routes.get(resource.name()).is_none_or(|route| !route.missing_policies.is_empty());

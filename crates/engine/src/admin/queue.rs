@@ -12,7 +12,7 @@ use switchyard_routing::{Treatment, after};
 use switchyard_store::{DeliveryRecord, Filter, Tally};
 
 use super::advice;
-use crate::{Engine, Error, Result, conveyor::Notice, error::in_range, lock};
+use crate::{Engine, Error, Result, conveyor::Notice, error::in_range, lock, paging::page};
 
 const DEFAULT_PAGE: u32 = 100;
 const MAX_TRACED_DELIVERIES: usize = 10_000;
@@ -138,10 +138,7 @@ impl Engine {
             before: query.before,
             ..Filter::default()
         };
-        let mut records = self.store.deliveries(&filter, limit + 1).await?;
-        let has_more = records.len() > limit;
-        records.truncate(limit);
-        let next = records.last().filter(|_| has_more).map(|last| last.id);
+        let (records, next) = page(self.store.deliveries(&filter, limit + 1).await?, limit, |last| last.id);
         Ok(DeliveryList { deliveries: self.explained(records), next })
     }
 

@@ -38,6 +38,7 @@ fn context_of(place: &Place) -> Vec<u8> {
         Place::NativeId { message, .. } => context::native_id(*message),
         Place::Deposit { id } => context::deposit(id),
         Place::Mail { key, .. } => context::mail(key.as_bytes()),
+        Place::Authority { key } => context::authority(key.as_bytes()),
         Place::Chunk { key } => context::chunk(key.as_bytes()),
     }
 }

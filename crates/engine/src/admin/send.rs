@@ -38,9 +38,7 @@ impl Engine {
             // The estimate errs towards full, so only a fresh count may turn a sender away.
             None => self.measure_room().await.and_then(|_| self.admit(&prepared).ok_or(Error::NodeFull))?,
         };
-        let commit = async {
-            self.enqueue(prepared.into_iter().map(Item::Message).collect(), vec![room], false).await.committed().await
-        };
+        let commit = self.commit_or_fail(prepared.into_iter().map(Item::Message).collect(), vec![room]);
         let too_slow = |_| Error::after_write(switchyard_store::Error::TooSlow);
         let mut committed = tokio::time::timeout(COMMIT_DEADLINE, commit).await.map_err(too_slow)??.into_iter();
         Ok(refusals.into_iter().filter_map(|refusal| refusal.map(Receipt::from).or_else(|| committed.next())).collect())

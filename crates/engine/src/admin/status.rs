@@ -10,11 +10,11 @@ use jiff::Timestamp;
 use switchyard_api::{
     PluginHealth, PluginStatus, RouteList, RouteRender, RouteStatus, RouterStatus, SandboxStatus, Status,
 };
-use switchyard_model::{Owner, Resource, Whole};
+use switchyard_model::{Owner, Resource};
 use tokio::sync::watch;
 
-use super::resources::fault;
-use crate::{Engine, Error, Result, catalog::ROUTER_SILENCE, lock};
+use super::planning::fault;
+use crate::{Engine, Error, Result, lock};
 
 /// Gauges that an adapter has not repeated for this long are hidden.
 const GAUGE_LIFETIME_SECS: u64 = 600;
@@ -71,18 +71,13 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) fn store_is_up(&self) -> bool {
+    pub fn store_is_up(&self) -> bool {
         self.room.store_answers.load(Ordering::Relaxed) && !self.committer.is_failing()
     }
 
     pub async fn status(&self) -> Result<Status> {
         let plugins = self.plugins().await?.into_iter().filter(|(_, status)| status.health != PluginHealth::Disabled);
-        let others = self
-            .store
-            .routers_besides(&self.router)
-            .await?
-            .into_iter()
-            .filter(|router| router.silent_for < ROUTER_SILENCE);
+        let others = self.live_routers().await?.into_iter();
         let served = self.served();
         let this = RouterStatus { id: self.router.clone(), generation: served.applied.generation };
         Ok(Status {
@@ -179,7 +174,7 @@ impl Engine {
 
     pub fn routes(&self) -> RouteList {
         let served = self.served();
-        let whole = Whole::of(served.settings(), served.resources.values().map(|(_, resource)| resource));
+        let whole = served.whole();
         let status = |(owner, resource): &(Owner, Resource)| {
             let Resource::Route(route) = resource else { return None };
             let in_force = served.routes.get(&route.metadata.name);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use switchyard_api::{Held, Hindered, Refused, Synced, WriteOptions};
 use switchyard_model::{Owner, Resource, ResourceKey, Whole};
 
-use super::resources::{Census, Owners, Swap, belongs_to, clash, fault, routes_in_files};
+use super::planning::{Census, Owners, Swap, belongs_to, clash, fault, routes_in_files};
 use crate::{Engine, Entry, Result, Served};
 
 fn own_entries(served: &Served) -> impl Iterator<Item = &Entry> {
@@ -85,8 +85,6 @@ impl Engine {
             in_force: own_entries(&served).filter(|entry| !served.ignores(&entry.resource)).map(held).collect(),
             refused,
             hindered: own_entries(&served).filter_map(|entry| hindered(&whole, &entry.resource)).collect(),
-            adapters: served.adapters().map(|(name, ..)| name.to_owned()).collect(),
-            has_dead_drop: served.dead_drop().is_some(),
             lagging_routers,
         })
     }

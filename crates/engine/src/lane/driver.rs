@@ -1,6 +1,7 @@
 //! The task that runs a lane. Each round it takes in what has arrived, then makes one write that settles the answers
 //! and claims the next sends. Rounds do not overlap, so what it reads from the store and what it is handed never race.
 
+mod answers;
 mod radio;
 
 use std::{
@@ -15,7 +16,6 @@ use std::{
 use jiff::Timestamp;
 use switchyard_api::{AttachmentForm, PluginStatus};
 use switchyard_model::{DeliveryId, Endpoint, Reason};
-use switchyard_routing::after;
 use switchyard_store::{Claimed, Fence, NativeId, ReadSize, Ready, Turn, Verdict};
 use tokio::{
     sync::{mpsc, watch},
@@ -27,15 +27,15 @@ use super::{
     air::Air,
     flights::{Flight, Flights},
     lease::Lease,
-    parts::{Parts, split_id},
-    queue::{EndpointQueue, Window},
+    parts::Parts,
+    queue::{EndpointQueue, Load, Window},
 };
 use crate::{
     Engine, Served,
     budgets::Bill,
     clock::Moment,
     conveyor::Conveyed,
-    dispatch::{Dispatched, Stop, Way, after_failure},
+    dispatch::{Dispatched, Stop, Way},
     events::Settlement,
     handoff::{Arrival, Sequences},
 };
@@ -263,13 +263,6 @@ impl Driver {
         Ok(())
     }
 
-    fn take_waiting_answers(&mut self) {
-        for _ in 0..self.answers.len() {
-            let Ok(answer) = self.answers.try_recv() else { break };
-            self.take_answer(answer);
-        }
-    }
-
     fn take_waiting_handoffs(&mut self, inbox: &mut mpsc::Receiver<Conveyed>) {
         for _ in 0..inbox.len() {
             let Ok(conveyed) = inbox.try_recv() else { break };
@@ -367,7 +360,7 @@ impl Driver {
             {
                 // Housekeeping records the expiry.
                 if ready.expires_at <= today || answered.contains(&ready.id) || self.flights.contains(ready.id) {
-                    queue.landed(ready.size());
+                    queue.landed(Load::of(&ready));
                 } else {
                     bytes += ready.size();
                     self.claiming.push((destination.clone(), ready));
@@ -454,9 +447,9 @@ impl Driver {
     fn launch(&mut self, dispatched: Vec<Option<(u32, Dispatched)>>) -> Vec<Sending> {
         let (now, mut sends) = (Instant::now(), Vec::with_capacity(dispatched.len()));
         for ((destination, ready), claim) in std::mem::take(&mut self.claiming).into_iter().zip(dispatched) {
-            let bytes = ready.size();
+            let load = Load::of(&ready);
             let Some((attempt, dispatch)) = claim else {
-                self.queues.entry(destination).or_default().landed(bytes);
+                self.queues.entry(destination).or_default().landed(load);
                 continue;
             };
             let bill = dispatch.as_ref().ok().and_then(|dispatch| dispatch.bill.clone());
@@ -466,7 +459,7 @@ impl Driver {
                 message_id: ready.message_id,
                 route: ready.route,
                 attempt,
-                bytes,
+                load,
                 received_at,
                 bill,
                 picked: self.picked,
@@ -484,7 +477,7 @@ impl Driver {
                 }
                 Err(stop) => {
                     let queue = self.queues.entry(flight.destination.clone()).or_default();
-                    queue.landed(bytes);
+                    queue.landed(load);
                     match stop {
                         Stop::BudgetSpent { wait, stops_emergencies } => {
                             queue.save_until(now + wait, stops_emergencies)
@@ -499,72 +492,8 @@ impl Driver {
         sends
     }
 
-    fn take_answer(&mut self, Answer { id, mut outcome, native_id, airtime_ms }: Answer) {
-        self.air.iter_mut().for_each(|air| air.settle(id, airtime_ms));
-        let (id, part) = split_id(id);
-        if let (Outcome::Delivered(_), Some(native_id), Some(flight)) = (outcome, native_id, self.flights.get(id)) {
-            self.references.push(self.engine.native_id(flight.message_id, part, &flight.destination, &native_id));
-        }
-        if part > 0 {
-            self.flights.progress(id, Instant::now());
-            let Some(whole) = self.parts.answer(id, part, outcome) else { return };
-            outcome = whole;
-        }
-        let Some(flight) = self.flights.land(id) else {
-            if let (Outcome::Delivered(progress), Some(flight)) = (outcome, self.flights.land_late(id)) {
-                self.verdicts.retain(|(timed_out, ..)| *timed_out != id);
-                self.verdicts.push((id, Verdict::Delivered(progress), flight));
-            }
-            return;
-        };
-        self.judge(id, flight, outcome);
-    }
-
-    fn judge(&mut self, id: DeliveryId, flight: Flight, outcome: Outcome) {
-        self.air.iter_mut().for_each(Air::look_now);
-        let queue = self.queues.entry(flight.destination.clone()).or_default();
-        queue.landed(flight.bytes);
-        // Its deadline was by a clock that was wrong. The ledger's is corrected, and housekeeping judges by that.
-        let is_misjudged = outcome == Outcome::Rejected(Reason::TtlExpired) && flight.picked.was_before_a_step();
-        let verdict = match if is_misjudged { Outcome::Unavailable } else { outcome } {
-            Outcome::Delivered(progress) => {
-                queue.answered();
-                Verdict::Delivered(progress)
-            }
-            Outcome::Rejected(reason) => {
-                queue.answered();
-                Verdict::Abandon(reason)
-            }
-            Outcome::Unavailable => {
-                queue.unavailable(Instant::now());
-                self.refunds.extend(flight.bill.clone().filter(|_| !self.parts.has_begun(id)));
-                Verdict::Requeue { counted: false }
-            }
-            Outcome::Held => {
-                self.refunds.extend(flight.bill.clone());
-                Stop::deferred(None, Reason::Held).verdict()
-            }
-            Outcome::Limited(wait, reason) => {
-                queue.answered();
-                Verdict::Defer(Some(after(Timestamp::now(), wait)), reason)
-            }
-            Outcome::Moved => return self.refunds.extend(flight.bill),
-            Outcome::Retry { reason, after: wait } => {
-                let served = self.engine.served();
-                let policy = served.retry_policy(&self.name);
-                match reason {
-                    // One absent member must not slow the others down.
-                    Reason::PartlyDelivered => queue.answered(),
-                    _ => queue.failed(policy.delays.first().map(|it| it.get()).unwrap_or_default(), Instant::now()),
-                }
-                after_failure(policy, flight.attempt, reason, after(Timestamp::now(), wait))
-            }
-        };
-        self.verdicts.push((id, verdict, flight));
-    }
-
     /// Commits the last answers, requeues the rest and frees the lease. If that fails, the next holder's fence does it.
-    pub(super) async fn finish(mut self, fence: Fence) {
+    pub(super) async fn finish(mut self) {
         self.take_waiting_answers();
         let unanswered = self.flights.abort().map(|(id, flight)| (id, Verdict::Requeue { counted: true }, flight));
         self.verdicts.extend(unanswered);
@@ -574,7 +503,7 @@ impl Driver {
                 message_id,
                 route,
                 attempt: 0,
-                bytes: 0,
+                load: Load::default(),
                 received_at: Timestamp::UNIX_EPOCH,
                 bill: None,
                 picked: self.picked,
@@ -588,7 +517,7 @@ impl Driver {
             }
             self.account();
             self.spend_airtime(None).await?;
-            self.engine.store.release_lane(&self.name, fence).await
+            self.engine.store.release_lane(&self.name, self.fence).await
         };
         if !matches!(timeout(CLOSE_DEADLINE, close).await, Ok(Ok(()))) {
             tracing::warn!(adapter = &*self.name, "could not close the lane; what was in flight may be sent again");

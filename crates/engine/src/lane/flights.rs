@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use switchyard_model::{DeliveryId, Endpoint, MessageId};
 use tokio::time::Instant;
 
+use super::queue::Load;
 use crate::{budgets::Bill, clock::Moment};
 
 /// Timed-out sends whose late answer is still recognised.
@@ -21,7 +22,7 @@ pub(super) struct Flight {
     pub(super) message_id: MessageId,
     pub(super) route: Arc<str>,
     pub(super) attempt: u32,
-    pub(super) bytes: usize,
+    pub(super) load: Load,
     pub(super) received_at: Timestamp,
     pub(super) bill: Option<Arc<Bill>>,
     /// When it was last known not to have expired.
@@ -122,7 +123,7 @@ mod tests {
             message_id: MessageId(uuid::Uuid::nil()),
             route: "r".into(),
             attempt: 1,
-            bytes: 0,
+            load: Load::default(),
             received_at: Timestamp::UNIX_EPOCH,
             bill: None,
             picked: Moment::now(),

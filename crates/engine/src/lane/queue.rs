@@ -22,6 +22,22 @@ pub(super) struct Window {
     pub(super) for_emergencies: usize,
 }
 
+/// What one send takes of its endpoint's window.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Load {
+    bytes: usize,
+    is_emergency_text: bool,
+}
+
+impl Load {
+    pub(super) fn of(ready: &Ready) -> Self {
+        Self {
+            bytes: ready.size(),
+            is_emergency_text: ready.priority == Priority::Emergency && ready.attached_bytes == 0,
+        }
+    }
+}
+
 /// The buffer is a true head of the store's queue: every delivery before the horizon that the lane has heard of is in
 /// it. Sending from its front therefore keeps both priority and order, however the rest arrives.
 #[derive(Debug, Default)]
@@ -32,6 +48,7 @@ pub(super) struct EndpointQueue {
     horizon: Option<Place>,
     in_flight: usize,
     bytes_in_flight: usize,
+    emergency_texts_in_flight: usize,
     failures: u32,
     outages: u32,
     paused_until: Option<Instant>,
@@ -96,9 +113,12 @@ impl EndpointQueue {
         // Other messages' failures do not hold back a new emergency. A backend that says it is down does.
         let exempt = ready.priority == Priority::Emergency && ready.attempts == 0 && self.outages == 0;
         let size = if self.probing && !exempt { 1 } else { window.size };
-        let may_overtake = exempt && window.for_emergencies > 0 && ready.attached_bytes == 0;
+        // After an outage or a failure an emergency's text is a probe of its own, since the other may be a file on a slow link.
+        let may_overtake = Load::of(ready).is_emergency_text
+            && window.for_emergencies > 0
+            && (exempt || self.emergency_texts_in_flight == 0);
         let has_room = (self.in_flight < size && self.bytes_in_flight < WINDOW_BYTES)
-            || (may_overtake && self.in_flight < size + window.for_emergencies);
+            || (may_overtake && self.in_flight < window.size + window.for_emergencies);
         (has_room && !self.is_waiting(ready.priority, exempt, now)).then_some(*place)
     }
 
@@ -130,24 +150,31 @@ impl EndpointQueue {
     pub(super) fn take(&mut self, window: Window, now: Instant) -> Option<Ready> {
         let ready = self.buffer.remove(&self.next(window, now)?)?;
         self.buffered_bytes -= ready.size();
-        self.took(ready.size());
+        self.took(Load::of(&ready));
         Some(ready)
     }
 
-    pub(super) fn took(&mut self, bytes: usize) {
+    pub(super) fn took(&mut self, load: Load) {
         self.in_flight += 1;
-        self.bytes_in_flight += bytes;
+        self.bytes_in_flight += load.bytes;
+        self.emergency_texts_in_flight += usize::from(load.is_emergency_text);
     }
 
-    pub(super) fn landed(&mut self, bytes: usize) {
+    pub(super) fn landed(&mut self, load: Load) {
         self.in_flight = self.in_flight.saturating_sub(1);
-        self.bytes_in_flight = self.bytes_in_flight.saturating_sub(bytes);
+        self.bytes_in_flight = self.bytes_in_flight.saturating_sub(load.bytes);
+        self.emergency_texts_in_flight = self.emergency_texts_in_flight.saturating_sub(load.is_emergency_text.into());
     }
 
     /// The endpoint gave a definite answer, so it is alive.
     pub(super) fn answered(&mut self) {
         self.resume();
         (self.probing, self.has_delivered) = (false, true);
+    }
+
+    /// A held delivery never reached the endpoint, so a backlog of them must not be gone through as probes.
+    pub(super) fn held(&mut self) {
+        self.probing = false;
     }
 
     pub(super) fn resume(&mut self) {
@@ -221,7 +248,7 @@ mod tests {
     fn sends_the_most_urgent_first_within_the_window_and_a_repeat_once() {
         let (mut queue, now) = (queue_of(&[(2, Normal), (1, Normal), (1, Normal), (3, Emergency)]), Instant::now());
         assert_eq!(send(&mut queue, 2, now), [3, 1]);
-        queue.landed(100);
+        queue.landed(Load::of(&ready(1, Normal)));
         assert_eq!(send(&mut queue, 2, now), [2]);
         assert!(!queue.needs_refill(of(9)));
     }
@@ -251,6 +278,31 @@ mod tests {
         assert_eq!(send(&mut queue, 9, now), [4]);
         queue.answered();
         assert_eq!(send(&mut queue, 9, now), [2, 3]);
+    }
+
+    #[test]
+    fn after_an_outage_one_emergency_text_at_a_time_goes_beside_the_probe() {
+        let (mut queue, now) = (queue_of(&[(1, Normal)]), Instant::now());
+        let (window, later) = (Window { size: 9, for_emergencies: 9 }, now + FIRST_OUTAGE_PAUSE);
+        assert_eq!(send(&mut queue, 9, now), [1]);
+        queue.unavailable(now);
+        queue.refill(vec![Ready { attempts: 1, ..ready(2, Emergency) }, ready(3, Emergency)], THREE);
+        assert!(queue.take(window, now).is_none());
+        let first = queue.take(window, later).unwrap();
+        assert!(queue.take(window, later).is_none());
+        queue.landed(Load::of(&first));
+        assert_eq!(queue.take(window, later).unwrap().id.0, 3);
+    }
+
+    #[test]
+    fn a_probe_that_is_held_opens_the_window() {
+        let (mut queue, now) = (EndpointQueue::default(), Instant::now());
+        queue.unavailable(now);
+        queue.refill((1..=3).map(|id| ready(id, Normal)).collect(), THREE);
+        assert_eq!(send(&mut queue, 9, now + FIRST_OUTAGE_PAUSE), [1]);
+        queue.landed(Load::of(&ready(1, Normal)));
+        queue.held();
+        assert_eq!(send(&mut queue, 9, now + FIRST_OUTAGE_PAUSE), [2, 3]);
     }
 
     #[test]

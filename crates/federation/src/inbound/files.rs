@@ -2,7 +2,7 @@
 
 use switchyard_engine::Error;
 use switchyard_federation_protocol::{
-    CHUNK_BYTES, Fault, FileDigest, FileKey, Form, Header, LetterFile, Response, Want, sha256,
+    Fault, FileDigest, FileKey, Form, Header, LetterFile, MAX_CHUNK_BYTES, Response, Want, sha256,
 };
 use switchyard_model::{
     Attachment, Envelope, NodeId,
@@ -21,9 +21,6 @@ use crate::{
     link::Link,
     roster::{Peer, Roster},
 };
-
-/// A sealed chunk has a tag as well.
-const MAX_CHUNK_BYTES: usize = CHUNK_BYTES + 16;
 
 impl Node {
     /// Each peer has its own addresses, so an offer cannot ask whether anybody else has sent a file.

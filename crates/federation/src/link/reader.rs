@@ -91,9 +91,9 @@ impl Reader {
                 link.hello.send_replace(Some(hello));
             }
             Extension::Beat(now) => link.hear_time(now),
-            Extension::Carry { number, is_urgent, cargo, left_out } => {
+            Extension::Carry { number, is_urgent, cargo, left_out, run } => {
                 let inbox = if is_urgent { &self.urgent } else { &self.ordinary };
-                inbox.push(Arrival::numbered(number, cargo, left_out));
+                inbox.push(Arrival::numbered(number, run, cargo, left_out));
             }
             Extension::Answers(answers) => {
                 for (number, answer) in answers {

@@ -12,7 +12,7 @@ use switchyard_model::{DeliveryId, MessageId, Progress, Reason, Refusal};
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::DropGuard;
 
-use super::inquiries::Concern;
+use super::{inquiries::Concern, runs::Run};
 use crate::link::{Link, printable};
 
 /// Long enough for an advertisement to be withdrawn.
@@ -32,6 +32,7 @@ pub(super) enum Flight {
     Delivery {
         lane: LaneHandle,
         id: DeliveryId,
+        run: Arc<Run>,
         /// A reply is none.
         is_message: bool,
         is_sealed: bool,
@@ -55,16 +56,26 @@ pub(crate) struct Flights {
 }
 
 impl Flight {
+    pub(super) fn run(&self) -> Option<u64> {
+        if let Self::Delivery { run, .. } = self { Some(run.number) } else { None }
+    }
+
     fn delivery(&self) -> Option<DeliveryId> {
         if let Self::Delivery { id, .. } = self { Some(*id) } else { None }
     }
 }
 
 impl Flights {
-    pub(super) fn launch(&mut self, flight: Flight) -> u64 {
+    /// For a flight or a run.
+    pub(super) fn new_number(&mut self) -> u64 {
         self.last_number += 1;
-        self.waiting.insert(Ticket::Number(self.last_number), [flight].into());
         self.last_number
+    }
+
+    pub(super) fn launch(&mut self, flight: Flight) -> u64 {
+        let number = self.new_number();
+        self.waiting.insert(Ticket::Number(number), [flight].into());
+        number
     }
 
     pub(super) fn launch_by_id(&mut self, id: MessageId, flight: Flight) {
@@ -118,7 +129,7 @@ impl Link {
     pub(crate) async fn land(&self, ticket: Ticket, answer: &Answer) {
         let flight = lock(&self.flights).land(ticket);
         match flight {
-            Some(Flight::Delivery { lane, id, is_message, is_sealed, to_service, is_emergency, .. }) => {
+            Some(Flight::Delivery { lane, id, run, is_message, is_sealed, to_service, is_emergency, .. }) => {
                 if *answer == Answer::Taken {
                     self.node.metrics.messages.sent.inc_by(is_message.into());
                     self.node.metrics.sealed.sent.inc_by(is_sealed.into());
@@ -129,6 +140,9 @@ impl Link {
                     }
                     outcome => outcome,
                 };
+                if outcome == Outcome::Unavailable {
+                    run.stop();
+                }
                 lane.answer(switchyard_engine::Answer::of(id, outcome)).await;
             }
             Some(Flight::Inquiry { route, concern }) => {

@@ -5,12 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use switchyard_engine::{Dispatch, Outcome, Whole};
 use switchyard_federation_protocol::{
-    Card, Cargo, FileDigest, FileKey, Form, Header, Leg, Letter, LetterFile, Parcel, Sealed, Sender, Waybill, encode,
-    sha256, v1,
+    Card, Cargo, FileDigest, FileKey, Form, Header, Leg, Letter, LetterFile, Parcel, Sender, Waybill, encode, sha256,
 };
 use switchyard_model::{
     Envelope, IdentityMode, NodeId, Presentation, Priority, Reason, RouteSpec, SecurityMode, SenderTag,
-    limits::ALIAS_LENGTHS, parse_sealed_key,
+    limits::ALIAS_LENGTHS, parse_hex_key,
 };
 use switchyard_routing::{Outlet, after, fit_for_peer, shed_missing_attachment};
 
@@ -21,7 +20,7 @@ use crate::{
 };
 
 /// What the far node's tag for the sender takes of a destination's limit.
-const TAG_BYTES: u64 = 16;
+const SENDER_TAG_BYTES: u64 = 16;
 
 /// What a route does to its messages for one peer.
 #[derive(Debug, PartialEq)]
@@ -40,13 +39,11 @@ fn protection(route: &RouteSpec, peer: NodeId, peers_key: Option<&str>) -> Resul
         (SecurityMode::Signed, _) => Some(Protection::Open(Form::Signed)),
         (SecurityMode::Sealed, Some(Ok(to))) => {
             match route.sealed_key.as_deref().or(peers_key.filter(|_| to == peer)) {
-                Some(key) => parse_sealed_key(key).map(|key| Protection::Reference(to, key)),
+                Some(key) => parse_hex_key(key).map(|key| Protection::Reference(to, key)),
                 None => Some(Protection::Hybrid(to)),
             }
         }
-        (SecurityMode::Sealed, None) => {
-            peers_key.and_then(parse_sealed_key).map(|key| Protection::Reference(peer, key))
-        }
+        (SecurityMode::Sealed, None) => peers_key.and_then(parse_hex_key).map(|key| Protection::Reference(peer, key)),
         (SecurityMode::Sealed, Some(Err(_))) | (SecurityMode::Native, _) => None,
     };
     protection.ok_or(Reason::SecurityDowngradeRefused)
@@ -58,7 +55,7 @@ fn fit_to_card(Whole { envelope, presentation }: &mut Whole, Card { reach, .. }:
     let outlet = Outlet { attachments: reach.attachments, images: reach.images, video: reach.video, ..Outlet::PROGRAM };
     fit_for_peer(envelope, presentation, outlet)?;
     let is_too_long =
-        reach.max_text_bytes.is_some_and(|max| envelope.body.len() as u64 > max.saturating_sub(TAG_BYTES));
+        reach.max_text_bytes.is_some_and(|max| envelope.body.len() as u64 > max.saturating_sub(SENDER_TAG_BYTES));
     if is_too_long { Err(Reason::PayloadTooLarge) } else { Ok(()) }
 }
 
@@ -68,11 +65,11 @@ fn hides_sender(presentation: &Presentation) -> bool {
 
 /// One delivery on its way out.
 pub(super) struct Departure<'a> {
-    shift: &'a Shift,
-    roster: &'a Roster,
+    pub(super) shift: &'a Shift,
+    pub(super) roster: &'a Roster,
     peer: &'a Peer,
-    dispatch: &'a Dispatch,
-    now: Now,
+    pub(super) dispatch: &'a Dispatch,
+    pub(super) now: Now,
 }
 
 impl Shift {
@@ -114,7 +111,7 @@ impl Departure<'_> {
     }
 
     /// A network's own time for a message may be right while this node's is not.
-    fn created_at(&self, envelope: &Envelope) -> Timestamp {
+    pub(super) fn created_at(&self, envelope: &Envelope) -> Timestamp {
         let created_at = envelope.created_at;
         (if created_at <= self.now.local { self.now.to_agreed(created_at) } else { created_at }).min(self.now.agreed)
     }
@@ -129,7 +126,7 @@ impl Departure<'_> {
     }
 
     /// Native names go only to the peer that may see them, and only this node's own. `reader` is who can read it first.
-    fn sender(
+    pub(super) fn sender(
         &self,
         Whole { envelope, presentation }: &Whole,
         reader: NodeId,
@@ -195,7 +192,13 @@ impl Departure<'_> {
         Ok((letter, digests, sources))
     }
 
-    fn parcel(&self, form: Form, recipient: Option<NodeId>, content: Vec<u8>, files: Vec<FileDigest>) -> Cargo {
+    pub(super) fn parcel(
+        &self,
+        form: Form,
+        recipient: Option<NodeId>,
+        content: Vec<u8>,
+        files: Vec<FileDigest>,
+    ) -> Cargo {
         let (node, Dispatch { id, message_id, route, priority, .. }) = (&self.shift.link.node, self.dispatch);
         let mut waybill = Waybill::new(&Header {
             id: *message_id,
@@ -238,66 +241,6 @@ impl Departure<'_> {
             load: Load::Cargo(self.parcel(Form::Sealed, Some(recipient), encode(&sealed), files), left_out),
             is_sealed: true,
         })
-    }
-
-    /// It carries neither files nor positions, so both become lines of its text.
-    fn v1_envelope(&self, mut whole: Whole, reader: NodeId) -> Result<v1::Envelope, Reason> {
-        fit_for_peer(&mut whole.envelope, &whole.presentation, Outlet::TEXT)?;
-        let (Dispatch { destination, route, .. }, key) = (self.dispatch, self.shift.link.node.key());
-        let (native_ref, endpoint) = match self.sender(&whole, reader, destination.as_str(), None) {
-            Sender::Anonymous => ("anonymous".to_owned(), route.to_string()),
-            Sender::Alias(alias) => (alias, route.to_string()),
-            Sender::Native(name) => (name, whole.envelope.source.name().to_owned()),
-        };
-        let (envelope, created_at) = (&whole.envelope, self.created_at(&whole.envelope));
-        let lines: Vec<_> = [&envelope.body]
-            .into_iter()
-            .chain(&envelope.notes)
-            .map(String::as_str)
-            .filter(|line| !line.is_empty())
-            .collect();
-        let mut signed = v1::Envelope {
-            version: 1,
-            id: self.dispatch.message_id,
-            source: v1::Source { protocol: envelope.network().to_owned(), endpoint },
-            sender: v1::SenderRef { native_ref },
-            kind: envelope.kind.clone(),
-            body: lines.join("\n"),
-            created_at,
-            received_at: created_at,
-            expires_at: self.expires_at(),
-            reply_to: None,
-            hop_count: self.dispatch.trail.hops,
-            hop_limit: self.roster.served.settings().hop_limit,
-            attachments: Vec::new(),
-            priority: self.dispatch.priority.to_string(),
-            origin: None,
-            attestations: Vec::new(),
-            hops: 0,
-        };
-        signed.sign(key);
-        signed.attest(key, self.now.agreed);
-        Ok(signed)
-    }
-
-    pub(super) fn as_v1(&self, whole: Whole) -> Result<Packed, Stopped> {
-        let (env, target_route) =
-            (self.v1_envelope(whole, self.shift.link.peer)?.into(), target_of(&self.dispatch.destination).to_owned());
-        Ok(Packed { load: Load::V1(v1::Frame::Envelope { env, target_route }), is_sealed: false })
-    }
-
-    fn sealed_as_v1(&self, whole: Whole, recipient: NodeId, key: [u8; 32]) -> Result<Packed, Stopped> {
-        let sealed = v1::Sealed::new(&self.v1_envelope(whole, recipient)?, self.expires_at().as_second(), key);
-        let sealed = sealed.ok_or(Reason::SecurityDowngradeRefused)?;
-        let load = if self.shift.link.is_extended {
-            let content = encode(&Sealed::from_v1(sealed).ok_or(Reason::Unreadable)?);
-            Load::Cargo(self.parcel(Form::Sealed, Some(recipient), content, Vec::new()), Vec::new())
-        } else if recipient == self.shift.link.peer {
-            Load::V1(v1::Frame::Sealed { sealed, target_route: target_of(&self.dispatch.destination).to_owned() })
-        } else {
-            return Err(Reason::UnsupportedCapability.into());
-        };
-        Ok(Packed { load, is_sealed: true })
     }
 }
 

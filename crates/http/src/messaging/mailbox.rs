@@ -1,11 +1,6 @@
 //! What has arrived.
 
-use axum::{
-    Json,
-    extract::State,
-    http::header,
-    response::{IntoResponse, Response},
-};
+use axum::{Json, extract::State, response::Response};
 use serde::Serialize;
 use switchyard_mail_protocol::{
     Facts, MailId, MailList, MailMessage, MailQuery, Marked, Marking, MessageQuery, NewerQuery, NotificationQuery,
@@ -15,7 +10,7 @@ use switchyard_mail_protocol::{
 use super::proof::{Participant, Said};
 use crate::{
     extract::{Id, Query},
-    problem::{Problem, Result},
+    problem::Result,
     routes::Context,
 };
 
@@ -24,11 +19,8 @@ pub(super) async fn bulky<T: Serialize>(
     context: &Context,
     answer: impl Future<Output = switchyard_mail::Result<T>>,
 ) -> Result<Response> {
-    if context.deliveries.is_overspent() {
-        return Err(Problem::busy("too many large answers wait for their readers; try again later"));
-    }
-    let json = serde_json::to_vec(&answer.await?).map_err(Problem::internal)?;
-    Ok(([(header::CONTENT_TYPE, "application/json")], context.deliveries.hold(json)).into_response())
+    context.deliveries.require_room()?;
+    context.deliveries.hold_json(&answer.await?)
 }
 
 /// Lists or searches a mailbox.

@@ -9,7 +9,7 @@ use switchyard_mail::Signer;
 
 use crate::{
     budget::Charge,
-    extract::{NoQuery, Upload},
+    extract::{NoQuery, Upload, target},
     limits::{FREE_BYTES, MAX_OTHER_BODY_BYTES},
     problem::{Problem, Result},
     routes::Context,
@@ -17,8 +17,7 @@ use crate::{
 
 fn signer(parts: &Parts, context: &Context) -> Result<Signer> {
     let authorization = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    let target = parts.uri.path_and_query().map_or("", |target| target.as_str());
-    Ok(context.mail.signer(authorization, parts.method.as_str(), target)?)
+    Ok(context.mail.signer(authorization, parts.method.as_str(), target(parts))?)
 }
 
 async fn signed_object<T: DeserializeOwned + Send + 'static, const LIMIT: usize>(

@@ -9,7 +9,7 @@ use utoipa::{
     OpenApi,
     openapi::{
         self, Components, Content, Ref, ResponseBuilder,
-        security::{Http, HttpAuthScheme, SecurityScheme},
+        security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
     },
 };
 
@@ -27,7 +27,7 @@ use crate::{access::Need, problem::MEDIA_TYPE};
 )]
 struct Base;
 
-pub(crate) fn operations_of(description: &mut openapi::OpenApi) -> impl Iterator<Item = &mut openapi::path::Operation> {
+fn operations_of(description: &mut openapi::OpenApi) -> impl Iterator<Item = &mut openapi::path::Operation> {
     let paths = description.paths.paths.values_mut();
     paths.flat_map(|path| [&mut path.get, &mut path.post, &mut path.put, &mut path.delete]).flatten()
 }
@@ -54,6 +54,27 @@ pub(crate) fn described(paths: &[Operations]) -> openapi::OpenApi {
     paths.iter().fold(Routes::new(), |routes, operations| routes.routes(operations())).into_openapi()
 }
 
+#[derive(OpenApi)]
+#[openapi(components(schemas(ProblemDetails)))]
+struct Problems;
+
+/// For a service whose callers sign. It is given the name of that scheme, its header, and where it is explained.
+pub(crate) fn signed_by(
+    mut service: openapi::OpenApi,
+    tag: &str,
+    (scheme, header, manual): (&str, &str, &str),
+) -> openapi::OpenApi {
+    service.merge(Problems::openapi());
+    for operation in operations_of(&mut service) {
+        operation.tags = Some(vec![tag.to_owned()]);
+        operation.security.get_or_insert_with(|| vec![SecurityRequirement::new(scheme, [""; 0])]);
+        operation.responses.responses.insert("default".to_owned(), problem_response("ProblemDetails").into());
+    }
+    let header = SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::with_description(header, manual)));
+    service.components.get_or_insert_default().add_security_scheme(scheme, header);
+    service
+}
+
 fn describe() -> String {
     let mut description = Base::openapi();
     for (need, paths) in OPERATIONS {
@@ -71,7 +92,7 @@ fn describe() -> String {
     with_problems(description, "ProblemDetails")
 }
 
-pub(crate) fn problem_response(problem: &str) -> openapi::Response {
+fn problem_response(problem: &str) -> openapi::Response {
     ResponseBuilder::new()
         .description("A refusal or a failure. After a 429 or a 503, wait for `Retry-After` seconds and try again.")
         .content(MEDIA_TYPE, Content::new(Some(Ref::from_schema_name(problem))))

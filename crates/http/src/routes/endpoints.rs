@@ -1,12 +1,6 @@
 //! Reading an `api:` endpoint.
 
-use axum::{
-    Json,
-    body::Bytes,
-    extract::State,
-    http::header,
-    response::{IntoResponse, Response},
-};
+use axum::{Json, body::Bytes, extract::State, response::Response};
 use switchyard_api::{Leases, Pull, Pulled, Settled, StreamOptions};
 use switchyard_engine::Reader;
 
@@ -17,13 +11,6 @@ use crate::{
     problem::{Problem, Result},
     sse,
 };
-
-fn require_room(context: &Context) -> Result<()> {
-    if context.deliveries.is_overspent() {
-        return Err(Problem::busy("too many large answers wait for their readers; try again later"));
-    }
-    Ok(())
-}
 
 /// Leases the deliveries at the head of an endpoint's queue.
 #[utoipa::path(
@@ -39,7 +26,7 @@ pub(super) async fn pull(
     Object(pull, _): Object<Pull>,
 ) -> Result<Response> {
     caller.require_endpoint_named(&name)?;
-    require_room(&context)?;
+    context.deliveries.require_room()?;
     let was_running = context.engine.require_running();
     let pulled = context.engine.pull(&name, &pull).await?;
     // A router that is stopping does not wait, so a reader that asked again at once would spin until it has gone.
@@ -49,8 +36,7 @@ pub(super) async fn pull(
     if pull.wait_secs > 0 && !pulled.deliveries.is_empty() {
         caller.confirm(&context).await?;
     }
-    let answer = serde_json::to_vec(&pulled).map_err(Problem::internal)?;
-    Ok(([(header::CONTENT_TYPE, "application/json")], context.deliveries.hold(answer)).into_response())
+    context.deliveries.hold_json(&pulled)
 }
 
 /// Marks leased deliveries as delivered.
@@ -115,7 +101,7 @@ struct Events {
 
 impl sse::Source for Events {
     async fn next(&mut self) -> Result<Bytes> {
-        require_room(&self.context)?;
+        self.context.deliveries.require_room()?;
         let deliveries = self.reader.next(sse::HEARTBEAT_SECS).await?;
         self.caller.confirm(&self.context).await?;
         if deliveries.is_empty() {

@@ -56,6 +56,7 @@ pub(super) async fn metrics(State(context): State<Context>) -> impl IntoResponse
             context.drop.metrics(),
             context.identities.metrics(),
             context.mail.metrics(),
+            context.relay.metrics(),
             context.federation.registry(),
             &context.requests.registry,
         ]),

@@ -2,7 +2,7 @@
 //!
 //! A connection is a *guest* until it makes a request that it is entitled to. When the listener is full, the oldest
 //! guest of the network with the most makes way. So nobody without a token can keep out those who have one, and on the
-//! public listener, where all are guests, a flood displaces only itself.
+//! public listener, where all but subscribers to signals are guests, a flood displaces only itself.
 
 use std::{
     collections::{BTreeMap, HashMap},

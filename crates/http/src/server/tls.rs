@@ -9,13 +9,12 @@ use rustls::{
 };
 use switchyard_api::Action;
 use switchyard_engine::{Deed, Engine, NODE};
-use tokio::{fs::File, io::AsyncReadExt, sync::watch};
+use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use super::{BindError, TlsFiles};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
-const MAX_PEM_BYTES: u64 = 1 << 20;
 
 pub(super) struct Tls {
     files: TlsFiles,
@@ -61,10 +60,9 @@ fn fault(path: &Path, cause: impl Display) -> BindError {
 }
 
 async fn read(path: &Path) -> Result<Vec<u8>, BindError> {
-    let mut pem = Vec::new();
-    let file = File::open(path).await.map_err(|error| fault(path, error))?;
-    file.take(MAX_PEM_BYTES).read_to_end(&mut pem).await.map_err(|error| fault(path, error))?;
-    Ok(pem)
+    let owned = path.to_owned();
+    let read = tokio::task::spawn_blocking(move || switchyard_text::read_pem(&owned)).await;
+    read.map_err(|error| fault(path, error))?.map_err(|error| fault(path, error))
 }
 
 async fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, BindError> {

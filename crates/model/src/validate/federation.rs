@@ -4,7 +4,7 @@ use super::{Report, check_name, route::is_route_name};
 use crate::{
     Endpoint, FederationPeerSpec, Kind, NodeId, PeerAddress, RouteSpec, SecurityMode, TrustLevel,
     limits::{MAX_ORIGINS, MAX_PEER_ADDRESSES, MAX_PEER_ROUTES, PEER_HOPS, PEER_TTLS, RATE_PERIODS},
-    parse_sealed_key,
+    parse_hex_key,
 };
 
 const FED_FORMS: &str = "write fed:<peer>/<route>, or fed:@<service>";
@@ -30,8 +30,8 @@ impl Report<'_> {
         }
         self.sealed_key(spec.sealed_key.as_deref());
         self.mail_domains("spec.mailDomains", &spec.mail_domains);
-        if spec.signals.is_some() {
-            self.unsupported("spec.signals", "this version does not support ephemeral signals", "remove it");
+        if let Some(signals) = &spec.signals {
+            self.signals_peer(signals);
         }
     }
 
@@ -60,7 +60,7 @@ impl Report<'_> {
 
     /// It is never quoted, since it may be the private half.
     fn sealed_key(&mut self, given: Option<&str>) {
-        if given.is_some_and(|key| parse_sealed_key(key).is_none()) {
+        if given.is_some_and(|key| parse_hex_key(key).is_none()) {
             self.error("spec.sealedKey", "this is not an X25519 public key", "write its 32 bytes as 64 hex digits");
         }
     }

@@ -14,18 +14,7 @@ impl Report<'_> {
     }
 
     pub(super) fn mail_service(&mut self, spec: &PublicServiceSpec) {
-        self.free_name();
-        let strays = [
-            ("spec.ingress", !spec.ingress.is_empty()),
-            ("spec.egress", !spec.egress.is_empty()),
-            ("spec.identityMode", spec.identity_mode.is_some()),
-            ("spec.route", spec.route.is_some()),
-            ("spec.cost", spec.cost.is_some()),
-            ("spec.deadDrop", spec.dead_drop.is_some()),
-        ];
-        for (field, _) in strays.into_iter().filter(|(_, is_set)| *is_set) {
-            self.error(field, "this has no meaning for mail", "remove it");
-        }
+        self.own_service(spec);
         let Some(mail) = spec.mail.as_ref().filter(|mail| !mail.domains.is_empty()) else {
             return self.error(
                 "spec.mail",

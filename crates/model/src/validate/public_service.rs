@@ -7,17 +7,14 @@ use url::{Host, Url};
 use super::{Report, Severity, check_name};
 use crate::{
     CONCEALED_NAMESPACE, DEAD_DROP_TYPE, DEFAULT_NAMESPACE, DROP_ADAPTER, DeadDrop, DropNamespace, DropTerms, Kind,
-    PublicServiceSpec,
+    MAIL_TYPE, PublicServiceSpec, SIGNALS_TYPE,
     limits::{
-        IPV4_PREFIXES, IPV6_PREFIXES, MAX_ALLOWANCE_BYTES, MAX_CLOSING_NOTICE_BYTES, MAX_DEPOSIT_BYTES,
-        MAX_DROP_NAMESPACES, MAX_OBJECT_NAME_BYTES, MAX_REVIEWER_CA_BYTES, MAX_SOURCE_RATES, MAX_TRUSTED_PROXIES,
-        MAX_URL_BYTES, MAX_WORK_BITS, MIN_CLAIM_KEY_BYTES, NONCE_TTLS, REVIEWER_TIMEOUTS, SOURCE_RATE_PERIODS,
+        IPV4_PREFIXES, IPV6_PREFIXES, MAX_ALLOWANCE_BYTES, MAX_CA_BYTES, MAX_CLOSING_NOTICE_BYTES, MAX_DEPOSIT_BYTES,
+        MAX_DROP_NAMESPACES, MAX_OBJECT_NAME_BYTES, MAX_SOURCE_RATES, MAX_TRUSTED_PROXIES, MAX_URL_BYTES,
+        MAX_WORK_BITS, MIN_CLAIM_KEY_BYTES, NONCE_TTLS, REVIEWER_TIMEOUTS, SOURCE_RATE_PERIODS,
     },
     nearest, parse_network,
 };
-
-/// Types of service that are no routed messages, and that this version lacks.
-const UNSUPPORTED_TYPES: [&str; 1] = ["signals"];
 
 fn setting(name: impl Display) -> String {
     format!("spec.deadDrop.{name}")
@@ -28,15 +25,42 @@ impl Report<'_> {
         if spec.max_ttl.is_some_and(|ttl| ttl.get().as_secs() == 0) {
             self.error("spec.maxTtl", "the time is under a second", "use 1s or more");
         }
-        if spec.r#type == crate::MAIL_TYPE {
-            return self.mail_service(spec);
+        let settings = [
+            ("spec.deadDrop", DEAD_DROP_TYPE, spec.dead_drop.is_some()),
+            ("spec.mail", MAIL_TYPE, spec.mail.is_some()),
+            ("spec.signals", SIGNALS_TYPE, spec.signals.is_some()),
+        ];
+        for (field, owner, _) in settings.into_iter().filter(|(_, owner, is_set)| *is_set && spec.r#type != *owner) {
+            self.error(
+                field,
+                format!("these settings are only for the type {owner}"),
+                "remove them, or change the type",
+            );
         }
-        if spec.mail.is_some() {
-            self.error("spec.mail", "these settings are only for the type mail", "remove them, or change the type");
+        match spec.r#type.as_str() {
+            DEAD_DROP_TYPE => self.drop_service(name, spec),
+            MAIL_TYPE => self.mail_service(spec),
+            SIGNALS_TYPE => self.signals_service(spec),
+            _ => self.routed_service(spec),
         }
-        if spec.r#type != DEAD_DROP_TYPE {
-            return self.routed_service(spec);
+    }
+
+    /// For a service that routes no messages.
+    pub(super) fn own_service(&mut self, spec: &PublicServiceSpec) {
+        self.free_name();
+        let strays = [
+            ("spec.ingress", !spec.ingress.is_empty()),
+            ("spec.egress", !spec.egress.is_empty()),
+            ("spec.identityMode", spec.identity_mode.is_some()),
+            ("spec.route", spec.route.is_some()),
+            ("spec.cost", spec.cost.is_some()),
+        ];
+        for (field, _) in strays.into_iter().filter(|(_, is_set)| *is_set) {
+            self.error(field, format!("this has no meaning for {}", spec.r#type), "remove it");
         }
+    }
+
+    fn drop_service(&mut self, name: &str, spec: &PublicServiceSpec) {
         if let Err(remedy) = check_name(name) {
             self.error("metadata.name", format!("{name:?} cannot name a {}", Kind::PublicService), remedy);
         }
@@ -69,11 +93,8 @@ impl Report<'_> {
             let remedy = format!("use {DEAD_DROP_TYPE}, or a word such as chat for routed messages");
             return self.error("spec.type", "this is not a type of service", remedy);
         }
-        if UNSUPPORTED_TYPES.contains(&spec.r#type.as_str()) {
-            let message = format!("this version does not support public services of the type {:?}", spec.r#type);
-            self.unsupported("spec.type", message, "remove this service");
-        } else if spec.ingress.is_empty() && spec.egress.is_empty() && spec.route.is_none() {
-            let remedy = match nearest(&spec.r#type, [DEAD_DROP_TYPE, crate::MAIL_TYPE]) {
+        if spec.ingress.is_empty() && spec.egress.is_empty() && spec.route.is_none() {
+            let remedy = match nearest(&spec.r#type, [DEAD_DROP_TYPE, MAIL_TYPE, SIGNALS_TYPE]) {
                 Some(near) => format!("did you mean {near:?}?"),
                 None => "list adapters under ingress and egress".to_owned(),
             };
@@ -93,10 +114,6 @@ impl Report<'_> {
                 "the service offers peers no route, so this has no effect",
                 "set route, or remove this",
             );
-        }
-        if spec.dead_drop.is_some() {
-            let message = format!("these settings are only for the type {DEAD_DROP_TYPE}");
-            self.error("spec.deadDrop", message, "remove them, or change the type");
         }
     }
 
@@ -175,7 +192,7 @@ impl Report<'_> {
 
     fn reviewer(&mut self, given: &DeadDrop) {
         self.period(&setting("reviewerTimeout"), given.reviewer_timeout, REVIEWER_TIMEOUTS);
-        let url = given.reviewer_url.as_deref().map(check_reviewer_url);
+        let url = given.reviewer_url.as_deref().map(|url| check_confidential_url(url, "deposits"));
         if let Some(Err(fault)) = &url {
             let remedy = "write it like https://reviewer.example.org/review";
             self.error(&setting("reviewerUrl"), format!("the URL {fault}"), remedy);
@@ -188,14 +205,20 @@ impl Report<'_> {
         let field = setting("reviewerCa");
         if url.is_none_or(|url| url.is_ok_and(|url| url.scheme() != "https")) {
             self.error(&field, "there is no https reviewer to check", "give the reviewer an https URL, or remove this");
-        } else if pem.len() > MAX_REVIEWER_CA_BYTES {
-            let message = format!("the certificates are over the limit of {MAX_REVIEWER_CA_BYTES} bytes");
-            self.error(&field, message, "keep only the reviewer's authority");
+        } else {
+            self.certificates(&field, pem);
+        }
+    }
+
+    pub(super) fn certificates(&mut self, field: &str, pem: &str) {
+        if pem.len() > MAX_CA_BYTES {
+            let message = format!("the certificates are over the limit of {MAX_CA_BYTES} bytes");
+            self.error(field, message, "keep only that server's authority");
         } else if pem.contains("PRIVATE KEY-----") {
-            self.error(&field, "this holds a private key", "keep only the certificates");
+            self.error(field, "this holds a private key", "keep only the certificates");
         } else if !is_pem_certificates(pem) {
             let remedy = "give the text from -----BEGIN CERTIFICATE----- on, line by line, and not a file's name";
-            self.error(&field, "this is not a certificate in PEM", remedy);
+            self.error(field, "this is not a certificate in PEM", remedy);
         }
     }
 
@@ -246,8 +269,8 @@ fn check_public_url(text: &str) -> Result<(), String> {
     Err("may hold only ASCII letters, digits and - . _ ~ / %, since it is printed in shell commands".to_owned())
 }
 
-/// The rules that the reviewer is dialled by.
-fn check_reviewer_url(text: &str) -> Result<Url, String> {
+/// For an address that the node dials, and tells `secret`.
+pub(super) fn check_confidential_url(text: &str, secret: &str) -> Result<Url, String> {
     let url = parse_url(text)?;
     let is_loopback = url.host().is_some_and(|host| match host {
         Host::Domain(name) => name == "localhost",
@@ -257,7 +280,7 @@ fn check_reviewer_url(text: &str) -> Result<Url, String> {
     if url.scheme() == "https" || is_loopback {
         return Ok(url);
     }
-    Err("would show deposits to the network, since plain http is only for loopback".to_owned())
+    Err(format!("would show {secret} to the network, since plain http is only for loopback"))
 }
 
 /// Whether there is a certificate, and each is whole. Text between them is allowed, as in a system's bundle.

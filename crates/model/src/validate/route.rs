@@ -93,6 +93,10 @@ impl Report<'_> {
                 let message = format!("{:?} has a space before or after its name", endpoint.as_str());
                 self.warn(field, message, "remove the space, unless the name really has it");
             }
+            _ if endpoint.name().split(' ').skip(1).any(|word| word.parse::<Endpoint>().is_ok()) => {
+                let message = format!("{:?} is read as one endpoint", endpoint.as_str());
+                self.warn(field, message, "put a comma between two, unless the name really is that");
+            }
             _ => {}
         }
     }

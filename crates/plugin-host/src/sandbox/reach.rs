@@ -10,7 +10,8 @@ use std::{
 
 use serde_json::Value;
 use switchyard_api::Permissions;
-use switchyard_model::SecretRef;
+use switchyard_keys::KeyFile;
+use switchyard_model::{SecretRef, layout::PRIVATE_NAMES};
 use tokio::time::sleep;
 
 const SYSTEM: [&str; 10] = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt", "/etc", "/proc", "/sys", "/nix/store"];
@@ -18,27 +19,6 @@ const RESOLVER_FILES: [&str; 2] = ["/etc/resolv.conf", "/etc/hosts"];
 const HARMLESS_DEVICES: [&str; 4] = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
 /// Variables that the plugin inherits, and that name what it needs to read.
 const READ_VARIABLES: [&str; 5] = ["VIRTUAL_ENV", "PYTHONPATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "TZDIR"];
-/// What is the node's in its data directory and its keys directory. A plugin may be given any other name there.
-const OWN_NAMES: [&str; 18] = [
-    "switchyard.db",
-    "switchyard.db-wal",
-    "switchyard.db-shm",
-    "switchyard.lock",
-    "relayfabric.db",
-    "admin.sock",
-    "admin.token",
-    "plugins.d",
-    "adapter-secrets",
-    "config.history",
-    "alias.key",
-    "index.key",
-    "storage.key",
-    "sealed.key",
-    "fed_static.key",
-    "identity",
-    "attachments",
-    "config",
-];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Use {
@@ -68,6 +48,12 @@ fn real(path: &Path) -> Option<PathBuf> {
     path.canonicalize().ok().or_else(|| Some(real(std::path::absolute(path).ok()?.parent()?)?.join(path.file_name()?)))
 }
 
+/// What is the node's in its data directory and its keys directory. A plugin may be given any other name there.
+fn own_names() -> impl Iterator<Item = &'static str> {
+    let keys = KeyFile::ALL.into_iter().filter_map(|file| file.name().split('/').next());
+    PRIVATE_NAMES.into_iter().chain(keys)
+}
+
 struct Guarded {
     /// Nothing in these is given away.
     files: Vec<PathBuf>,
@@ -78,7 +64,7 @@ struct Guarded {
 impl Guarded {
     fn of(node: &NodeFiles) -> Self {
         let folders: Vec<_> = [&node.data_dir, &node.keys_dir].into_iter().filter_map(|dir| real(dir)).collect();
-        let own = folders.iter().flat_map(|folder| OWN_NAMES.map(|name| folder.join(name)));
+        let own = folders.iter().flat_map(|folder| own_names().map(|name| folder.join(name)));
         Self { files: own.chain(node.others.clone()).filter_map(|path| real(&path)).collect(), folders }
     }
 

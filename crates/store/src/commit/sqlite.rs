@@ -1,19 +1,20 @@
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use sqlx::{AssertSqlSafe, sqlite::SqliteArguments};
-use switchyard_model::{DeliveryId, Reason};
+use switchyard_model::{DeliveryId, QueueState, Reason};
 use uuid::Uuid;
 
-use super::{Batch, Inserted, NewMessage, as_uuids, write_checkpoints};
+use super::{Batch, Inserted, NewMessage, keys_of, write_checkpoints};
 use crate::{
-    Error, Result,
-    sql::{Arg, Pool, Sql, Tx, in_time, sql, statements},
+    Error, Result, Store,
+    claim::state_for,
+    sql::{Arg, Sql, Tx, in_time, sql, statements},
 };
 
-pub(super) async fn commit(writer: &Pool, messages: Vec<&NewMessage>, batch: &Batch<'_>) -> Result<Inserted> {
+pub(super) async fn commit(store: &Store, messages: Vec<&NewMessage>, batch: &Batch<'_>) -> Result<Inserted> {
     let rows = Rows::of(messages, batch)?;
-    let mut tx = writer.begin().await?;
-    let inserted = rows.insert(&mut tx).await?;
+    let mut tx = store.writer.begin().await?;
+    let inserted = rows.insert(store, &mut tx, batch).await?;
     write_checkpoints(&mut tx, &batch.checkpoints).await?;
     tx.commit().await?;
     Ok(inserted)
@@ -31,41 +32,38 @@ impl<'a> Rows<'a> {
     pub(super) fn of(messages: Vec<&'a NewMessage>, batch: &Batch<'_>) -> Result<Self> {
         Ok(Self {
             keys: take_keys(&messages, batch)?,
-            envelopes: store(&messages)?,
+            envelopes: keep(&messages)?,
             copies: queue(&messages)?,
             messages,
         })
     }
 
-    pub(super) async fn insert(self, tx: &mut Tx) -> Result<Inserted> {
-        let Self { mut messages, keys, mut envelopes, mut copies } = self;
-        if keys.run(tx).await?.has_skipped {
-            let keys = as_uuids(messages.iter().filter_map(|message| Some(message.dedup?.key)).collect());
-            let owners = id_set(tx, sql!("SELECT message_id FROM dedup WHERE key IN ?", keys)).await?;
-            messages.retain(|message| message.dedup.is_none() || owners.contains(&message.id.0));
-            (envelopes, copies) = (store(&messages)?, queue(&messages)?);
+    pub(super) async fn insert(mut self, store: &Store, tx: &mut Tx, batch: &Batch<'_>) -> Result<Inserted> {
+        let mut holders = store.holders_within(tx, keys_of(self.messages.iter().copied())).await?;
+        holders.retain(|_, holder| holder.holds_at(batch.now));
+        let is_new = |message: &&NewMessage| message.dedup.is_none_or(|dedup| !holders.contains_key(&dedup.key));
+        if !self.messages.iter().all(is_new) {
+            self = Self::of(self.messages.into_iter().filter(is_new).collect(), batch)?;
         }
+        let Self { mut messages, keys, envelopes, mut copies } = self;
+        let first_key = keys.run(tx).await?.first_row_id;
+        store.unfiled().inspect(|unfiled| unfiled.add(first_key, keys_of(messages.iter().copied())));
         if envelopes.run(tx).await?.has_skipped {
             let ids: Vec<Uuid> = messages.iter().map(|message| message.id.0).collect();
-            let queued = id_set(tx, sql!("SELECT message_id FROM deliveries WHERE message_id IN ?", ids)).await?;
+            let queued = tx.column(sql!("SELECT message_id FROM deliveries WHERE message_id IN ?", ids)).await?;
+            let queued: HashSet<Uuid> = queued.into_iter().collect();
             messages.retain(|message| !queued.contains(&message.id.0));
             copies = queue(&messages)?;
         }
-        let count = copies.rows as i64;
-        let last_id = copies.run(tx).await?.last_row_id;
-        // With one writer, the new ids are consecutive.
-        let mut ids = (last_id + 1 - count..).map(DeliveryId);
+        let mut ids = (copies.run(tx).await?.first_row_id..).map(DeliveryId);
+        count(&messages)?.run(tx).await?;
         Ok(messages.iter().map(|message| (message.id, ids.by_ref().take(message.deliveries.len()).collect())).collect())
     }
 }
 
 fn take_keys(messages: &[&NewMessage], batch: &Batch<'_>) -> Result<Insert> {
-    let mut keyed: Vec<_> = messages.iter().filter_map(|message| Some((message.id, message.dedup?))).collect();
-    keyed.sort_unstable_by_key(|(_, dedup)| dedup.key);
+    let keyed: Vec<_> = messages.iter().filter_map(|message| Some((message.id, message.dedup?))).collect();
     let head = "INSERT INTO dedup (key, message_id, fingerprint, expires_at) VALUES ";
-    let if_expired = " ON CONFLICT (key) DO UPDATE
-        SET message_id = excluded.message_id, fingerprint = excluded.fingerprint, expires_at = excluded.expires_at
-        WHERE dedup.expires_at <= ?";
     let inserts = statements(head, "(?, ?, ?, ?)", &keyed, |(id, dedup)| {
         [
             dedup.key.as_slice().into(),
@@ -74,10 +72,32 @@ fn take_keys(messages: &[&NewMessage], batch: &Batch<'_>) -> Result<Insert> {
             dedup.until.unwrap_or(batch.dedup_until).into(),
         ]
     });
-    Insert::of(keyed.len(), inserts.into_iter().map(|insert| insert.push(if_expired, [batch.now.into()])))
+    Insert::of(keyed.len(), inserts)
 }
 
-fn store(messages: &[&NewMessage]) -> Result<Insert> {
+/// Triggers count every later change of a delivery. One for inserts would run for each row.
+fn count(messages: &[&NewMessage]) -> Result<Insert> {
+    let mut counts = BTreeMap::<(&str, &str), [i64; 3]>::new();
+    for copy in messages.iter().flat_map(|message| &message.deliveries) {
+        let [pending, expired, dead] = counts.entry((copy.destination.as_str(), &copy.route)).or_default();
+        match copy.refused.map(state_for) {
+            None => *pending += 1,
+            Some(QueueState::Expired) => *expired += 1,
+            Some(_) => *dead += 1,
+        }
+    }
+    let counts: Vec<_> = counts.into_iter().collect();
+    let head = "INSERT INTO counts (destination, route, pending, expired, dead_letter) VALUES ";
+    let inserts = statements(head, "(?, ?, ?, ?, ?)", &counts, |&((destination, route), [pending, expired, dead])| {
+        [destination.into(), route.into(), pending.into(), expired.into(), dead.into()]
+    });
+    let or_add =
+        " ON CONFLICT DO UPDATE SET pending = pending + excluded.pending, expired = expired + excluded.expired,
+                  dead_letter = dead_letter + excluded.dead_letter";
+    Insert::of(counts.len(), inserts.into_iter().map(|insert| insert.push(or_add, [])))
+}
+
+fn keep(messages: &[&NewMessage]) -> Result<Insert> {
     let inserts = statements("INSERT OR IGNORE INTO messages (id, sealed) VALUES ", "(?, ?)", messages, |message| {
         [message.id.into(), Arg::from(&*message.sealed)]
     });
@@ -117,7 +137,8 @@ struct Insert {
 
 struct Ran {
     has_skipped: bool,
-    last_row_id: i64,
+    /// With one writer, the new ids are consecutive.
+    first_row_id: i64,
 }
 
 impl Insert {
@@ -132,10 +153,6 @@ impl Insert {
             let done = in_time(sqlx::query_with(text, args).execute(&mut **tx)).await?;
             (changed, last_row_id) = (changed + done.rows_affected(), done.last_insert_rowid());
         }
-        Ok(Ran { has_skipped: changed < self.rows as u64, last_row_id })
+        Ok(Ran { has_skipped: changed < self.rows as u64, first_row_id: last_row_id + 1 - self.rows as i64 })
     }
-}
-
-async fn id_set(tx: &mut Tx, query: Sql<'_>) -> Result<HashSet<Uuid>> {
-    Ok(tx.column(query).await?.into_iter().collect())
 }

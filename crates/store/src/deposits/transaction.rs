@@ -43,10 +43,7 @@ pub struct DropTx(pub(super) Tx);
 
 impl Store {
     pub async fn begin_drop(&self) -> Result<DropTx> {
-        Ok(DropTx(match &self.writer {
-            Pool::Postgres(pool) => Tx::Postgres(Checkout::take(pool).await?.begin(BEGIN_LOCKED).await?),
-            only_writer @ Pool::Sqlite(_) => only_writer.begin().await?,
-        }))
+        Ok(DropTx(self.writer.begin_with(BEGIN_LOCKED).await?))
     }
 
     /// [`DropTx::write`] and its commit in one step, if [`TOTALS`] still has the state `expected`. Otherwise it changes

@@ -17,6 +17,8 @@ on_both_engines!(
     heads_are_those_of_this_adapter_alone,
     lanes_whose_names_begin_alike_share_no_heads,
     a_missing_envelope_blocks_nothing,
+    what_has_moved_to_another_peer_is_that_lanes_alone,
+    one_turn_settles_and_claims_and_counts_both,
     each_verdict_leaves_its_own_record,
     a_requeued_delivery_keeps_its_place,
     a_repeated_turn_counts_one_attempt,
@@ -190,4 +192,23 @@ async fn a_native_id_is_remembered_with_its_settlement(rig: Rig) {
         assert_eq!(rig.native_id(sent[1].id, [9; 16]).await.unwrap(), Some(vec![3]), "that of its first part");
         assert_eq!(rig.native_id(sent[1].id, [8; 16]).await.unwrap(), None);
     }
+}
+
+async fn what_has_moved_to_another_peer_is_that_lanes_alone(rig: Rig) {
+    let ids = rig.put(&messages(2, "fed:coast/in")).await;
+    assert_eq!(rig.move_queue("route", "fed:coast/in", "fed:coast-2/in", false).await.unwrap(), 2);
+    for (lane, expected) in [("fed:coast", 0), ("fed:coast-2", 2)] {
+        let fence = rig.acquire_lane(lane, "router", HOUR).await.unwrap().unwrap();
+        assert_eq!(rig.turn(&Turn { lane, claim: &ids, ..turn(fence) }).await.unwrap().len(), expected);
+    }
+    assert_eq!(rig.totals().await, [(switchyard_model::QueueState::Attempting, 2)]);
+}
+
+async fn one_turn_settles_and_claims_and_counts_both(rig: Rig) {
+    use switchyard_model::QueueState::{Attempting, Delivered, Pending};
+    let (ids, fence) = (rig.put(&messages(4, "radio:a")).await, rig.hold().await);
+    rig.claim(fence, &ids[..1]).await;
+    let both = Turn { settle: &[(ids[0], SENT)], claim: &ids[1..3], ..turn(fence) };
+    assert_eq!(rig.turn(&both).await.unwrap(), attempts(&ids[1..3], 1));
+    assert_eq!(rig.states().await, [Delivered, Attempting, Attempting, Pending]);
 }

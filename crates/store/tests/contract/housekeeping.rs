@@ -175,6 +175,9 @@ async fn tallies_stay_few(rig: Rig) {
 
     let routers = std::iter::repeat_n(rig.store.clone(), 3);
     together(routers.map(|store| async move { store.fold_tallies().await.unwrap() })).await;
-    assert_eq!(rig.place.rows_in("tallies").await, 1);
+    assert_eq!(rig.place.rows_in(if rig.is_shared() { "tallies" } else { "counts" }).await, 1);
+    if rig.is_shared() {
+        assert_eq!(rig.place.rows_in("pg_stat_user_tables WHERE relname = 'tallies' AND vacuum_count > 0").await, 1);
+    }
     assert_eq!(rig.totals().await, [(Pending, 1)]);
 }

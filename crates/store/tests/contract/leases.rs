@@ -112,3 +112,24 @@ async fn a_router_is_listed_until_it_has_long_been_silent() {
     rig.announce("b", 1, &[], &[], HOUR).await.unwrap();
     assert_eq!(rig.routers_besides("b").await.unwrap(), []);
 }
+
+#[tokio::test]
+async fn only_the_lanes_of_a_router_without_a_session_are_freed() {
+    let rig = Rig::on(Place::postgres().await).await;
+    // Advisory locks show across databases.
+    let [own, other] = ["own", "other"].map(|name| format!("{name}-{}", uuid::Uuid::now_v7()));
+    rig.announce(&other, 0, &[], &[], HOUR).await.unwrap();
+    let (mut witness, session) = (rig.appear(&own).await.unwrap().unwrap(), rig.appear(&other).await.unwrap());
+    let fence = rig.acquire_lane("radio", &other, HOUR).await.unwrap().unwrap();
+    rig.acquire_lane("chat", &own, HOUR).await.unwrap().unwrap();
+    assert_eq!(witness.roll().await.unwrap(), [(other.clone(), true)]);
+    assert_eq!(witness.free_lanes_of(&other).await.unwrap(), 0);
+
+    drop(session);
+    let absent = async { while witness.roll().await.unwrap() != [(other.clone(), false)] {} };
+    tokio::time::timeout(Duration::from_secs(30), absent).await.unwrap();
+    assert_eq!(witness.free_lanes_of(&other).await.unwrap(), 1);
+    assert!(!rig.renew_lane("radio", fence, HOUR, "{}").await.unwrap());
+    assert!(rig.acquire_lane("radio", "third", HOUR).await.unwrap().is_some());
+    assert!(rig.acquire_lane("chat", "third", HOUR).await.unwrap().is_none());
+}

@@ -19,9 +19,11 @@ macro_rules! on_both_engines {
 }
 
 mod airtime;
+mod authority;
 mod catalog;
 mod claims;
 mod commit;
+mod dedup;
 mod deposits;
 mod drop_changes;
 mod housekeeping;

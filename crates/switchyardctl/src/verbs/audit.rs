@@ -86,7 +86,7 @@ async fn list(
         }
         table.to_string()
     })?;
-    more.into_iter().for_each(|next| output::note(format_args!("for older entries, add --before {next}")));
+    output::note_older("entries", more);
     Ok(())
 }
 

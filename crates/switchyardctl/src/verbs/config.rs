@@ -97,6 +97,6 @@ pub(super) async fn history(mut client: Client, format: Format, query: HistoryQu
             table.to_string()
         },
     )?;
-    more.into_iter().for_each(|next| output::note(format_args!("for older generations, add --before {next}")));
+    output::note_older("generations", more);
     Ok(())
 }

@@ -2,15 +2,14 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
+    fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
-use switchyard_config::{Manifests, limits::MAX_FILE_BYTES, parse_manifests};
+use switchyard_config::{Manifests, files_in_folder, limits::MAX_FILE_BYTES, parse_manifests};
 
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const STDIN: &str = "-";
 
 pub(super) fn read(paths: &[PathBuf]) -> Result<Manifests> {
@@ -45,21 +44,11 @@ fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
             files.push(path.clone());
             continue;
         }
-        let mut found: Vec<PathBuf> = fs::read_dir(path)
-            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
-            .with_context(|| format!("cannot read {}", path.display()))?;
-        found.retain(|file| is_manifest(file));
+        let found = files_in_folder(path).with_context(|| format!("cannot read {}", path.display()))?;
         ensure!(!found.is_empty(), "{} holds no .yaml, .yml or .json file; subfolders are not read", path.display());
-        found.sort();
         files.extend(found);
     }
     Ok(files)
-}
-
-fn is_manifest(path: &Path) -> bool {
-    let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    let known = path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)));
-    known && !hidden && !path.is_dir()
 }
 
 /// Reads a byte more than the parser takes, so that it reports the excess.

@@ -6,6 +6,7 @@ pub(crate) mod contexts;
 pub(crate) mod dead_drop;
 mod diff;
 mod doctor;
+pub(crate) mod ephemeral;
 mod events;
 pub(crate) mod federation;
 pub(crate) mod keys;
@@ -68,6 +69,7 @@ pub(crate) async fn run(Args { verb, output: format, target }: Args) -> Result<(
         Verb::Token(verb) => tokens::run(client()?, format, verb).await,
         Verb::Drop(verb) => dead_drop::run(target, format, verb).await,
         Verb::Mail(args) => mail::run(target, format, args).await,
+        Verb::Signals(args) => ephemeral::run(target, format, args).await,
         Verb::Plugin(verb) => plugin::run(target, format, verb).await,
         Verb::Doctor { config } => doctor::run(client()?, format, config).await,
         Verb::Events { count } => events::run(client()?, format, count).await,

@@ -132,7 +132,7 @@ async fn enable(mut client: Client, format: Format, args: EnableArgs) -> Result<
             "{harm} Nothing was changed; list their adapters in --ingress and --egress, or give --yes"
         );
     }
-    write(client, format, request, &args.write, &[]).await
+    write(&mut client, format, request, &args.write, &[]).await
 }
 
 pub(super) async fn run(mut client: Client, format: Format, Args { verb }: Args) -> Result<()> {
@@ -144,7 +144,8 @@ pub(super) async fn run(mut client: Client, format: Format, Args { verb }: Args)
             let quota =
                 Some(quota).filter(|key| items.iter().any(|it| it.owner == Owner::Api && it.resource.key() == *key));
             let resources = [ResourceKey { kind: Kind::PublicService, name }].into_iter().chain(quota).collect();
-            write(client, format, Request::post("/v1/resources/delete", &Deletion { resources })?, &options, &[]).await
+            write(&mut client, format, Request::post("/v1/resources/delete", &Deletion { resources })?, &options, &[])
+                .await
         }
         None => format.show(&client.call(&Request::get("/v1/public")).await?, |PublicStatus { public, services }| {
             let mut table = Table::new(["NAME", "TYPE", "INGRESS", "EGRESS", "IDENTITY", "OWNER"]);

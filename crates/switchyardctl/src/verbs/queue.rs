@@ -146,9 +146,7 @@ async fn list(mut client: Client, format: Format, query: &QueueQuery) -> Result<
         }
         table.to_string()
     })?;
-    if let Some(next) = more {
-        output::note(format_args!("for older deliveries, add --before {next}"));
-    }
+    output::note_older("deliveries", more);
     Ok(())
 }
 
@@ -191,7 +189,7 @@ async fn act(
 pub(super) async fn refusals(mut client: Client, format: Format, query: RefusalQuery) -> Result<()> {
     let request = Request::get("/v1/refusals").query(&query)?;
     format.show(&client.call(&request).await?, |RefusalList { refusals, next }| {
-        next.into_iter().for_each(|next| output::note(format_args!("for older refusals, add --before {next}")));
+        output::note_older("refusals", next);
         let mut table = Table::new(["MESSAGE", "AT", "ADAPTER", "REASON", "DETAIL"]);
         for refusal in refusals {
             table.row([&refusal.id, &time(refusal.at), &refusal.adapter, &refusal.reason, &refusal.detail]);

@@ -60,7 +60,7 @@ pub(super) struct WriteArgs {
     pub(super) dry_run: bool,
     /// Make the change only if nobody has made another since this generation
     #[arg(long, value_name = "N")]
-    if_generation: Option<u64>,
+    pub(super) if_generation: Option<u64>,
 }
 
 #[derive(clap::Args)]
@@ -89,18 +89,19 @@ fn subject(text: &str) -> Result<Subject, String> {
     Ok(Subject { kind, name })
 }
 
-pub(super) async fn apply(client: Client, format: Format, args: ApplyArgs) -> Result<()> {
+pub(super) async fn apply(mut client: Client, format: Format, args: ApplyArgs) -> Result<()> {
     let manifests = manifests::read(&args.files)?;
     manifests.warnings.iter().for_each(output::warn);
-    write(client, format, Request::post("/v1/resources", &manifests.resources)?, &args.write, &manifests.warnings).await
+    write(&mut client, format, Request::post("/v1/resources", &manifests.resources)?, &args.write, &manifests.warnings)
+        .await
 }
 
-pub(super) async fn roll_back(client: Client, format: Format, args: RollbackArgs) -> Result<()> {
+pub(super) async fn roll_back(mut client: Client, format: Format, args: RollbackArgs) -> Result<()> {
     let request = Request::post("/v1/history/rollback", &Rollback { generation: args.generation })?;
-    write(client, format, request, &args.write, &[]).await
+    write(&mut client, format, request, &args.write, &[]).await
 }
 
-pub(super) async fn delete(client: Client, format: Format, args: DeleteArgs) -> Result<()> {
+pub(super) async fn delete(mut client: Client, format: Format, args: DeleteArgs) -> Result<()> {
     let resources: Vec<_> = match args.subject {
         Some(Subject { kind, name }) => {
             name.into_iter().chain(args.names).map(|name| ResourceKey { kind, name }).collect()
@@ -110,11 +111,11 @@ pub(super) async fn delete(client: Client, format: Format, args: DeleteArgs) -> 
     if resources.is_empty() {
         bail!(Misuse("name what to delete, as in `delete route pasadena`".to_owned()));
     }
-    write(client, format, Request::post("/v1/resources/delete", &Deletion { resources })?, &args.write, &[]).await
+    write(&mut client, format, Request::post("/v1/resources/delete", &Deletion { resources })?, &args.write, &[]).await
 }
 
 pub(super) async fn write(
-    mut client: Client,
+    client: &mut Client,
     format: Format,
     request: Request,
     &WriteArgs { dry_run, if_generation }: &WriteArgs,

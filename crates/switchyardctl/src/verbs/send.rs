@@ -1,5 +1,7 @@
 //! Sending one message, or one for each line of standard input.
 
+mod lines;
+
 use std::{
     fs::File,
     io::{self, IsTerminal, Read},
@@ -9,13 +11,13 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Serialize;
-use switchyard_api::{Attachment, MAX_BATCH, NewMessage, Receipt, Receipts, Uploaded};
+use switchyard_api::{Attachment, NewMessage, Receipt, Uploaded};
 use switchyard_client::{Answer, Client, Request};
 use switchyard_model::{
     Endpoint, Location, MessageId, NativeMetadata, Period, Priority, Refusal, Vouched,
     limits::{MAX_BODY_BYTES, MAX_MESSAGE_BYTES},
 };
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use switchyard_text::{is_utf16, text_of};
 use uuid::Uuid;
 
 use crate::{
@@ -120,7 +122,7 @@ impl Args {
 }
 
 pub(super) async fn run(client: Client, format: Format, args: Args) -> Result<()> {
-    if args.lines { send_lines(client, format, args).await } else { send_one(client, format, args).await }
+    if args.lines { lines::send(client, format, args).await } else { send_one(client, format, args).await }
 }
 
 async fn send_one(mut client: Client, format: Format, args: Args) -> Result<()> {
@@ -152,7 +154,10 @@ pub(super) fn read_stdin() -> Result<String> {
         output::note("Type the message, and end it with Ctrl-D.");
     }
     let mut bytes = Vec::new();
-    io::stdin().take(READ_LIMIT).read_to_end(&mut bytes).context("cannot read standard input")?;
+    io::stdin().take(2 * READ_LIMIT).read_to_end(&mut bytes).context("cannot read standard input")?;
+    if is_utf16(&bytes) {
+        bytes = text_of(&bytes).map_or(bytes, String::into_bytes);
+    }
     text(&bytes).map_err(|(_, detail)| anyhow!("{detail}; send it as a file with --attach"))
 }
 
@@ -189,135 +194,4 @@ fn content(path: &Path, room: &mut u64) -> Result<Content> {
         Ok(Content::Streamed(copy))
     };
     read().with_context(|| format!("cannot read {}", path.display()))
-}
-
-#[derive(Serialize)]
-struct LineReceipt {
-    line: u64,
-    #[serde(flatten)]
-    receipt: Receipt,
-}
-
-async fn send_lines(mut client: Client, format: Format, args: Args) -> Result<()> {
-    let mut lines = Lines::new(tokio::io::stdin());
-    let (mut accepted, mut duplicates, mut refused) = (0_u64, 0_u64, 0_u64);
-    while let Some(batch) = lines.batch().await.context("cannot read standard input")? {
-        let first = batch.first().map_or(0, |line| line.number);
-        let receipts = send_batch(&mut client, &args, batch)
-            .await
-            .with_context(|| format!("line {first} and those after it are not confirmed"))?;
-        let mut records = String::new();
-        for outcome in receipts {
-            match &outcome.receipt {
-                Receipt::Accepted { .. } => accepted += 1,
-                Receipt::Duplicate { .. } => duplicates += 1,
-                Receipt::Refused { reason, detail, .. } => {
-                    refused += 1;
-                    output::note(format_args!("line {}: {detail} ({reason})", outcome.line));
-                }
-            }
-            records += &format.record(&outcome, |_| String::new())?;
-        }
-        output::print(&records)?;
-    }
-    if format == Format::Table {
-        output::print(&format!("{accepted} accepted, {duplicates} duplicate, {refused} refused\n"))?;
-    }
-    ensure!(refused == 0, "{refused} line(s) were refused");
-    Ok(())
-}
-
-async fn send_batch(client: &mut Client, args: &Args, batch: Vec<Line>) -> Result<Vec<LineReceipt>> {
-    let (mut numbers, mut messages, mut receipts) = (Vec::new(), Vec::new(), Vec::new());
-    for Line { number, text } in batch {
-        match text {
-            Ok(body) => {
-                // Where batches end depends on timing, so the user's key must name each line and not each batch.
-                let id = args.idempotency_key.as_ref().map(|key| format!("{key}:{number}"));
-                numbers.push(number);
-                messages.push(NewMessage { id, ..args.message(body) });
-            }
-            Err((reason, detail)) => {
-                receipts.push(LineReceipt { line: number, receipt: Receipt::Refused { id: None, reason, detail } });
-            }
-        }
-    }
-    if !messages.is_empty() {
-        let key = args.idempotency_key.is_none().then(|| Uuid::now_v7().to_string());
-        let Receipts { results } = args.post(client, &messages, key.as_deref()).await?.parse()?;
-        ensure!(results.len() == numbers.len(), "the answer does not have a receipt for each message");
-        receipts.extend(numbers.into_iter().zip(results).map(|(line, receipt)| LineReceipt { line, receipt }));
-        receipts.sort_by_key(|receipt| receipt.line);
-    }
-    Ok(receipts)
-}
-
-struct Line {
-    number: u64,
-    text: Result<String, (Refusal, String)>,
-}
-
-struct Lines<R> {
-    reader: BufReader<R>,
-    number: u64,
-}
-
-impl<R: AsyncRead + Unpin> Lines<R> {
-    fn new(input: R) -> Self {
-        Self { reader: BufReader::with_capacity(256 << 10, input), number: 0 }
-    }
-
-    /// Waits for one line that is not empty, and adds those that have arrived with it. A lone line never waits.
-    async fn batch(&mut self) -> io::Result<Option<Vec<Line>>> {
-        let mut batch = Vec::new();
-        while batch.is_empty() || (batch.len() < MAX_BATCH && self.reader.buffer().contains(&b'\n')) {
-            let bytes = self.up_to_newline().await?;
-            if bytes.is_empty() {
-                return Ok(None);
-            }
-            self.number += 1;
-            let mut is_cut = is_cut_short(&bytes);
-            while is_cut {
-                is_cut = is_cut_short(&self.up_to_newline().await?);
-            }
-            match text(&bytes) {
-                Ok(text) if text.is_empty() => {}
-                text => batch.push(Line { number: self.number, text }),
-            }
-        }
-        Ok(Some(batch))
-    }
-
-    async fn up_to_newline(&mut self) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        (&mut self.reader).take(READ_LIMIT).read_until(b'\n', &mut bytes).await?;
-        Ok(bytes)
-    }
-}
-
-fn is_cut_short(bytes: &[u8]) -> bool {
-    bytes.len() as u64 == READ_LIMIT && !bytes.ends_with(b"\n")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn a_bad_line_is_refused_by_its_number_and_the_rest_go_on() {
-        let endless = vec![b'x'; 3 * MAX_BODY_BYTES];
-        let input = [b"\xef\xbb\xbfone\r\n\n\xff\n", endless.as_slice(), b"\nlast"].concat();
-        let mut lines = Lines::new(input.as_slice());
-        let mut found = Vec::new();
-        while let Some(batch) = lines.batch().await.unwrap() {
-            found.extend(batch.into_iter().map(|line| (line.number, line.text.map_err(|(reason, _)| reason))));
-        }
-        let expected = [
-            (1, Ok("one".to_owned())),
-            (3, Err(Refusal::Malformed)),
-            (4, Err(Refusal::PayloadTooLarge)),
-            (5, Ok("last".to_owned())),
-        ];
-        assert_eq!(found, expected);
-    }
 }

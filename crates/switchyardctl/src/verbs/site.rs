@@ -14,7 +14,10 @@ use serde_json::json;
 use switchyard_api::{LinkImport, LinkRequest, LinksImported, Status};
 use switchyard_client::{Client, Failure, Request};
 use switchyard_keys::{KeyFile, Keys};
-use switchyard_model::Settings;
+use switchyard_model::{
+    Settings,
+    layout::{ADMIN_SOCKET, DATABASE_FILE, RELAYFABRIC_DATABASE},
+};
 
 use crate::{
     exit::Found,
@@ -98,7 +101,7 @@ fn init(format: Format, name: Option<String>, config: &Path, home: Home) -> Resu
     create_folder(&std::path::absolute(config)?.with_file_name(""), 0o755)?;
     [&data_dir, &keys_dir].into_iter().try_for_each(|folder| create_folder(folder, 0o700))?;
     // A store that is there has its keys, and new ones would not open it.
-    let node_id = Keys::load(&keys_dir, |_| !data_dir.join("switchyard.db").exists())?.node_id().to_owned();
+    let node_id = Keys::load(&keys_dir, |_| !data_dir.join(DATABASE_FILE).exists())?.node_id().to_owned();
     give_keys_to_owner_of(&keys_dir)?;
     let text = format!(
         "# Add adapters and routes here and run `switchyardctl reload`, or use `switchyardctl plugin enable` and `apply`.\n\
@@ -172,9 +175,9 @@ pub(super) async fn run(target: TargetArgs, format: Format, verb: Verb) -> Resul
     };
     let node_id = import_keys(&from, &keys_dir, replace)?;
     output::note(format_args!("the keys are in {}, and give the node id {node_id}", keys_dir.display()));
-    let links = old_links::read(&from.join("relayfabric.db"), links_query).await?;
+    let links = old_links::read(&from.join(RELAYFABRIC_DATABASE), links_query).await?;
 
-    let mut client = Client::new(target.or_socket(data_dir.join("admin.sock")).resolve()?);
+    let mut client = Client::new(target.or_socket(data_dir.join(ADMIN_SOCKET)).resolve()?);
     let is_running_with_them = match client.call(&Request::get("/v1/status")).await {
         Err(Failure::Unreachable { .. }) => false,
         answer => answer?.parse::<Status>()?.node_id == node_id,

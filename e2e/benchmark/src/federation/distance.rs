@@ -2,22 +2,22 @@
 
 use std::{fmt, path::Path, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use switchyard_model::LinkTransport;
 
 use super::{
-    Figures,
-    port::Port,
     probe::Probe,
     relay::Relay,
     sites::{EdgePlan, start_backbone},
 };
 use crate::{
+    figures::Figures,
     load::{BODY_BYTES, Load, Pace, SINK, SOURCE},
     measure::{Measurement, median},
     node::{PACED_RATE, WARM_UP_MESSAGES},
     options::Options,
+    port::Port,
     table::{Row, Target, cell, millis, write_cpu, write_line},
 };
 
@@ -71,13 +71,17 @@ async fn cross(setup: &Setup, dir: &Path, options: &Options) -> Result<Crossing>
     load.run(WARM_UP_MESSAGES, Pace::Steady { per_second: PACED_RATE }).await.context("warming up")?;
     let pace = Pace::Saturating { in_flight: options.in_flight, time_limit: options.time_limit() };
     let probe = Probe::start(transport, relay.echo_address);
-    let measurement = Measurement::take(&[edge.process, backbone.process], load.run(options.messages, pace)).await?;
+    let measurement = match Measurement::take(&[edge.process, backbone.process], load.run(options.messages, pace)).await
+    {
+        Ok(measurement) => measurement,
+        Err(error) => bail!("{error:#}\n{}\n{}", edge.account().await, backbone.account().await),
+    };
     let round_trip = load.idle_during(probe.finish(setup.round_trip)).await?;
 
     let sent = load.sent();
     load.idle_during(async {
-        edge.has_delivered(sent).await?;
-        backbone.has_delivered(sent).await?;
+        edge.has_settled(sent, 0).await?;
+        backbone.has_settled(sent, 0).await?;
         let opened = backbone.admin.counter(OPENED).await?;
         ensure!(opened == if is_sealed { sent } else { 0 }, "{opened} of {sent} messages came sealed");
         ensure!(relay.carried() > sent * BODY_BYTES as u64, "only {} bytes went through the relay", relay.carried());
@@ -108,8 +112,6 @@ impl fmt::Display for Run {
 }
 
 impl Figures for Run {
-    const TITLE: &str = "A long link from an edge to a node";
-
     fn write_tables(runs: &[Self], f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let row = |(setup, Setup { label, .. }): (usize, Setup)| Row {
             label: label.to_owned(),

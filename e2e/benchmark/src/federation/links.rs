@@ -13,17 +13,18 @@ use switchyard_model::{LinkTransport, PeerAddress};
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{
-    Figures, MEMORY_COLUMNS,
+    MEMORY_COLUMNS,
     played_edge::{PlayedEdge, link_timeout},
-    port::Port,
     sites::{UPLINK, apply, peers, start_backbone},
     write_memory,
 };
 use crate::{
+    figures::Figures,
     load::{ENDPOINT, Load, Pace, SINK, SOURCE},
     measure::{Measurement, median},
     node::{Router, cluster_args, eventually},
     options::Options,
+    port::Port,
     postgres::with_database,
     process::{Memory, ProcessGroup},
     resource::resource,
@@ -147,7 +148,7 @@ async fn cross_each_link(router: &Router, edges: &[PlayedEdge]) -> Result<Measur
     let (messages, pace) = (edges.len() as u64, Pace::Saturating { in_flight: 1, time_limit: Duration::from_hours(1) });
     let measurement = Measurement::take(&[], load.run(messages, pace)).await?;
     load.idle_during(async {
-        router.has_delivered(2 * messages).await?;
+        router.has_settled(2 * messages, 0).await?;
         eventually(async || match edges.iter().find(|edge| edge.returned() != 1) {
             Some(edge) => bail!("{} messages crossed the link of {} each way, and not one", edge.returned(), edge.name),
             None => Ok(()),
@@ -171,8 +172,6 @@ impl fmt::Display for Run {
 }
 
 impl Figures for Run {
-    const TITLE: &str = "Edge links on one router";
-
     fn write_tables(runs: &[Self], f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let of = |figure: &dyn Fn(&Self) -> f64| median(runs.iter().map(figure));
         write_line(f, "MiB of the router", MEMORY_COLUMNS)?;

@@ -1,26 +1,27 @@
 //! What an edge and its MQTT adapter take: idle, with a backlog, and after catching up.
 
-use std::{collections::BTreeMap, fmt, path::Path, time::Duration};
+use std::{fmt, path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use switchyard_api::{PluginHealth, PluginStatus};
 use switchyard_model::LinkTransport;
 use tokio::time::sleep;
 
 use super::{
-    Figures, MEMORY_COLUMNS,
-    broker::Broker,
-    port::Port,
+    MEMORY_COLUMNS,
     sites::{EdgePlan, linked, only_peer, start_backbone},
     write_memory,
 };
 use crate::{
+    broker::Broker,
+    figures::Figures,
     load::{Backlog, ENDPOINT, SINK},
     measure::median,
+    mqtt::{ADAPTER, check_adapter},
     node::{Router, eventually},
     options::Options,
     pages::shared_between,
+    port::Port,
     process::{Memory, ProcessGroup},
     table::{Target, mib, write_line},
 };
@@ -30,7 +31,6 @@ const MAX_GROWTH_MIB: f64 = 20.0;
 const TARGET_QUEUED: u64 = 100_000;
 /// Before each reading, so that it is of a process at rest.
 const REST: Duration = Duration::from_secs(10);
-const ADAPTER: &str = "mqtt";
 
 #[derive(Clone, Copy)]
 struct Reading {
@@ -99,8 +99,8 @@ pub(super) async fn run(dir: &Path, options: &Options) -> Result<Run> {
     let backbone = start_backbone(dir, &port, &[], options).await?;
     linked(&edge, plan.transport).await?;
     let audit = async {
-        edge.has_delivered(messages).await?;
-        backbone.has_delivered(messages).await
+        edge.has_settled(messages, 0).await?;
+        backbone.has_settled(messages, 0).await
     };
     backlog.collect(&backbone.plugin_socket(SINK), audit).await.context("catching up")?;
     let caught_up = Reading::take(&edge, adapter).await?;
@@ -109,13 +109,6 @@ pub(super) async fn run(dir: &Path, options: &Options) -> Result<Run> {
     edge.stop().await?;
     backbone.stop().await?;
     Ok(Run { messages, idle, queued, caught_up, peaks })
-}
-
-async fn check_adapter(edge: &Router) -> Result<()> {
-    let plugins: BTreeMap<String, PluginStatus> = edge.admin.json("/v1/plugins").await?;
-    let status = plugins.get(ADAPTER).context("the edge has no MQTT adapter")?;
-    ensure!(status.connected && status.health == PluginHealth::Healthy, "the MQTT adapter is not healthy: {status:?}");
-    Ok(())
 }
 
 /// Waits for as long as the backlog grows.
@@ -150,8 +143,6 @@ impl fmt::Display for Run {
 }
 
 impl Figures for Run {
-    const TITLE: &str = "An edge with its MQTT adapter";
-
     fn write_tables(runs: &[Self], f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_line(f, "MiB", MEMORY_COLUMNS)?;
         let mut write = |state: &str, pick: fn(&Self) -> Reading| {
@@ -195,7 +186,7 @@ mod tests {
         let [idle, queued] =
             [idle, queued].map(|edge| Reading { edge: memory(edge), adapter: memory(5 << 10), shared: 1 << 10 });
         let run = Run { messages, idle, queued, caught_up: idle, peaks: [0, 0] };
-        Run::targets(&[run]).iter().map(|target| target.met).collect()
+        crate::figures::verdicts(run)
     }
 
     #[test]

@@ -104,7 +104,10 @@ impl PlayedLink {
                 let Cargo::Parcel(parcel) = decode(&cargo)? else { bail!("the router sent no parcel") };
                 let cargo = encode(&Cargo::Parcel(self.turn_round(&parcel)?));
                 self.send(Class::Control, Extension::Answers(vec![(number, Answer::Taken)]));
-                self.send(Class::Normal, Extension::Carry { number, is_urgent: false, cargo, left_out: Vec::new() });
+                self.send(
+                    Class::Normal,
+                    Extension::Carry { number, is_urgent: false, cargo, left_out: Vec::new(), run: None },
+                );
             }
             Frame::Extension(Extension::Answers(answers)) => {
                 for (_, answer) in answers {

@@ -13,11 +13,11 @@ use serde_json::{Value, json};
 use switchyard_api::{Applied, PeerList, PeerStatus};
 use switchyard_model::{LinkTransport, NodeId};
 
-use super::port::Port;
 use crate::{
     load::{ENDPOINT, SINK, SOURCE},
     node::{Router, eventually},
     options::Options,
+    port::Port,
     resource::resource,
 };
 

@@ -42,6 +42,8 @@ pub(crate) struct Load {
     senders: u64,
     /// The source's. They take turns too.
     endpoints: Vec<String>,
+    /// Accepted for another destination than the sink.
+    queued: u64,
 }
 
 fn inbound(endpoint: &str, sender: u64, seq: u64, id: Option<String>, body: String) -> PluginFrame {
@@ -61,7 +63,7 @@ impl Load {
         let both = async { tokio::try_join!(Plugin::attach(source_socket, SOURCE), Plugin::attach(sink_socket, SINK)) };
         let ((source, credit), (sink, _)) =
             timeout(PATIENCE, both).await.context("the source and the sink did not get their lanes")??;
-        Ok(Self { source, sink, credit, ledger: Ledger::default(), senders, endpoints: Vec::new() })
+        Ok(Self { source, sink, credit, ledger: Ledger::default(), senders, endpoints: Vec::new(), queued: 0 })
     }
 
     /// Sends at these endpoints in turn, in place of [`ENDPOINT`].
@@ -72,6 +74,36 @@ impl Load {
     /// Over all calls of [`Self::run`].
     pub(crate) fn sent(&self) -> u64 {
         self.ledger.sent()
+    }
+
+    pub(crate) fn queued(&self) -> u64 {
+        self.queued
+    }
+
+    /// Attaches a new sink in place of one whose router is gone. No message may be open.
+    pub(crate) async fn move_sink(&mut self, socket: &Path) -> Result<()> {
+        (self.sink, _) =
+            timeout(PATIENCE, Plugin::attach(socket, SINK)).await.context("the sink did not get its lane")??;
+        Ok(())
+    }
+
+    /// Sends until so many have been accepted at `endpoint`, which does not lead to the sink. No other may be open.
+    pub(crate) async fn queue_up(&mut self, endpoint: &str, messages: u64) -> Result<()> {
+        let mut sent = self.queued;
+        while self.queued < messages {
+            while sent < messages && self.has_credit_beside(sent - self.queued) {
+                let body = format!("{sent:0BODY_BYTES$}");
+                self.source.queue(inbound(endpoint, 0, sent, Some(sent.to_string()), body))?;
+                sent += 1;
+            }
+            tokio::select! {
+                read = timeout(PATIENCE, self.source.exchange()) => read.context("nothing is acknowledged")??,
+                read = self.sink.exchange() => read?,
+            }
+            self.queued += accepted(&mut self.source)?.len() as u64;
+            serve_sink(&mut self.sink, &mut self.ledger, Instant::now())?;
+        }
+        Ok(())
     }
 
     pub(crate) fn sent_by_first_sender(&self) -> u64 {
@@ -104,7 +136,7 @@ impl Load {
         let (mut sent, mut goal) = (0, messages);
         loop {
             let mut wake = last_progress + PATIENCE;
-            while sent < goal && self.has_credit() {
+            while sent < goal && self.has_credit_beside(self.ledger.unacknowledged()) {
                 let now = Instant::now();
                 match pace {
                     Pace::Steady { per_second } => {
@@ -156,8 +188,7 @@ impl Load {
         }
     }
 
-    fn has_credit(&self) -> bool {
-        let open = self.ledger.unacknowledged();
+    fn has_credit_beside(&self, open: u64) -> bool {
         open < u64::from(self.credit.messages) && open * (BODY_BYTES as u64) < self.credit.bytes
     }
 
@@ -170,17 +201,23 @@ impl Load {
 
     /// Handles the frames that have been read. Returns whether any was about a message.
     fn receive(&mut self, now: Instant) -> Result<bool> {
-        let mut progress = false;
-        while let Some(frame) = self.source.next_frame()? {
-            let NodeFrame::InboundAck { acks } = frame else { bail!("the source got {frame:?}") };
-            for ack in acks {
-                ensure!(ack.outcome == AckOutcome::Accepted, "a message was not accepted: {ack:?}");
-                self.ledger.acknowledge(ack.seq)?;
-                progress = true;
-            }
-        }
-        Ok(serve_sink(&mut self.sink, &mut self.ledger, now)? || progress)
+        let accepted = accepted(&mut self.source)?;
+        accepted.iter().try_for_each(|&number| self.ledger.acknowledge(number))?;
+        Ok(serve_sink(&mut self.sink, &mut self.ledger, now)? || !accepted.is_empty())
     }
+}
+
+/// The numbers in the acknowledgements that the source has read.
+fn accepted(source: &mut Plugin) -> Result<Vec<u64>> {
+    let mut numbers = Vec::new();
+    while let Some(frame) = source.next_frame()? {
+        let NodeFrame::InboundAck { acks } = frame else { bail!("the source got {frame:?}") };
+        for ack in acks {
+            ensure!(ack.outcome == AckOutcome::Accepted, "a message was not accepted: {ack:?}");
+            numbers.push(ack.seq);
+        }
+    }
+    Ok(numbers)
 }
 
 /// Handles the frames that the sink has read. Returns whether there were any.

@@ -5,6 +5,7 @@ mod router;
 
 use std::{
     ffi::OsStr,
+    fmt, fs,
     path::Path,
     time::{Duration, Instant},
 };
@@ -19,10 +20,11 @@ use crate::{
     load::{ENDPOINT, Load, Pace, SINK, SOURCE},
     measure::Measurement,
     options::Options,
+    postgres::{connect, with_database},
     process::ProcessGroup,
 };
 
-pub(crate) const PACED_RATE: u32 = 200;
+pub(crate) const PACED_RATE: u32 = 1000;
 pub(crate) const WARM_UP_MESSAGES: u64 = 20;
 
 const STORE_READS: &str = "relayfabric_store_envelope_reads_total";
@@ -43,37 +45,67 @@ pub(crate) struct Phase {
     pub store_reads: u64,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Backing {
+    Sqlite,
+    Cluster,
+}
+
+impl fmt::Display for Backing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Sqlite { "SQLite" } else { "two routers" })
+    }
+}
+
+impl Backing {
+    pub(crate) const BOTH: [Self; 2] = [Self::Sqlite, Self::Cluster];
+
+    /// Runs `work` on a new deployment with an empty store.
+    pub(crate) async fn deploy<T>(
+        self,
+        dir: &Path,
+        config: Value,
+        options: &Options,
+        work: impl AsyncFnOnce(Deployment) -> Result<T>,
+    ) -> Result<T> {
+        let program = options.switchyardd()?;
+        fs::create_dir_all(dir)?;
+        if self == Self::Sqlite {
+            let ingress = Router::start(&program, dir, "node", config, &[]).await?;
+            return work(Deployment { ingress, egress: None, servers: Vec::new(), database: None }).await;
+        }
+        let (servers, keys) = (options.servers()?, dir.join("keys"));
+        with_database(&servers.database_url, async |database| {
+            let args = cluster_args(database, &servers.nats_url, &keys);
+            let ingress = Router::start(&program, dir, "ingress", config.clone(), &args).await?;
+            let egress = Router::start(&program, dir, "egress", config, &args).await?;
+            ingress.joined(2).await?;
+            egress.joined(2).await?;
+            let servers = vec![servers.postgres(), servers.nats()];
+            work(Deployment { ingress, egress: Some(egress), servers, database: Some(database.clone()) }).await
+        })
+        .await
+    }
+}
+
 pub(crate) struct Deployment {
     /// Has the source, and on a lone node the sink too.
     ingress: Router,
     egress: Option<Router>,
+    servers: Vec<ProcessGroup>,
+    database: Option<Url>,
 }
 
 impl Deployment {
-    pub(crate) async fn lone(program: &Path, dir: &Path) -> Result<Self> {
-        Ok(Self { ingress: Router::start(program, dir, "node", one_route(), &[]).await?, egress: None })
-    }
-
-    pub(crate) async fn cluster(program: &Path, dir: &Path, database: &Url, nats: &Url) -> Result<Self> {
-        let keys = dir.join("keys");
-        let args = cluster_args(database, nats, &keys);
-        let ingress = Router::start(program, dir, "ingress", one_route(), &args).await?;
-        let egress = Router::start(program, dir, "egress", one_route(), &args).await?;
-        ingress.joined(2).await?;
-        egress.joined(2).await?;
-        Ok(Self { ingress, egress: Some(egress) })
-    }
-
     /// Applies the paced load and then the saturating one, and stops the routers.
-    pub(crate) async fn measure(self, servers: &[ProcessGroup], options: &Options) -> Result<NodeFigures> {
-        let (groups, mut load) = (self.groups(servers), self.attach(1).await?);
+    pub(crate) async fn measure(self, options: &Options) -> Result<NodeFigures> {
+        let mut load = self.attach(1).await?;
 
         let steady = Pace::Steady { per_second: PACED_RATE };
         let saturating = Pace::Saturating { in_flight: options.in_flight, time_limit: options.time_limit() };
         load.run(WARM_UP_MESSAGES, steady).await.context("warming up")?;
-        let paced = self.phase(&mut load, &groups, options.paced_messages, steady).await.context("paced load")?;
-        let saturated =
-            self.phase(&mut load, &groups, options.messages, saturating).await.context("saturating load")?;
+        let paced = self.phase(&mut load, options.paced_messages, steady).await.context("paced load")?;
+        let saturated = self.phase(&mut load, options.messages, saturating).await.context("saturating load")?;
 
         Ok(NodeFigures { paced, saturated, peak_memory: self.finish(load).await? })
     }
@@ -82,14 +114,38 @@ impl Deployment {
         &self.ingress.admin
     }
 
-    /// The routers, and then `servers`.
-    pub(crate) fn groups(&self, servers: &[ProcessGroup]) -> Vec<ProcessGroup> {
-        self.routers().map(|router| router.process).chain(servers.iter().copied()).collect()
+    /// The routers, and then the servers.
+    pub(crate) fn groups(&self) -> Vec<ProcessGroup> {
+        self.routers().map(|router| router.process).chain(self.servers.iter().copied()).collect()
+    }
+
+    pub(crate) fn sink_router(&self) -> &Router {
+        self.egress.as_ref().unwrap_or(&self.ingress)
     }
 
     pub(crate) async fn attach(&self, senders: u64) -> Result<Load> {
-        let sink_router = self.egress.as_ref().unwrap_or(&self.ingress);
-        Load::attach(&self.ingress.plugin_socket(SOURCE), &sink_router.plugin_socket(SINK), senders).await
+        Load::attach(&self.ingress.plugin_socket(SOURCE), &self.sink_router().plugin_socket(SINK), senders).await
+    }
+
+    pub(crate) async fn kill_egress(&mut self) -> Result<()> {
+        self.egress.take().context("there is one router")?.kill().await
+    }
+
+    /// The heaps and stacks of the routers together, in KiB. The kernel may drop idle code, which would hide their growth.
+    pub(crate) fn heaps(&self) -> Result<u64> {
+        self.routers().map(|router| Ok(router.process.memory()?.anonymous)).sum()
+    }
+
+    /// The tables and their indexes, in KiB.
+    pub(crate) async fn stored(&self) -> Result<u64> {
+        let Some(database) = &self.database else { return Ok(self.ingress.database_file().metadata()?.len() / 1024) };
+        let size = sqlx::query_scalar::<_, i64>("SELECT pg_database_size(current_database()) / 1024");
+        Ok(size.fetch_one(&mut connect(database).await?).await?.try_into()?)
+    }
+
+    pub(crate) async fn holds_nothing_within(&self, retention: Duration) -> Result<()> {
+        tokio::time::sleep(retention).await;
+        self.ingress.has_settled(0, 0).await
     }
 
     /// Waits until every router serves this generation of resources.
@@ -102,27 +158,30 @@ impl Deployment {
 
     /// Audits the load, stops the routers, and returns the peak memory of each.
     pub(crate) async fn finish(self, mut load: Load) -> Result<Vec<(&'static str, u64)>> {
-        let sent = load.sent();
-        load.idle_during(self.audit(sent)).await?;
+        let audit = self.audit(load.sent(), load.queued());
+        load.idle_during(audit).await?;
         let peak_memory = self
             .routers()
             .map(|router| Ok((router.process.name, router.process.peak_memory()?)))
             .collect::<Result<_>>()?;
         drop(load);
-        self.ingress.stop().await?;
-        if let Some(egress) = self.egress {
-            egress.stop().await?;
-        }
-        Ok(peak_memory)
+        self.stop().await.map(|()| peak_memory)
     }
 
-    fn routers(&self) -> impl Iterator<Item = &Router> {
+    pub(crate) async fn stop(self) -> Result<()> {
+        for router in [self.ingress].into_iter().chain(self.egress) {
+            router.stop().await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn routers(&self) -> impl Iterator<Item = &Router> {
         [&self.ingress].into_iter().chain(&self.egress)
     }
 
-    async fn phase(&self, load: &mut Load, groups: &[ProcessGroup], messages: u64, pace: Pace) -> Result<Phase> {
+    async fn phase(&self, load: &mut Load, messages: u64, pace: Pace) -> Result<Phase> {
         let before = load.idle_during(self.store_reads()).await?;
-        let measurement = Measurement::take(groups, load.run(messages, pace)).await?;
+        let measurement = Measurement::take(&self.groups(), load.run(messages, pace)).await?;
         let after = load.idle_during(self.store_reads()).await?;
         Ok(Phase { measurement, store_reads: after.saturating_sub(before) })
     }
@@ -135,9 +194,9 @@ impl Deployment {
         Ok(total)
     }
 
-    async fn audit(&self, sent: u64) -> Result<()> {
+    async fn audit(&self, sent: u64, queued: u64) -> Result<()> {
         for router in self.routers() {
-            router.has_delivered(sent).await?;
+            router.has_settled(sent, queued).await?;
         }
         if let Some(egress) = &self.egress {
             ensure!(egress.admin.counter(HANDED_OFF).await? > 0, "no envelope crossed JetStream");
@@ -158,7 +217,7 @@ pub(crate) fn cluster_args<'a>(database: &'a Url, nats: &'a Url, keys: &'a Path)
 }
 
 /// Default settings, and a route from the source to the sink.
-fn one_route() -> Value {
+pub(crate) fn one_route() -> Value {
     json!({
         "plugins": {SOURCE: {"enabled": true}, SINK: {"enabled": true}},
         "routes": [{

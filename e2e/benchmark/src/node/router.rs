@@ -96,15 +96,37 @@ impl Router {
         .await
     }
 
-    /// Checks the node's own account against ours. Once it owes nothing, no repeat can follow.
-    pub(crate) async fn has_delivered(&self, deliveries: u64) -> Result<()> {
-        let (name, expected) = (self.process.name, QueueCounts::from([(QueueState::Delivered, deliveries)]));
+    /// Checks the node's own account against ours. Once it owes a sink nothing, no repeat can follow.
+    pub(crate) async fn has_settled(&self, delivered: u64, waiting: u64) -> Result<()> {
+        let states = [(QueueState::Delivered, delivered), (QueueState::Pending, waiting)];
+        let (name, expected) = (self.process.name, QueueCounts::from_iter(states.into_iter().filter(|it| it.1 > 0)));
         eventually(async || {
             let counts: QueueCounts = self.admin.json("/v1/queue").await?;
-            ensure!(counts == expected, "{deliveries} deliveries were settled, and {name} counts {counts:?}");
+            ensure!(counts == expected, "the load counts {expected:?}, and {name} counts {counts:?}");
             Ok(())
         })
         .await
+    }
+
+    /// What tells a message that was refused, given up or held back from one that was passed over.
+    pub(crate) async fn account(&self) -> String {
+        let mut account = self.process.name.to_owned();
+        for path in
+            ["/v1/queue", "/v1/refusals", "/v1/queue?state=dead_letter&limit=3", "/v1/queue?state=failed&limit=3"]
+        {
+            account += &format!("\n  {path}: {}", self.admin.get(path).await.unwrap_or_else(|error| error.to_string()));
+        }
+        let metrics = self.admin.get("/metrics").await.unwrap_or_else(|error| error.to_string());
+        let counted = metrics.lines().filter(|line| line.contains("_total") && !line.ends_with(" 0"));
+        counted.fold(account, |account, line| format!("{account}\n  {line}"))
+    }
+
+    pub(super) fn database_file(&self) -> PathBuf {
+        self.data_dir.join("switchyard.db")
+    }
+
+    pub(super) async fn kill(mut self) -> Result<()> {
+        Ok(self.child.kill().await?)
     }
 
     pub(crate) fn plugin_socket(&self, plugin: &str) -> PathBuf {

@@ -11,13 +11,11 @@ use switchyard_model::Refusal;
 
 use self::resources::{FEW_ROUTES, MANY_ROUTES, MATCHING, SPAM};
 use crate::{
+    figures::{Figures, report},
     load::{Load, Pace},
     measure::{Measurement, median},
-    node::Deployment,
+    node::{Backing, Deployment, one_route},
     options::Options,
-    postgres::with_database,
-    process::ProcessGroup,
-    runs::each_run,
     table::{Row, Target, write_cpu, write_line},
 };
 
@@ -74,69 +72,47 @@ impl fmt::Display for Run {
     }
 }
 
-struct Report {
-    title: &'static str,
-    runs: Vec<Run>,
-}
+impl Figures for Run {
+    fn write_tables(runs: &[Self], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let row = |label, setup| Row { label, measurements: runs.iter().flat_map(|run| run.bursts(setup)).collect() };
+        let rows = [
+            row(format!("plain, {FEW_ROUTES} routes"), Setup::Plain),
+            row("with policies and quotas".to_owned(), Setup::Policies),
+            row(format!("with {MANY_ROUTES} routes"), Setup::Routes),
+        ];
+        write_line(f, "a burst", ["messages", "messages/s", "p50 ms", "p99 ms"])?;
+        rows.iter().try_for_each(|row| write_line(f, &row.label, row.speed_cells()))?;
+        writeln!(f)?;
+        write_cpu(f, "CPU µs per message", &rows)
+    }
 
-impl Report {
-    fn targets(&self) -> [Target; 2] {
+    fn targets(runs: &[Self]) -> Vec<Target> {
         let target = |setup, with: &str, min: f64| {
-            let ratio = median(self.runs.iter().map(|run| run.ratio(setup)));
+            let ratio = median(runs.iter().map(|run| run.ratio(setup)));
             let finding = format!("throughput with {with} is {ratio:.3} of the plain one (target: at least {min:.2})");
             Target { met: ratio >= min, finding }
         };
-        [
+        vec![
             target(Setup::Policies, "a typical policy set", MIN_POLICY_RATIO),
             target(Setup::Routes, &format!("{MANY_ROUTES} routes"), MIN_ROUTES_RATIO),
         ]
     }
 }
 
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let row =
-            |label, setup| Row { label, measurements: self.runs.iter().flat_map(|run| run.bursts(setup)).collect() };
-        let rows = [
-            row(format!("plain, {FEW_ROUTES} routes"), Setup::Plain),
-            row("with policies and quotas".to_owned(), Setup::Policies),
-            row(format!("with {MANY_ROUTES} routes"), Setup::Routes),
-        ];
-        writeln!(f, "{}: median burst of {} run(s)\n", self.title, self.runs.len())?;
-        write_line(f, "", ["messages", "messages/s", "p50 ms", "p99 ms"])?;
-        rows.iter().try_for_each(|row| write_line(f, &row.label, row.speed_cells()))?;
-        writeln!(f)?;
-        write_cpu(f, "CPU µs per message", &rows)?;
-        writeln!(f)?;
-        self.targets().iter().try_for_each(|target| writeln!(f, "{target}"))
-    }
-}
-
 /// Prints a report for each engine, and returns whether every target is met.
 pub(crate) async fn measure(options: &Options) -> Result<bool> {
-    ensure!(!options.floor_only, "the scenario policy has no floor; leave out --floor-only");
-    let (program, servers) = (options.switchyardd()?, options.servers()?);
-    let lone = async |dir: &Path| compare(Deployment::lone(&program, dir).await?, &[], options).await;
-    let cluster = async |dir: &Path| {
-        with_database(&servers.database_url, async |database| {
-            let deployment = Deployment::cluster(&program, dir, database, &servers.nats_url).await?;
-            compare(deployment, &[servers.postgres(), servers.nats()], options).await
-        })
-        .await
-    };
-    let on_sqlite = report("Policies on SQLite", lone, options).await?;
-    Ok(report("Policies on two routers", cluster, options).await? && on_sqlite)
+    let mut all_met = true;
+    for backing in Backing::BOTH {
+        let run =
+            async |dir: &Path| backing.deploy(dir, one_route(), options, async |it| compare(it, options).await).await;
+        all_met &= report(&format!("Policies on {backing}"), options, run).await?;
+    }
+    Ok(all_met)
 }
 
-async fn report(title: &'static str, run: impl AsyncFnMut(&Path) -> Result<Run>, options: &Options) -> Result<bool> {
-    let report = Report { title, runs: each_run(title, options, run).await? };
-    println!("\n{report}");
-    Ok(report.targets().iter().all(|target| target.met))
-}
-
-async fn compare(deployment: Deployment, servers: &[ProcessGroup], options: &Options) -> Result<Run> {
+async fn compare(deployment: Deployment, options: &Options) -> Result<Run> {
     let mut bench = Bench { load: deployment.attach(SENDERS).await?, deployment: &deployment };
-    let groups = deployment.groups(servers);
+    let groups = deployment.groups();
     let messages = options.messages.div_ceil(BURSTS_IN_A_LOAD.into());
     let pace = Pace::Saturating { in_flight: options.in_flight, time_limit: options.time_limit() / BURSTS_IN_A_LOAD };
     // The node's own file has the first.
@@ -242,15 +218,13 @@ mod tests {
     use super::*;
 
     /// On a machine that slows steadily, with each setup taking so many times as long as the plain one.
-    fn verdicts(policies: f64, routes: f64) -> [bool; 2] {
+    fn verdicts(policies: f64, routes: f64) -> Vec<bool> {
         let burst = |(turn, setup): (u32, Setup)| {
             let factor = [1.0, policies, routes][setup as usize];
             let elapsed = Duration::from_secs(10 + u64::from(turn)).mul_f64(factor);
             (setup, Measurement { messages: 1000, elapsed, p50: elapsed, p99: elapsed, cpu: Vec::new() })
         };
-        Report { title: "test", runs: vec![Run((0..).zip(ORDER).map(burst).collect())] }
-            .targets()
-            .map(|target| target.met)
+        crate::figures::verdicts(Run((0..).zip(ORDER).map(burst).collect()))
     }
 
     #[test]

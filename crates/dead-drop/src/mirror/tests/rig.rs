@@ -11,6 +11,7 @@ use std::{
 
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use switchyard_api::{Principal, Rights};
 use switchyard_drop_protocol::{Action, ClaimKey, Collected, Deposit, IdResult, Payload, Proof, Selection, SigningKey};
 use switchyard_engine::{Caller, Engine, Options};
 use switchyard_model::{LocalConfig, NodeId};
@@ -134,10 +135,8 @@ impl Site {
     async fn apply(&self, kind: &str, name: &str, spec: Value) {
         let resource =
             json!({"apiVersion": "switchyard.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-        self.engine
-            .apply(vec![serde_json::from_value(resource).unwrap()], Default::default(), &switchyard_engine::as_node())
-            .await
-            .unwrap();
+        let by = Principal { name: "test".to_owned(), rights: Rights::administrator(), expires_at: None };
+        self.engine.apply(vec![serde_json::from_value(resource).unwrap()], Default::default(), &by).await.unwrap();
     }
 
     pub(super) async fn set_terms(&self, mut terms: Value) {

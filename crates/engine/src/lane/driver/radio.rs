@@ -18,7 +18,7 @@ use crate::{
     Dispatch,
     clock::Moment,
     dispatch::{Dispatched, Stop},
-    lane::{air::Air, part_id},
+    lane::{air::Air, part_id, queue::Load},
 };
 
 /// What the first estimates take a message to be.
@@ -121,7 +121,7 @@ impl Driver {
         };
         if let Some(ready) = self.engine.store.call_up(line.first.1).await? {
             air.called = Some(line.share);
-            self.queues.entry(line.destination.clone()).or_default().took(ready.size());
+            self.queues.entry(line.destination.clone()).or_default().took(Load::of(&ready));
             self.claiming.push((line.destination.clone(), ready));
         }
         Ok(())

@@ -12,10 +12,10 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use switchyard_client::{Client, Request};
 use switchyard_drop_protocol::{Archive, Imported, MAX_ARCHIVE_BYTES};
+use switchyard_durable::Draft;
 use switchyard_model::Period;
 
 use crate::{
-    files::Draft,
     interrupts::Interrupts,
     output::{self, Format},
     progress::Progress,
@@ -146,6 +146,7 @@ impl<R: BufRead> Pages<R> {
             self.number += 1;
             let number = self.number;
             ensure!(line.len() <= MAX_LINE_BYTES, "line {number} is over the limit of {MAX_LINE_BYTES} bytes");
+            ensure!(!switchyard_text::is_utf16(&line), "the file was saved as UTF-16; save it as UTF-8");
             let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
             if json.is_empty() {
                 continue;

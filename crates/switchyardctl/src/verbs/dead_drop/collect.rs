@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use switchyard_client::dead_drop::DropClient;
 use switchyard_drop_protocol::{Collected, Deposit, DepositState, Hex, IdResult, MAX_IDS, Selection, SigningKey};
+use switchyard_durable::Draft;
 use switchyard_model::Period;
 
 use super::{
@@ -21,7 +22,6 @@ use super::{
 };
 use crate::{
     exit::TimedOut,
-    files::Draft,
     output::{self, Format},
     table::list,
     target::{TargetArgs, misuse},

@@ -10,11 +10,12 @@ use anyhow::{Context, Result, anyhow, bail};
 use ed25519_dalek::pkcs8::{EncodePrivateKey, KeypairBytes};
 use serde_json::json;
 use switchyard_drop_protocol::{ClaimKey, Hex, SigningKey, VerifyingKey};
+use switchyard_durable::Draft;
+use switchyard_text::{lenient_text_of, read_at_most, read_text};
 use zeroize::Zeroizing;
 
 use super::key_text::{self, Key, KeyError};
 use crate::{
-    files::{Draft, read_at_most},
     output::{self, Format},
     table::Table,
     target::{misuse, variable},
@@ -100,13 +101,16 @@ impl KeyArgs {
 
 fn unlock(key: &ssh_key::PrivateKey, passphrase_file: Option<&Path>) -> Result<SigningKey> {
     let text = match passphrase_file {
-        Some(path) => read_text(path).with_context(|| format!("cannot read {}", path.display()))?,
+        Some(path) => File::open(path)
+            .and_then(|file| read_text(file, MAX_KEY_FILE_BYTES))
+            .map(Zeroizing::new)
+            .with_context(|| format!("cannot read {}", path.display()))?,
         None => variable("SWITCHYARD_DROP_PASSPHRASE")
             .map(Zeroizing::new)
             .context("it has a passphrase; give that with --passphrase-file or in SWITCHYARD_DROP_PASSPHRASE")?,
     };
     // Spaces around it may be part of it, or an editor's.
-    let exact = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    let exact = text.trim_end_matches(['\r', '\n']);
     match key_text::unlock(key, exact) {
         Err(KeyError::WrongPassphrase) if exact != exact.trim() => Ok(key_text::unlock(key, exact.trim())?),
         unlocked => Ok(unlocked?),
@@ -148,17 +152,13 @@ fn key_path(flag: Option<PathBuf>) -> Result<PathBuf> {
 }
 
 fn read_key(path: &Path) -> Result<Key> {
-    Ok(match key_text::parse(&read_text(path)?)? {
+    let bytes = Zeroizing::new(read_at_most(File::open(path)?, MAX_KEY_FILE_BYTES)?);
+    Ok(match key_text::parse(&Zeroizing::new(lenient_text_of(&bytes)))? {
         Key::Bare(bytes) if path.extension().is_some_and(|extension| extension == "pub") => {
             Key::Public(key_text::public(&bytes)?)
         }
         key => key,
     })
-}
-
-fn read_text(path: &Path) -> Result<Zeroizing<String>> {
-    let bytes = Zeroizing::new(read_at_most(File::open(path)?, MAX_KEY_FILE_BYTES)?);
-    Ok(Zeroizing::new(str::from_utf8(&bytes).ok().context("it is not UTF-8 text")?.to_owned()))
 }
 
 fn unusable(path: &Path) -> String {

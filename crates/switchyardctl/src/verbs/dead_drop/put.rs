@@ -12,11 +12,11 @@ use switchyard_client::dead_drop::{CAPABILITIES_PATH, DropClient};
 use switchyard_drop_protocol::{
     Basis, Capabilities, ClaimKey, Hex, NewDeposit, Payload, SEALED_BOX_OVERHEAD, Tier, seal,
 };
+use switchyard_text::read_at_most;
 
 use super::{keys::public_key, store::StoreArgs};
 use crate::{
     args::{idempotency_key, one_of, seconds},
-    files::read_at_most,
     output::{self, Format},
     table::time,
     target::{TargetArgs, misuse},

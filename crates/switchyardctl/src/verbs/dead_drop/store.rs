@@ -50,9 +50,7 @@ impl StoreArgs {
             DialError::NoRoots => anyhow!("this system has no root certificates; name the store's CA with --ca-file"),
             other => other.into(),
         })?;
-        Ok(DropClient::new(remote, self.store_name.or(name), self.retry_for.get(), |failure| {
-            output::warn(format_args!("{failure}; trying again"));
-        }))
+        Ok(DropClient::new(remote, self.store_name.or(name), self.retry_for.get(), output::trying_again))
     }
 }
 

@@ -10,10 +10,13 @@ use switchyard_mail_protocol::{
 use switchyard_model::Period;
 
 use super::{
-    home::{Home, done, expiry, path},
+    home::{Home, expiry, path},
     vault,
 };
-use crate::table::{Table, optional, time};
+use crate::{
+    output::done,
+    table::{Table, optional, time},
+};
 
 const REQUESTS: &str = "/v1/messaging/requests";
 const CONTACTS: &str = "/v1/messaging/contacts";
@@ -192,10 +195,9 @@ pub(super) async fn run(mut home: Home, verb: Verb) -> Result<()> {
         Verb::Block(Who { who }) => return block(home, &who).await,
         Verb::Accept { who, time, limits } => {
             let (until, request) = (expiry(time)?, request(home, &who).await?);
-            // The limits are not signed into it, so that they can be lifted without a new request.
-            let (key, node, unlimited) = (&home.keys.participant, home.node.clone(), ContactLimits::default());
-            let passport = Passport::accepting(&request, unlimited, key, node, Timestamp::now(), until);
-            let limits = Some(limits.into()).filter(|limits| *limits != unlimited);
+            let (key, node) = (&home.keys.participant, home.node.clone());
+            let passport = Passport::accepting(&request, key, node, Timestamp::now(), until);
+            let limits = Some(limits.into()).filter(|limits| *limits != ContactLimits::default());
             home.post(&(path("requests", &request.id) + "/accept"), &Acceptance { passport, limits }).await?
         }
         Verb::Revoke(Who { who }) => {

@@ -84,9 +84,3 @@ pub(super) fn note_more(next: Option<i64>) {
         output::note(format_args!("there may be more; add --before {next}"));
     }
 }
-
-/// Reports a change whose answer has no body.
-pub(super) fn done(format: Format, what: &str, subject: &impl std::fmt::Display) -> Result<()> {
-    let json = serde_json::json!({what: subject.to_string()});
-    output::print(&format.document(&json, |_| format!("{what} {subject}\n"))?)
-}

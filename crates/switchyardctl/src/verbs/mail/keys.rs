@@ -13,12 +13,13 @@ use ed25519_dalek::SigningKey;
 use hkdf::Hkdf;
 use serde_json::json;
 use sha2::Sha256;
+use switchyard_durable::Draft;
 use switchyard_mail_protocol::{MailId, ParticipantId};
+use switchyard_text::{read_at_most, text_of};
 use zeroize::Zeroizing;
 
 use crate::{
     contexts,
-    files::{Draft, read_at_most, text_of},
     output::{self, Format},
     target::{misuse, variable},
 };

@@ -8,12 +8,9 @@ use switchyard_mail_protocol::{
 };
 use switchyard_model::Period;
 
-use super::{
-    home::{done, note_more},
-    participant::describe,
-};
+use super::{home::note_more, participant::describe};
 use crate::{
-    output::Format,
+    output::{Format, done},
     prompt,
     table::{Table, list},
 };
@@ -105,8 +102,7 @@ pub(super) async fn run(mut client: Client, format: Format, verb: Verb) -> Resul
             (Request::post("/v1/mail/withdrawals", &Withdrawal { handle })?, "withdrew", subject)
         }
         Verb::Remove { id, yes } => {
-            let is_meant = yes || prompt::confirms("Erase all their mail and their vault, for good?")?;
-            anyhow::ensure!(is_meant, "nothing was erased; add --yes if you mean it");
+            prompt::confirm(yes, "Erase all their mail and their vault, for good?")?;
             let path = format!("/v1/mail/participants/{}", segment(id.as_str()));
             (Request::new(Method::DELETE, path), "removed", id.to_string())
         }

@@ -9,12 +9,13 @@ use switchyard_mail_protocol::{
     Address, Composition, ContentType, MAX_BODY_BYTES, MailId, OlderQuery, Outbox, OutboxFailure, OutboxItem,
 };
 use switchyard_model::Period;
+use switchyard_text::{read_at_most, text_of};
 use tokio::time::{Instant, sleep};
 
-use super::home::{Home, done, mail_id, note_more, path};
+use super::home::{Home, mail_id, note_more, path};
 use crate::{
     exit::TimedOut,
-    files::{read_at_most, text_of},
+    output::done,
     table::{Table, optional, time},
 };
 

@@ -9,8 +9,11 @@ use switchyard_mail_protocol::{
 };
 use switchyard_model::Period;
 
-use super::home::{Home, done, expiry};
-use crate::table::{Table, optional, time};
+use super::home::{Home, expiry};
+use crate::{
+    output::done,
+    table::{Table, optional, time},
+};
 
 const ME: &str = "/v1/messaging/me";
 

@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
+use switchyard_durable::Draft;
 use switchyard_mail_protocol::{Folder, MailId, MailList, MailMessage, MailQuery, MailSummary, MailboxName, Marking};
 
 use super::{
@@ -17,7 +18,7 @@ use super::{
     maildir::{FLAGGED, LocalCopy, Maildir, SEEN, name_of},
     mime,
 };
-use crate::{files::Draft, output, progress::Progress};
+use crate::{output, progress::Progress};
 
 const STATE_FILE: &str = "switchyard-sync.json";
 

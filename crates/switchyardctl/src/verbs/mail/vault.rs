@@ -13,14 +13,15 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 use switchyard_client::Request;
+use switchyard_durable::Draft;
 use switchyard_mail_protocol::{
     Address, Contact, Envelope, Membership, NewerQuery, Restoration, Restored, Revocation, Signed, Snapshot,
     VaultEntry, VaultItem, VaultPage, from_base64,
 };
+use switchyard_text::{is_utf16, text_of};
 
 use super::{home::Home, keys::Keys};
 use crate::{
-    files::{Draft, is_utf16, text_of},
     output::{self, Format},
     prompt,
     table::{list, time},

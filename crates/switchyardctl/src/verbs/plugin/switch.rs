@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
-use switchyard_api::{Applied, InstalledPlugins, PluginHealth, PluginStatus, ResourceList, WriteOptions};
+use switchyard_api::{InstalledPlugins, PluginHealth, PluginStatus, ResourceList};
 use switchyard_client::{Client, Request};
 use switchyard_model::{Kind, Resource};
 use tokio::time::{Instant, sleep};
@@ -16,7 +16,10 @@ use crate::{
     progress::Progress,
     prompt,
     table::{Table, list, optional, word},
-    verbs::public::manifest,
+    verbs::{
+        public::manifest,
+        resources::{WriteArgs, write},
+    },
 };
 
 #[derive(clap::Args)]
@@ -81,12 +84,8 @@ async fn present(client: &mut Client, name: &str) -> Result<(Option<Value>, u64)
 }
 
 async fn apply(client: &mut Client, format: Format, adapter: &Value, generation: u64) -> Result<()> {
-    let options = WriteOptions { dry_run: false, if_generation: Some(generation) };
-    let answer = client.call(&Request::post("/v1/resources", adapter)?.query(&options)?).await?;
-    format.show(&answer, |Applied { changes, warnings, .. }| {
-        warnings.iter().for_each(output::warn);
-        changes.iter().map(|it| format!("{}/{} {}\n", it.kind, it.name, word(it.change))).collect()
-    })
+    let args = WriteArgs { dry_run: false, if_generation: Some(generation) };
+    write(client, format, Request::post("/v1/resources", adapter)?, &args, &[]).await
 }
 
 pub(super) async fn enable(mut client: Client, format: Format, args: EnableArgs) -> Result<()> {

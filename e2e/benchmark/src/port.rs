@@ -12,14 +12,14 @@ use anyhow::{Context, Result};
 const CANDIDATES: Range<u16> = 12_000..32_000;
 
 /// For TCP and for UDP.
-pub(super) struct Port {
+pub(crate) struct Port {
     pub address: SocketAddr,
     /// As in `e2e/harness/ports.py`, so that the benchmark and the suites keep off each other's ports.
     _claim: unix::UnixListener,
 }
 
 impl Port {
-    pub(super) fn reserve() -> Result<Self> {
+    pub(crate) fn reserve() -> Result<Self> {
         (0..200).find_map(|_| Self::claim(rand::random_range(CANDIDATES))).context("found no free loopback port")
     }
 
