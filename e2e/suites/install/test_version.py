@@ -1,0 +1,23 @@
+"""A release has one version, wherever it is written."""
+
+import tomllib
+
+import pytest
+
+from harness import REPOSITORY, run
+
+
+@pytest.mark.parametrize(
+    ("before", "files"),
+    [
+        ("switchyard(-lxmf)?:", ["*.md", "*Dockerfile", "examples"]),
+        ("switchyard-edge_", ["*.md"]),
+        ("^(appV|v)ersion: ", ["adapters/*.yaml", "charts/*/Chart.yaml"]),
+        ('^__version__ = "', ["adapters/*.py"]),
+    ],
+)
+def test_the_chart_the_adapters_and_the_manual_name_the_workspaces_version(before, files):
+    version = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["workspace"]["package"]["version"]
+    pattern = before + r"[0-9]+\.[0-9]+\.[0-9]+"
+    found = run(["git", "grep", "--only-matching", "--extended-regexp", pattern, "--", *files], cwd=REPOSITORY).stdout
+    assert [place for place in found.splitlines() if not place.endswith(version)] == []
