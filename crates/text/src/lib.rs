@@ -1,13 +1,20 @@
 //! Reading a bounded amount, as text in whichever way it was saved.
 
+mod stream;
+
 use std::{
     fs::File,
     io::{self, Read},
     path::Path,
 };
 
+pub use stream::as_utf8;
+
 const MAX_CREDENTIAL_BYTES: usize = 4 << 10;
 const MAX_PEM_BYTES: usize = 1 << 20;
+
+/// Puts two bytes of UTF-16 together.
+type Unit = fn([u8; 2]) -> u16;
 
 pub fn read_at_most(input: impl Read, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -19,17 +26,28 @@ pub fn read_at_most(input: impl Read, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 pub fn is_utf16(bytes: &[u8]) -> bool {
-    matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+    unit_of(bytes).is_some()
+}
+
+fn unit_of(bytes: &[u8]) -> Option<Unit> {
+    match bytes {
+        [0xff, 0xfe, ..] => Some(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => Some(u16::from_be_bytes),
+        _ => None,
+    }
+}
+
+fn decode(bytes: &[u8], unit: Unit) -> Option<String> {
+    let (pairs, []) = bytes.as_chunks() else { return None };
+    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
 /// UTF-8, or UTF-16 with its mark as PowerShell writes it.
 pub fn text_of(bytes: &[u8]) -> Option<String> {
-    if !is_utf16(bytes) {
-        return str::from_utf8(bytes).ok().map(|text| text.strip_prefix('\u{feff}').unwrap_or(text).to_owned());
+    match unit_of(bytes) {
+        Some(unit) => decode(bytes.get(2..)?, unit),
+        None => str::from_utf8(bytes).ok().map(|text| text.strip_prefix('\u{feff}').unwrap_or(text).to_owned()),
     }
-    let ([mark, pairs @ ..], []) = bytes.as_chunks::<2>() else { return None };
-    let unit = if mark[0] == 0xff { u16::from_le_bytes } else { u16::from_be_bytes };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
 /// For a format in which only ASCII counts, so that notes in a code page may be garbled. Files that were joined have a

@@ -72,6 +72,7 @@ def test_a_damaged_file_is_reported_and_the_whole_one_completes_it(lab, lone, ke
     assert "line 2 is not a page" in target.error("import", "-", input=lines[0] + b'{"secret": 1}\n')
     done = target.json("import", "-", input=b"\xef\xbb\xbf" + whole.replace(b"\n", b" \r\n\r\n"))
     assert done["imported"] > 0 and done["already_here"] > 0 and sum(done.values()) == 501
+    assert target.json("import", "-", input=whole.decode().encode("utf-16")) == counts(already_here=501)
 
 
 def test_an_import_without_room_fails(lab, lone):

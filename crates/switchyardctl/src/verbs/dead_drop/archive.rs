@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read},
+    io::{self, BufRead, Read},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -14,6 +14,7 @@ use switchyard_client::{Client, Request};
 use switchyard_drop_protocol::{Archive, Imported, MAX_ARCHIVE_BYTES};
 use switchyard_durable::Draft;
 use switchyard_model::Period;
+use switchyard_text::as_utf8;
 
 use crate::{
     interrupts::Interrupts,
@@ -82,13 +83,10 @@ async fn each_page(mut client: Client, patience: Duration, mut write: impl FnMut
 }
 
 pub(super) async fn import(client: Client, format: Format, ImportArgs { file, retry_for }: ImportArgs) -> Result<()> {
-    let input: Box<dyn Read> = if file == Path::new("-") {
-        Box::new(io::stdin())
-    } else {
-        Box::new(File::open(&file).with_context(|| format!("cannot read {}", file.display()))?)
-    };
+    let input = if file == Path::new("-") { as_utf8(io::stdin()) } else { File::open(&file).and_then(as_utf8) };
+    let input = input.with_context(|| format!("cannot read {}", file.display()))?;
     let mut total = Imported::default();
-    let outcome = send_pages(client, retry_for.get(), Pages::new(BufReader::new(input)), &mut total).await;
+    let outcome = send_pages(client, retry_for.get(), Pages::new(input), &mut total).await;
     let Imported { imported, already_here, expired, no_room } = total;
     if outcome.is_ok() || total != Imported::default() {
         output::print(&format.document(&total, |_| {
@@ -146,7 +144,6 @@ impl<R: BufRead> Pages<R> {
             self.number += 1;
             let number = self.number;
             ensure!(line.len() <= MAX_LINE_BYTES, "line {number} is over the limit of {MAX_LINE_BYTES} bytes");
-            ensure!(!switchyard_text::is_utf16(&line), "the file was saved as UTF-16; save it as UTF-8");
             let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
             if json.is_empty() {
                 continue;

@@ -4,7 +4,7 @@ use std::{
     cmp::Reverse,
     collections::{HashMap, HashSet},
     fs::{self, File, OpenOptions},
-    io::{self, BufRead, BufReader, Write},
+    io::{self, BufRead, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
@@ -18,7 +18,7 @@ use switchyard_mail_protocol::{
     Address, Contact, Envelope, Membership, NewerQuery, Restoration, Restored, Revocation, Signed, Snapshot,
     VaultEntry, VaultItem, VaultPage, from_base64,
 };
-use switchyard_text::{is_utf16, text_of};
+use switchyard_text::as_utf8;
 
 use super::{home::Home, keys::Keys};
 use crate::{
@@ -92,16 +92,8 @@ pub(super) async fn export(mut home: Home, file: &Path) -> Result<()> {
     output::print(&home.format.document(&json!({"entries": count}), |_| format!("exported {count} entries\n"))?)
 }
 
-fn text_in(file: &Path) -> Result<Box<dyn BufRead>> {
-    let mut reader = BufReader::new(File::open(file)?);
-    if !is_utf16(reader.fill_buf()?) {
-        return Ok(Box::new(reader));
-    }
-    Ok(Box::new(io::Cursor::new(text_of(&fs::read(file)?).context("it is not text")?)))
-}
-
 fn for_each_item(keys: &Keys, file: &Path, mut visit: impl FnMut(VaultEntry, VaultItem) -> Result<()>) -> Result<()> {
-    let lines = text_in(file).with_context(|| format!("cannot read {}", file.display()))?.lines();
+    let lines = File::open(file).and_then(as_utf8).with_context(|| format!("cannot read {}", file.display()))?.lines();
     for (index, line) in lines.enumerate() {
         let place = || format!("{}, line {}", file.display(), index + 1);
         let line = line.with_context(place)?;
