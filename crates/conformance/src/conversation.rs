@@ -113,6 +113,15 @@ impl Conversation {
         self.results.get(&corr)?.as_ref()
     }
 
+    /// The fingerprints of the messages that are not acknowledged.
+    pub(crate) fn open_messages(&self) -> impl Iterator<Item = u64> {
+        self.unacknowledged.values().filter_map(|submission| submission.fingerprint)
+    }
+
+    pub(crate) fn has_open_message(&self) -> bool {
+        self.open_messages().next().is_some()
+    }
+
     pub(crate) fn handle(&mut self, frame: PluginFrame, observed: &mut Observed) {
         self.frames += 1;
         if let Some(fault) = self.unagreed(&frame) {

@@ -44,6 +44,8 @@ pub(crate) struct Trial<'a> {
     is_accepted: bool,
     /// Whether the backend delivered a plain message. If so, a failure with another is the adapter's doing.
     pub(crate) delivers: bool,
+    /// Whether messages came in during an earlier trial. If so, another is worth waiting for.
+    pub(crate) has_traffic: bool,
     last_corr: i64,
 }
 
@@ -52,7 +54,8 @@ pub(crate) struct Trial<'a> {
 pub(crate) enum Acks {
     Slowly,
     AtOnce,
-    Never,
+    /// Checkpoints that went unanswered could use up the credit, and keep every message back.
+    UpToTheFirstMessage,
 }
 
 /// How a wait ended.
@@ -92,6 +95,7 @@ impl<'a> Trial<'a> {
             acks_due: None,
             is_accepted: false,
             delivers: false,
+            has_traffic: false,
             // An adapter may remember the numbers of earlier runs.
             last_corr: Timestamp::now().as_microsecond(),
         })
@@ -230,7 +234,8 @@ impl<'a> Trial<'a> {
         if mem::take(&mut self.talk.asks_to_drain) {
             self.link.write(NodeFrame::Drain)?;
         }
-        if self.talk.unacknowledged.is_empty() || self.acks == Acks::Never {
+        let withholds = self.acks == Acks::UpToTheFirstMessage && self.talk.has_open_message();
+        if self.talk.unacknowledged.is_empty() || withholds {
             self.acks_due = None;
             return Ok(());
         }

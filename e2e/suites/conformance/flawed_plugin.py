@@ -41,6 +41,7 @@ class Connection:
         self.lease_ends = None
         self.draining = False
         self.unacknowledged = {}
+        self.is_slow = "hears-late" in FLAWS
 
     def write(self, *frames):
         bodies = [cbor2.dumps(frame) for frame in frames]
@@ -85,6 +86,8 @@ class Connection:
         self.held = True
         if flawed("assumes-health", True, "health" in self.agreed) and "silent-health" not in FLAWS:
             self.write({"t": "health", "state": flawed("backend-down", "down", "healthy"), "detail": "no radio\x1b"})
+        if "checkpoints-first" in FLAWS and "checkpoints" in self.agreed:
+            waiting[:0] = [{"t": "checkpoint", "key": f"key{number}", "value": "set"} for number in range(self.credit)]
         if "unknown-frame" in FLAWS and self.agreed:
             self.write({"t": "telemetry"})
         while "floods" in FLAWS:
@@ -148,6 +151,9 @@ class Connection:
             unsettled[key] = self.transmit(frame)
         corr = flawed("float-corr", int(float(frame["corr"])), flawed("text-corr", str(frame["corr"]), frame["corr"]))
         self.write({"t": "delivery_result", "corr": flawed("own-corr", 7, corr)} | unsettled[key])
+        if self.is_slow:
+            self.is_slow = False
+            time.sleep(1)
 
     def on_send_direct(self, frame):
         if "ignores-direct" not in FLAWS:

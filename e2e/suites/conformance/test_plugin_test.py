@@ -10,6 +10,7 @@ import pytest
 
 from harness import REPOSITORY, built, run, wait_for
 from harness.process import is_alive
+from suites.support import mqtt_traffic
 
 HERE = Path(__file__).parent
 FLAWED = ["--person", "n1", sys.executable, HERE / "flawed_plugin.py"]
@@ -102,19 +103,14 @@ def test_the_rust_sdks_example_passes_every_extension():
 def test_the_mqtt_adapter_passes_and_its_messages_reach_the_broker(lab, broker):
     subscriber = lab.subscriber(broker, "probe/out")
     config = {"broker": broker.url, "topics": ["probe/in"], "client_id": "probe"}
-    # A backlog in the adapter's session, and a trickle for when that has run out.
-    run(broker.client("mosquitto_sub", "probe/in", "-V", 5, "-c", "-i", "probe", "-x", 3600, "-E"))
-    broker.publish_lines("probe/in", map(str, range(20_000)))
-    lab.spawn(
-        "trickle", broker.client("mosquitto_pub", "probe/in", "-m", "more", "--repeat", 50_000, "--repeat-delay", 0.01)
-    )
 
-    report = Report(
-        "--timeout", 30, "--config", json.dumps(config), "--endpoint", "probe/out", built("relayfabric-mqtt")
-    )
+    with mqtt_traffic(broker, "probe/in"):
+        report = Report(
+            "--timeout", 30, "--config", json.dumps(config), "--endpoint", "probe/out", built("relayfabric-mqtt")
+        )
 
     assert report.failed == {}
-    assert report.skipped.keys() <= {"max-payload", "attachments", "direct", "replies", "checkpoints"}
+    assert report.skipped.keys() == {"max-payload", "direct", "replies"}
     assert report.passed["send"] == "it delivered a message"
     assert "switchyard plugin test" in subscriber.wait_count(1)[0]
 
@@ -135,6 +131,14 @@ def test_a_flaw_fails_its_check_and_no_other(flaw, check, says):
 
     assert list(report.failed) == [check]
     assert says in report.failed[check]
+
+
+@pytest.mark.parametrize("habit", ["checkpoints-first", "hears-late"])
+def test_a_forgotten_message_is_found_though_it_is_slow_to_come(habit):
+    report = Report("--timeout", 4, *FLAWED, habit, "forgets-inbound")
+
+    assert list(report.failed) == ["ack"]
+    assert "unacknowledged when the node hung up" in report.failed["ack"]
 
 
 def test_nobody_is_sent_a_direct_message_unless_named():

@@ -196,7 +196,7 @@ def test_it_passes_the_conformance_check(broker, version):
     with mqtt_traffic(broker, "in"):
         report = run(check, timeout=4 * TIMEOUT).stdout
 
-    assert {"send", "inbound", "credit", "checkpoints", "repeat", "lease-expiry", "drain"} <= set(
+    assert {"send", "inbound", "ack", "credit", "checkpoints", "repeat", "lease-expiry", "drain"} <= set(
         re.findall(r"(\S+) +pass ", report)
     )
 

@@ -39,16 +39,14 @@ pub(super) async fn health(trial: &mut Trial<'_>) -> Outcome {
 
 /// Hangs up with messages unacknowledged, as a node that dies before its commit does.
 pub(super) async fn resend(trial: &mut Trial<'_>) -> Outcome {
-    let open = |talk: &Conversation| -> Vec<u64> {
-        talk.unacknowledged.values().filter_map(|submission| submission.fingerprint).collect()
-    };
-    trial.acks = Acks::Never;
+    trial.acks = Acks::UpToTheFirstMessage;
     // An adapter that hears its own sends needs nobody else's help.
     let message = trial.message();
     let corr = trial.send(message)?;
-    trial.wait(trial.options.timeout, |talk| talk.result(corr).is_some() || !open(talk).is_empty()).await?;
-    trial.wait(WATCH, |talk| !open(talk).is_empty()).await?;
-    let lost = open(&trial.talk);
+    trial.wait(trial.options.timeout, |talk| talk.result(corr).is_some() || talk.has_open_message()).await?;
+    let patience = if trial.has_traffic { trial.options.timeout } else { WATCH };
+    trial.wait(patience, Conversation::has_open_message).await?;
+    let lost: Vec<_> = trial.talk.open_messages().collect();
     if lost.is_empty() {
         return skip(NO_INBOUND);
     }
