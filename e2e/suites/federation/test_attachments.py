@@ -65,6 +65,8 @@ def test_an_emergency_overtakes_an_attachment_on_a_slow_link(lab, uplink, transp
     assert assert_crosses(pi, hub, priority="emergency")["priority"] == "emergency"
     # Four chunks are on their way at a time.
     assert hub.metric("federation_file_bytes_total", direction="received") <= CHUNK, "it waited behind them"
+    pi.send("the wound", priority="emergency", attachments=[attachment(b"a photo")])
+    assert files(hub.next()) == {"file.bin": b"a photo"}
 
     uplink.throttle(None)
     assert files(hub.next()) == {"file.bin": data}

@@ -26,15 +26,23 @@ pub(super) struct Window {
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Load {
     bytes: usize,
-    is_emergency_text: bool,
+    emergency: Option<Content>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Text,
+    Files,
 }
 
 impl Load {
     pub(super) fn of(ready: &Ready) -> Self {
-        Self {
-            bytes: ready.size(),
-            is_emergency_text: ready.priority == Priority::Emergency && ready.attached_bytes == 0,
-        }
+        let content = if ready.attached_bytes == 0 { Content::Text } else { Content::Files };
+        Self { bytes: ready.size(), emergency: (ready.priority == Priority::Emergency).then_some(content) }
+    }
+
+    fn emergencies_with(self, content: Content) -> usize {
+        usize::from(self.emergency == Some(content))
     }
 }
 
@@ -49,8 +57,11 @@ pub(super) struct EndpointQueue {
     in_flight: usize,
     bytes_in_flight: usize,
     emergency_texts_in_flight: usize,
+    emergency_files_in_flight: usize,
     failures: u32,
     outages: u32,
+    /// Whether the outage has turned an emergency back. A peer that is nearly full or over its rate still takes those.
+    refuses_emergencies: bool,
     paused_until: Option<Instant>,
     /// One message at a time, until one gets through.
     probing: bool,
@@ -110,26 +121,32 @@ impl EndpointQueue {
     /// The place of the delivery that may be sent now.
     pub(super) fn next(&self, window: Window, now: Instant) -> Option<Place> {
         let (place, ready) = self.buffer.first_key_value()?;
-        // Other messages' failures do not hold back a new emergency. A backend that says it is down does.
-        let exempt = ready.priority == Priority::Emergency && ready.attempts == 0 && self.outages == 0;
-        let size = if self.probing && !exempt { 1 } else { window.size };
-        // After an outage or a failure an emergency's text is a probe of its own, since the other may be a file on a slow link.
-        let may_overtake = Load::of(ready).is_emergency_text
-            && window.for_emergencies > 0
-            && (exempt || self.emergency_texts_in_flight == 0);
+        let is_new_emergency = ready.priority == Priority::Emergency && ready.attempts == 0;
+        let skips_probing = is_new_emergency && self.outages == 0;
+        let size = if self.probing && !skips_probing { 1 } else { window.size };
+        // After an outage or a failure an emergency is a probe of its own, since the other may be a file on a slow link.
+        let follows_no_probe = skips_probing || self.emergency_texts_in_flight == 0;
+        let may_overtake = match Load::of(ready).emergency {
+            None => false,
+            Some(Content::Text) => follows_no_probe,
+            // One at a time, which bounds the bytes beyond the window.
+            Some(Content::Files) => follows_no_probe && self.emergency_files_in_flight == 0,
+        };
         let has_room = (self.in_flight < size && self.bytes_in_flight < WINDOW_BYTES)
-            || (may_overtake && self.in_flight < window.size + window.for_emergencies);
-        (has_room && !self.is_waiting(ready.priority, exempt, now)).then_some(*place)
+            || (may_overtake && window.for_emergencies > 0 && self.in_flight < window.size + window.for_emergencies);
+        (has_room && !self.is_waiting(ready.priority, is_new_emergency, now)).then_some(*place)
     }
 
-    fn is_waiting(&self, priority: Priority, is_exempt_from_pauses: bool, now: Instant) -> bool {
+    /// A pause that less urgent messages have caused does not hold back a new emergency.
+    fn is_waiting(&self, priority: Priority, is_new_emergency: bool, now: Instant) -> bool {
+        let is_exempt_from_pauses = is_new_emergency && !self.refuses_emergencies;
         let saves = |(until, from_all): (Instant, bool)| now < until && (from_all || priority != Priority::Emergency);
         (self.paused_until.is_some_and(|until| now < until) && !is_exempt_from_pauses) || self.saving.is_some_and(saves)
     }
 
     /// Whether a delivery that is not in the buffer may be sent now.
     pub(super) fn admits(&self, priority: Priority, now: Instant) -> bool {
-        !self.is_waiting(priority, priority == Priority::Emergency && self.outages == 0, now)
+        !self.is_waiting(priority, priority == Priority::Emergency, now)
     }
 
     pub(super) fn buffered(&self) -> impl Iterator<Item = &Ready> {
@@ -157,13 +174,17 @@ impl EndpointQueue {
     pub(super) fn took(&mut self, load: Load) {
         self.in_flight += 1;
         self.bytes_in_flight += load.bytes;
-        self.emergency_texts_in_flight += usize::from(load.is_emergency_text);
+        self.emergency_texts_in_flight += load.emergencies_with(Content::Text);
+        self.emergency_files_in_flight += load.emergencies_with(Content::Files);
     }
 
     pub(super) fn landed(&mut self, load: Load) {
         self.in_flight = self.in_flight.saturating_sub(1);
         self.bytes_in_flight = self.bytes_in_flight.saturating_sub(load.bytes);
-        self.emergency_texts_in_flight = self.emergency_texts_in_flight.saturating_sub(load.is_emergency_text.into());
+        self.emergency_texts_in_flight =
+            self.emergency_texts_in_flight.saturating_sub(load.emergencies_with(Content::Text));
+        self.emergency_files_in_flight =
+            self.emergency_files_in_flight.saturating_sub(load.emergencies_with(Content::Files));
     }
 
     /// The endpoint gave a definite answer, so it is alive.
@@ -178,18 +199,19 @@ impl EndpointQueue {
     }
 
     pub(super) fn resume(&mut self) {
-        (self.failures, self.outages, self.paused_until) = (0, 0, None);
+        (self.failures, self.outages, self.refuses_emergencies, self.paused_until) = (0, 0, false, None);
     }
 
     pub(super) fn failed(&mut self, pause: Duration, now: Instant) {
-        (self.failures, self.outages) = (self.failures.saturating_add(1), 0);
+        (self.failures, self.outages, self.refuses_emergencies) = (self.failures.saturating_add(1), 0, false);
         if self.failures >= FAILURES_BEFORE_PAUSE {
             (self.probing, self.paused_until) = (true, Some(now + pause.min(MAX_FAILURE_PAUSE)));
         }
     }
 
     /// The delivery goes back to the store, in front of what is buffered.
-    pub(super) fn unavailable(&mut self, now: Instant) {
+    pub(super) fn unavailable(&mut self, load: Load, now: Instant) {
+        self.refuses_emergencies |= load.emergency.is_some();
         // A whole window that comes back at once is one outage.
         if self.paused_until.is_none_or(|until| until <= now) {
             self.paused_until = Some(now + (FIRST_OUTAGE_PAUSE * (1 << self.outages.min(8))).min(MAX_OUTAGE_PAUSE));
@@ -285,7 +307,7 @@ mod tests {
         let (mut queue, now) = (queue_of(&[(1, Normal)]), Instant::now());
         let (window, later) = (Window { size: 9, for_emergencies: 9 }, now + FIRST_OUTAGE_PAUSE);
         assert_eq!(send(&mut queue, 9, now), [1]);
-        queue.unavailable(now);
+        queue.unavailable(Load::default(), now);
         queue.refill(vec![Ready { attempts: 1, ..ready(2, Emergency) }, ready(3, Emergency)], THREE);
         assert!(queue.take(window, now).is_none());
         let first = queue.take(window, later).unwrap();
@@ -295,9 +317,41 @@ mod tests {
     }
 
     #[test]
+    fn an_outage_pauses_emergencies_only_once_it_has_turned_one_back() {
+        let (mut queue, now) = (EndpointQueue::default(), Instant::now());
+        let (window, waiting) = (Window { size: 9, for_emergencies: 9 }, [(2, Emergency), (3, Emergency), (1, Normal)]);
+        let bounce = |queue: &mut EndpointQueue, load| {
+            queue.landed(load);
+            queue.unavailable(load, now);
+            queue.refill(waiting.map(|(id, priority)| ready(id, priority)).into(), THREE);
+        };
+        bounce(&mut queue, Load::of(&ready(1, Normal)));
+        let first = queue.take(window, now).unwrap();
+        assert_eq!((first.id.0, queue.next(window, now)), (2, None));
+        bounce(&mut queue, Load::of(&first));
+        assert!(queue.next(window, now).is_none() && !queue.admits(Emergency, now));
+        queue.answered();
+        bounce(&mut queue, Load::of(&ready(1, Normal)));
+        assert!(queue.next(window, now).is_some() && queue.admits(Emergency, now) && !queue.admits(Normal, now));
+    }
+
+    #[test]
+    fn one_emergency_with_a_file_at_a_time_passes_a_full_window() {
+        let (mut queue, now) = (EndpointQueue::default(), Instant::now());
+        let window = Window { size: 1, for_emergencies: 9 };
+        let photo = |id| Ready { attached_bytes: 100, ..ready(id, Emergency) };
+        queue.took(Load::of(&ready(1, Normal)));
+        queue.refill(vec![photo(2), ready(3, Emergency), photo(4)], THREE);
+        let taken: Vec<_> = std::iter::from_fn(|| queue.take(window, now)).map(|ready| ready.id.0).collect();
+        assert_eq!(taken, [2, 3]);
+        queue.landed(Load::of(&photo(2)));
+        assert_eq!(queue.take(window, now).unwrap().id.0, 4);
+    }
+
+    #[test]
     fn a_probe_that_is_held_opens_the_window() {
         let (mut queue, now) = (EndpointQueue::default(), Instant::now());
-        queue.unavailable(now);
+        queue.unavailable(Load::default(), now);
         queue.refill((1..=3).map(|id| ready(id, Normal)).collect(), THREE);
         assert_eq!(send(&mut queue, 9, now + FIRST_OUTAGE_PAUSE), [1]);
         queue.landed(Load::of(&ready(1, Normal)));

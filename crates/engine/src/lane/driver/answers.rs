@@ -57,7 +57,7 @@ impl Driver {
                 Verdict::Abandon(reason)
             }
             Outcome::Unavailable => {
-                queue.unavailable(Instant::now());
+                queue.unavailable(flight.load, Instant::now());
                 self.refunds.extend(flight.bill.clone().filter(|_| !self.parts.has_begun(id)));
                 Verdict::Requeue { counted: false }
             }
