@@ -129,6 +129,12 @@ fn escape_json(json: &str) -> String {
     replace(json, |c| c != '\n' && acts_on_terminal(c), |c| format!("\\u{:04x}", u32::from(c)))
 }
 
+/// A line of JSON that reads the same in any code page.
+pub(crate) fn ascii_record(value: &impl Serialize) -> Result<String> {
+    let escape = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
+    Ok(replace(&serde_json::to_string(value)?, |c| !c.is_ascii() || acts_on_terminal(c), escape) + "\n")
+}
+
 fn replace(text: &str, matches: impl Fn(char) -> bool, with: impl Fn(char) -> String) -> String {
     let mut replaced = String::with_capacity(text.len());
     for c in text.chars() {

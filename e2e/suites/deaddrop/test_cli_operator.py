@@ -32,7 +32,7 @@ def lone(lab):
 
 def test_from_sqlite_to_postgres_with_other_keys_and_back(lab, lone, key):
     drop, first = lone.configure(), operator(lab, lone)
-    wrong, gone = first.put("wrong", "--scope", "a\u202eb"), first.put("gone")
+    wrong, gone = first.put("wrong", "--scope", "a\u202eb é🚑"), first.put("gone")
     first.put("right", "--supersedes", wrong, "--once")
     first.put("hidden", "--namespace", "concealed")
     first.run("read", wrong)
@@ -43,6 +43,7 @@ def test_from_sqlite_to_postgres_with_other_keys_and_back(lab, lone, key):
     file = first.folder / "first.jsonl"
     assert first.json("export", file) == {"exported": 603}
     assert stat.S_IMODE(file.stat().st_mode) == 0o600 and file.read_text().count("\n") > 1
+    assert file.read_bytes().isascii() and r"\u00e9\ud83d\ude91" in file.read_text()
 
     router = lab.node(store="postgres", public=True)
     admin = ["--url", router.url, "--token-file", router.token_file]

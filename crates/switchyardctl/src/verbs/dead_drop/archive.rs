@@ -22,7 +22,7 @@ use crate::{
     progress::Progress,
 };
 
-/// A page, with room for the escapes that keep it harmless on a terminal.
+/// A page, with room for the escapes that keep it in ASCII.
 const MAX_LINE_BYTES: usize = 2 * MAX_ARCHIVE_BYTES;
 
 #[derive(clap::Args)]
@@ -74,7 +74,8 @@ async fn each_page(mut client: Client, patience: Duration, mut write: impl FnMut
     loop {
         let answer = client.persist(&request, patience, output::trying_again).await?;
         let Outline { deposits, next_cursor } = answer.parse()?;
-        write(&Format::Json.record(&answer.parse::<Value>()?, |_| String::new())?)?;
+        // PowerShell's `>` would garble anything else, and the result would still import.
+        write(&output::ascii_record(&answer.parse::<Value>()?)?)?;
         count += deposits.len();
         progress.show(format_args!("{count} exported"));
         let Some(cursor) = next_cursor else { return Ok(count) };
