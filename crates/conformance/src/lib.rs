@@ -125,7 +125,6 @@ impl<'a> Examination<'a> {
             Some(trial) => trial,
             None => {
                 let trial = self.trial.insert(Trial::start(self.options).await?);
-                trial.has_traffic = self.observed.count(Topic::Inbound) > 0;
                 self.hello = Some(trial.talk.hello.clone());
                 trial
             }

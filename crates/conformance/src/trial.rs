@@ -1,13 +1,13 @@
 //! One run of the adapter, and what a node can do to it.
 
-use std::{mem, process::ExitStatus, time::Duration};
+use std::{collections::BTreeMap, mem, process::ExitStatus, time::Duration};
 
 use jiff::Timestamp;
 use rustix::process::Signal;
 use switchyard_model::limits::MAX_BODY_BYTES;
 use switchyard_plugin_protocol::{
     Ack, AckOutcome, DeliveryResult, Hello, HelloAck, Lease, NodeFrame, Outbound, PluginFrame,
-    extension::{CREDIT, ENVELOPE, LEASE, RESULTS},
+    extension::{CREDIT, ENVELOPE, HEALTH, LEASE, RESULTS},
 };
 use tokio::{
     net::UnixStream,
@@ -41,11 +41,11 @@ pub(crate) struct Trial<'a> {
     pub(crate) observed: Observed,
     pub(crate) acks: Acks,
     acks_due: Option<Instant>,
+    /// The checkpoints as of the last acknowledgement. A node that dies has no later ones.
+    committed: BTreeMap<String, String>,
     is_accepted: bool,
     /// Whether the backend delivered a plain message. If so, a failure with another is the adapter's doing.
     pub(crate) delivers: bool,
-    /// Whether messages came in during an earlier trial. If so, another is worth waiting for.
-    pub(crate) has_traffic: bool,
     last_corr: i64,
 }
 
@@ -93,9 +93,9 @@ impl<'a> Trial<'a> {
             observed: Observed::default(),
             acks: Acks::Slowly,
             acks_due: None,
+            committed: BTreeMap::new(),
             is_accepted: false,
             delivers: false,
-            has_traffic: false,
             // An adapter may remember the numbers of earlier runs.
             last_corr: Timestamp::now().as_microsecond(),
         })
@@ -111,7 +111,7 @@ impl<'a> Trial<'a> {
 
     pub(crate) fn lease(&mut self, held: bool, ttl: Duration) -> Result<(), Stop> {
         let is_grant = held && self.talk.standing_by;
-        let checkpoints = if is_grant { self.talk.checkpoints.clone() } else { Default::default() };
+        let checkpoints = if is_grant { self.committed.clone() } else { BTreeMap::new() };
         self.talk.standing_by = !held;
         self.talk.pongs_owed += 1;
         let ttl_ms = ttl.as_millis().try_into().unwrap_or(u64::MAX);
@@ -175,7 +175,10 @@ impl<'a> Trial<'a> {
     /// Waits for a result, and does not say that it is committed.
     pub(crate) async fn result(&mut self, corr: i64, of: &str) -> Result<DeliveryResult, Stop> {
         let strays = self.talk.strays;
-        match self.expect(&format!("the result of {of}"), |talk| talk.result(corr).is_some()).await {
+        // Without `health`, only a first result shows that the backend is open.
+        let may_be_opening = !self.talk.has(HEALTH) && self.talk.results.values().all(Option::is_none);
+        let patience = self.options.timeout.saturating_mul(if may_be_opening { SLOW_START } else { 1 });
+        match self.expect_within(patience, &format!("the result of {of}"), |talk| talk.result(corr).is_some()).await {
             Err(Stop::Fail(_)) if self.talk.strays > strays => fail(format!("it answered {of} under another `corr`")),
             waited => waited.map(|()| self.talk.result(corr).cloned().unwrap_or_default()),
         }
@@ -195,9 +198,18 @@ impl<'a> Trial<'a> {
     }
 
     pub(crate) async fn expect(&mut self, what: &str, done: impl Fn(&Conversation) -> bool) -> Result<(), Stop> {
-        match self.wait(self.options.timeout, done).await? {
+        self.expect_within(self.options.timeout, what, done).await
+    }
+
+    async fn expect_within(
+        &mut self,
+        patience: Duration,
+        what: &str,
+        done: impl Fn(&Conversation) -> bool,
+    ) -> Result<(), Stop> {
+        match self.wait(patience, done).await? {
             Waited::Done => Ok(()),
-            Waited::TimedOut => fail(format!("waited {:?} for {what}", self.options.timeout)),
+            Waited::TimedOut => fail(format!("waited {patience:?} for {what}")),
             Waited::Closed => fail(format!("it {} while we waited for {what}", self.departure().await)),
         }
     }
@@ -244,6 +256,7 @@ impl<'a> Trial<'a> {
             return Ok(());
         }
         self.acks_due = None;
+        self.committed.clone_from(&self.talk.checkpoints);
         let acks = mem::take(&mut self.talk.unacknowledged).into_iter().map(|(seq, submission)| {
             let message_id = submission.fingerprint.map(|_| Uuid::now_v7().to_string());
             Ack { seq, outcome: AckOutcome::Accepted, message_id, reason: None, detail: None }
@@ -262,9 +275,8 @@ impl<'a> Trial<'a> {
             Move::Nothing => fail(format!("after {after}, it neither exited nor connected again")),
             Move::Connected(stream) => {
                 let (link, hello) = greet(stream, self.options).await?;
-                let checkpoints = mem::take(&mut self.talk.checkpoints);
                 (self.link, self.talk, self.is_accepted) = (link, Conversation::new(hello), false);
-                self.talk.checkpoints = checkpoints;
+                self.talk.checkpoints.clone_from(&self.committed);
                 Ok(Sequel::Reconnected)
             }
         }

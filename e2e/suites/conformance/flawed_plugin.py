@@ -42,6 +42,7 @@ class Connection:
         self.draining = False
         self.unacknowledged = {}
         self.is_slow = "hears-late" in FLAWS
+        self.is_opening = "opens-late" in FLAWS
 
     def write(self, *frames):
         bodies = [cbor2.dumps(frame) for frame in frames]
@@ -130,6 +131,9 @@ class Connection:
         if "outstays-lease" not in FLAWS:
             self.lease_ends = time.monotonic() + frame["ttl_ms"] / 1000
         if frame["held"] and not self.held:
+            if "resumes-at-cursor" in FLAWS:
+                cursor = int(frame.get("checkpoints", {}).get("feed", 0))
+                waiting[:] = [message for message in waiting if int(message["id"]) > cursor]
             self.open_backend()
         if frame["held"] or "mute-standby" not in FLAWS:
             self.write({"t": "pong"})
@@ -142,6 +146,9 @@ class Connection:
             sys.exit(flawed("bad-status", 3, 0))
 
     def on_send(self, frame):
+        if self.is_opening and not self.agreed:
+            self.is_opening = False
+            time.sleep(5)
         if "strict-keys" in FLAWS and "from_a_later_version" in frame:
             sys.exit(1)
         if "no-result" in FLAWS or ("drops-on-drain" in FLAWS and self.is_drain_next()):

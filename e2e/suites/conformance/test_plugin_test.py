@@ -141,6 +141,13 @@ def test_a_forgotten_message_is_found_though_it_is_slow_to_come(habit):
     assert "unacknowledged when the node hung up" in report.failed["ack"]
 
 
+@pytest.mark.parametrize("habit", ["resumes-at-cursor", "opens-late"])
+def test_a_habit_that_is_no_flaw_passes(habit):
+    report = Report("--timeout", 4, *FLAWED, habit)
+
+    assert report.failed | report.skipped == {}
+
+
 def test_nobody_is_sent_a_direct_message_unless_named():
     assert "pass --person" in Report("--timeout", 30, *FLAWED[2:], "v1").skipped["direct"]
 

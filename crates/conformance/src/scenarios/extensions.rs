@@ -14,6 +14,8 @@ use crate::{
 
 /// How long a node waits for an adapter to drain.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
+/// Long enough for somebody to send a message by hand.
+const LISTEN_TIME: Duration = Duration::from_secs(10);
 const SHORT_LEASE: Duration = Duration::from_millis(300);
 
 pub(super) async fn plain_v1(trial: &mut Trial<'_>) -> Outcome {
@@ -44,8 +46,7 @@ pub(super) async fn resend(trial: &mut Trial<'_>) -> Outcome {
     let message = trial.message();
     let corr = trial.send(message)?;
     trial.wait(trial.options.timeout, |talk| talk.result(corr).is_some() || talk.has_open_message()).await?;
-    let patience = if trial.has_traffic { trial.options.timeout } else { WATCH };
-    trial.wait(patience, Conversation::has_open_message).await?;
+    trial.wait(LISTEN_TIME, Conversation::has_open_message).await?;
     let lost: Vec<_> = trial.talk.open_messages().collect();
     if lost.is_empty() {
         return skip(NO_INBOUND);
