@@ -41,6 +41,11 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def field(page, label):
+    """By its whole label, since a part could match something on the page that is still being left."""
+    return page.get_by_label(label, exact=True)
+
+
 def save_screenshot(page, name):
     if folder := os.environ.get("SWITCHYARD_E2E_SCREENSHOTS"):
         file = f"{name.lower().replace(' ', '-')}-{page.viewport_size['width']}.png"

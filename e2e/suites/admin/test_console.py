@@ -21,7 +21,7 @@ from harness import (
 from harness.sites import Site, connect, federation_peer
 from harness.sites import lone as listening
 from suites.admin.common import HOSTILE, holder, wait_audited
-from suites.browser import DESK, PHONE, button, go, save_screenshot
+from suites.browser import DESK, PHONE, button, field, go, save_screenshot
 from suites.federation.common import inward
 from suites.support import apply, config, dead, offer, plain, wait_fate, wait_health
 
@@ -41,7 +41,7 @@ PAGES = [
 
 def sign_in(page, node, token):
     page.goto(node.url)
-    page.get_by_label("Token").fill(token)
+    field(page, "Token").fill(token)
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("Overview")
 
@@ -54,7 +54,7 @@ def test_starting_a_link_says_that_each_side_gets_a_code(lab, page):
 
     go(page, "Identity links")
     for label, text in {"Requester": "radio:ann", "Target": "phone:anna", "Shown as": "Ann"}.items():
-        page.get_by_label(label).fill(text)
+        field(page, label).fill(text)
     button(page, "Send codes").click()
 
     expect(page.get_by_text("A code is on its way to each side.")).to_be_visible()
@@ -92,7 +92,7 @@ def test_an_operator_watches_a_message_cross_retries_a_dead_letter_and_edits_a_r
 
     go(page, "Routes")
     page.get_by_role("link", name="field").click()
-    page.get_by_label("Destinations").fill("phone:ops\r\n api:log \n")
+    field(page, "Destinations").fill("phone:ops\r\n api:log \n")
     button(page, "Test").click()
     expect(page.get_by_role("region", name="Policy test")).to_contain_text(
         re.compile("deliver api:log.*Road closed", re.S)
@@ -116,13 +116,13 @@ def test_the_editor_loses_no_field_and_overwrites_nobodys_change(lone, page):
     sign_in(page, lone, lone.api.token)
     page.goto(f"{lone.url}/console/#/routes/r")
 
-    page.get_by_label("Destinations").fill("api:+")
+    field(page, "Destinations").fill("api:+")
     button(page, "Save").click()
     expect(page.get_by_role("alert")).to_contain_text("wildcard")
-    page.get_by_label("Destinations").fill("api:c, api:d")
+    field(page, "Destinations").fill("api:c, api:d")
     button(page, "Save").click()
     expect(page.get_by_role("alert")).to_contain_text("looks like a list")
-    page.get_by_label("Destinations").fill("api:c")
+    field(page, "Destinations").fill("api:c")
     button(page, "Save").click()
     expect(page.get_by_text("Saved as")).to_be_visible()
     assert spec() == before | {"destinations": ["api:c"]}
@@ -139,7 +139,7 @@ def test_the_editor_loses_no_field_and_overwrites_nobodys_change(lone, page):
 
     page.get_by_role("link", name="New route").click()
     for label, value in [("Name", "r"), ("Sources", "api:x"), ("Destinations", "api:y")]:
-        page.get_by_label(label, exact=True).fill(value)
+        field(page, label).fill(value)
     button(page, "Save").click()
     expect(page.get_by_role("alert")).to_contain_text("already a route of that name")
     page.goto(f"{lone.url}/console/#/routes/r")
@@ -158,7 +158,7 @@ def test_what_a_file_or_kubernetes_owns_is_read_only_and_can_still_be_tested(lon
     for name, remedy in [("k", "kubectl"), ("loop", "own file")]:
         page.goto(f"{lone.url}/console/#/routes/{name}")
         expect(page.get_by_role("region", name=f"Route {name}")).to_contain_text(remedy)
-        expect(page.get_by_label("Destinations")).to_be_disabled()
+        expect(field(page, "Destinations")).to_be_disabled()
         expect(button(page, "Save")).to_have_count(0)
         button(page, "Test").click()
         expect(page.get_by_role("heading", name=f"On {name}")).to_be_visible()
@@ -168,7 +168,7 @@ def test_a_viewer_is_offered_nothing_more_and_is_put_out_when_the_token_is_revok
     lone.api.apply(manifests(policy("closed", action="deny")))
     wait_fate(lone, lone.api.send("api:in", "x")["id"], dead("POLICY_DENIED"))
     page.goto(lone.url)
-    page.get_by_label("Token").fill("swy_wrong")
+    field(page, "Token").fill("swy_wrong")
     button(page, "Sign in").click()
     expect(page.get_by_role("alert")).to_contain_text("The token is unknown")
 
@@ -197,7 +197,7 @@ def test_it_works_by_keyboard_alone_and_keeps_the_focus_while_it_refreshes(lone,
         raise AssertionError(f"the Tab key never reached {text}")
 
     page.goto(lone.url)
-    expect(page.get_by_label("Token")).to_be_focused()
+    expect(field(page, "Token")).to_be_focused()
     page.keyboard.type(lone.api.token + "\n")
     expect(page.get_by_text("dead letter", exact=True)).to_be_visible()
     tab_to("1dead letter")
@@ -213,9 +213,9 @@ def test_it_works_by_keyboard_alone_and_keeps_the_focus_while_it_refreshes(lone,
     assert lone.api.receive("out", 1)[0]["body"] == "x"
     tab_to("Sign out")
     page.keyboard.press("Enter")
-    expect(page.get_by_label("Token")).to_be_visible()
+    expect(field(page, "Token")).to_be_visible()
     page.reload()
-    expect(page.get_by_label("Token")).to_be_visible()
+    expect(field(page, "Token")).to_be_visible()
 
 
 def test_it_says_when_the_node_is_gone_and_carries_on_when_it_is_back(lone, page):
@@ -341,7 +341,7 @@ def test_every_page_shows_its_subject_and_fits_the_screen(lab, page, screen):
     button(page, "Test").click()
     look("editor", "On field-to-ops")
     page.goto(f"{node.url}/docs")
-    page.get_by_label("Find an operation").fill("/v1/queue")
+    field(page, "Find an operation").fill("/v1/queue")
     page.get_by_text("/v1/queue/retry").click()
     page.get_by_text("Selector", exact=True).click()
     look("docs", "delivery_id", "It takes the role operator")

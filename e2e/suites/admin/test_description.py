@@ -16,13 +16,15 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 #: They answer for as long as the client stays. The API's own suite reads them.
 STREAMS = "/(events|stream)$"
 SIGNALS = signals_service("did:web:a.example", "https://a.example")
+#: Schemathesis computes for minutes, on cores that it shares with a compiler.
+pytestmark = pytest.mark.timeout(1300)
 
 
 def fuzz(lab, listener, url, *options):
     command = [TOOLS / "schemathesis", "run", REPOSITORY / f"openapi/{listener}.json", "--url", url, *options]
     command += ["--checks", CHECKS, "--seed", 1, "--max-examples", 15, "--phases", "coverage,fuzzing"]
     command += ["--suppress-health-check", "all", "--generation-database", "none", "--request-timeout", 70]
-    report = run(command, cwd=lab.folder(), timeout=400).stdout
+    report = run(command, cwd=lab.folder(), timeout=1200).stdout
     assert "Tested: " in report and "Skipped: " not in report, report
 
 

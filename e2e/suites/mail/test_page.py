@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from harness import wait_equal
 from harness.mail import schema_faults
 from harness.sites import Site
-from suites.browser import PHONE, button, go, save_screenshot
+from suites.browser import PHONE, button, field, go, save_screenshot
 from suites.mail.people import Person, open_mail
 
 MARKDOWN = """# Road *report*
@@ -18,7 +18,7 @@ MARKDOWN = """# Road *report*
 
 def sign_in(page, url, words):
     page.goto(f"{url}/mail")
-    page.get_by_label("Mnemonic").fill(words)
+    field(page, "Mnemonic").fill(words)
     page.keyboard.press("Enter")
 
 
@@ -49,7 +49,7 @@ def test_a_participant_accepts_reads_replies_and_revokes(page, home, ann, bob):
     save_screenshot(page, "mail-message")
 
     page.get_by_role("link", name="Reply").click()
-    page.get_by_label("Message").fill("Zażółć, \u2028 received")
+    field(page, "Message").fill("Zażółć, \u2028 received")
     page.set_viewport_size(PHONE)
     save_screenshot(page, "mail-compose")
     button(page, "Send").click()
@@ -74,10 +74,10 @@ def test_an_administrator_gets_no_mailbox_and_a_rebuild_shows_a_banner(page, lab
     ann, bob = Person(lab, site, "ann"), Person(lab, site, "bob")
     ann.befriend(bob)
     page.goto(site.node.url)
-    page.get_by_label("Token").fill(site.api.token)
+    field(page, "Token").fill(site.api.token)
     page.keyboard.press("Enter")
     page.get_by_role("link", name="Mail").click()
-    expect(page.get_by_label("Mnemonic")).to_be_visible()
+    expect(field(page, "Mnemonic")).to_be_visible()
     assert page.evaluate("fetch('../v1/messaging/messages').then((answer) => answer.status)") == 401
 
     with site.node.database.locked("mail_facts"):

@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from harness import wait_for
+from harness import wait_equal, wait_for
 from harness.ephemeral import DESCRIBE, SUBSCRIBE
 from harness.insider import opened_tables
 from harness.sites import Backbone
@@ -175,14 +175,19 @@ def test_a_listener_misses_nothing_between_subscriptions_and_moves_to_another_ro
     )
     ann.ctl("create", "ops")
     ann.ctl("add", "ops", bob.card)
-    at_bob = bob.listen("--resubscribe", "8s")
+    # Two subscriptions overlap for 5 s, and then one is alone for 4 s.
+    at_bob = bob.listen("--resubscribe", "14s")
     assert "has a listener already" in bob.fails("listen")[1]
 
     said = []
-    for overlap in (2, 1):
-        while first.metric("ephemeral_subscribers") != overlap:
-            said.append(str(len(said)))
-            ann.say("ops", said[-1])
+
+    def say_and_count_subscribers():
+        said.append(str(len(said)))
+        ann.say("ops", said[-1])
+        return first.metric("ephemeral_subscribers")
+
+    for subscribers in (2, 1):
+        wait_equal(say_and_count_subscribers, subscribers)
     assert at_bob.texts(len(said)) == said and "discarded" not in at_bob.process.log
 
     first.stop()
