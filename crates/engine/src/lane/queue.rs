@@ -121,8 +121,10 @@ impl EndpointQueue {
     /// The place of the delivery that may be sent now.
     pub(super) fn next(&self, window: Window, now: Instant) -> Option<Place> {
         let (place, ready) = self.buffer.first_key_value()?;
-        let is_new_emergency = ready.priority == Priority::Emergency && ready.attempts == 0;
-        let skips_probing = is_new_emergency && self.outages == 0;
+        // Other messages' failures do not hold back a new emergency, and their outage holds back none.
+        let is_welcome = self.welcomes(ready.priority);
+        let skips_probing = is_welcome && ready.attempts == 0;
+        let skips_pause = skips_probing || (is_welcome && self.outages > 0);
         let size = if self.probing && !skips_probing { 1 } else { window.size };
         // After an outage or a failure an emergency is a probe of its own, since the other may be a file on a slow link.
         let follows_no_probe = skips_probing || self.emergency_texts_in_flight == 0;
@@ -134,19 +136,21 @@ impl EndpointQueue {
         };
         let has_room = (self.in_flight < size && self.bytes_in_flight < WINDOW_BYTES)
             || (may_overtake && window.for_emergencies > 0 && self.in_flight < window.size + window.for_emergencies);
-        (has_room && !self.is_waiting(ready.priority, is_new_emergency, now)).then_some(*place)
+        (has_room && !self.is_waiting(ready.priority, skips_pause, now)).then_some(*place)
     }
 
-    /// A pause that less urgent messages have caused does not hold back a new emergency.
-    fn is_waiting(&self, priority: Priority, is_new_emergency: bool, now: Instant) -> bool {
-        let is_exempt_from_pauses = is_new_emergency && !self.refuses_emergencies;
+    fn welcomes(&self, priority: Priority) -> bool {
+        priority == Priority::Emergency && !self.refuses_emergencies
+    }
+
+    fn is_waiting(&self, priority: Priority, is_exempt_from_pauses: bool, now: Instant) -> bool {
         let saves = |(until, from_all): (Instant, bool)| now < until && (from_all || priority != Priority::Emergency);
         (self.paused_until.is_some_and(|until| now < until) && !is_exempt_from_pauses) || self.saving.is_some_and(saves)
     }
 
     /// Whether a delivery that is not in the buffer may be sent now.
     pub(super) fn admits(&self, priority: Priority, now: Instant) -> bool {
-        !self.is_waiting(priority, priority == Priority::Emergency, now)
+        !self.is_waiting(priority, self.welcomes(priority), now)
     }
 
     pub(super) fn buffered(&self) -> impl Iterator<Item = &Ready> {
@@ -188,9 +192,14 @@ impl EndpointQueue {
     }
 
     /// The endpoint gave a definite answer, so it is alive.
-    pub(super) fn answered(&mut self) {
-        self.resume();
-        (self.probing, self.has_delivered) = (false, true);
+    pub(super) fn answered(&mut self, load: Load) {
+        self.has_delivered = true;
+        // That it takes an emergency says nothing of the less urgent messages that it has put off.
+        let may_still_put_off = load.emergency.is_some() && self.outages > 0 && !self.refuses_emergencies;
+        if !may_still_put_off {
+            self.resume();
+            self.probing = false;
+        }
     }
 
     /// A held delivery never reached the endpoint, so a backlog of them must not be gone through as probes.
@@ -298,7 +307,7 @@ mod tests {
         assert_eq!(send(&mut queue, 9, now + pause), [1]);
         queue.offer(ready(4, Emergency), THREE);
         assert_eq!(send(&mut queue, 9, now), [4]);
-        queue.answered();
+        queue.answered(Load::of(&ready(4, Emergency)));
         assert_eq!(send(&mut queue, 9, now), [2, 3]);
     }
 
@@ -307,7 +316,7 @@ mod tests {
         let (mut queue, now) = (queue_of(&[(1, Normal)]), Instant::now());
         let (window, later) = (Window { size: 9, for_emergencies: 9 }, now + FIRST_OUTAGE_PAUSE);
         assert_eq!(send(&mut queue, 9, now), [1]);
-        queue.unavailable(Load::default(), now);
+        queue.unavailable(Load::of(&ready(2, Emergency)), now);
         queue.refill(vec![Ready { attempts: 1, ..ready(2, Emergency) }, ready(3, Emergency)], THREE);
         assert!(queue.take(window, now).is_none());
         let first = queue.take(window, later).unwrap();
@@ -319,20 +328,26 @@ mod tests {
     #[test]
     fn an_outage_pauses_emergencies_only_once_it_has_turned_one_back() {
         let (mut queue, now) = (EndpointQueue::default(), Instant::now());
-        let (window, waiting) = (Window { size: 9, for_emergencies: 9 }, [(2, Emergency), (3, Emergency), (1, Normal)]);
-        let bounce = |queue: &mut EndpointQueue, load| {
-            queue.landed(load);
-            queue.unavailable(load, now);
-            queue.refill(waiting.map(|(id, priority)| ready(id, priority)).into(), THREE);
-        };
-        bounce(&mut queue, Load::of(&ready(1, Normal)));
-        let first = queue.take(window, now).unwrap();
-        assert_eq!((first.id.0, queue.next(window, now)), (2, None));
-        bounce(&mut queue, Load::of(&first));
-        assert!(queue.next(window, now).is_none() && !queue.admits(Emergency, now));
-        queue.answered();
-        bounce(&mut queue, Load::of(&ready(1, Normal)));
-        assert!(queue.next(window, now).is_some() && queue.admits(Emergency, now) && !queue.admits(Normal, now));
+        let (normal, emergency) = (Load::of(&ready(1, Normal)), Load::of(&ready(2, Emergency)));
+        queue.unavailable(normal, now);
+        queue.refill(vec![Ready { attempts: 1, ..ready(2, Emergency) }, ready(3, Emergency), ready(1, Normal)], THREE);
+        assert_eq!(send(&mut queue, 9, now), [2, 3]);
+        queue.unavailable(emergency, now);
+        assert!(!queue.admits(Emergency, now));
+        queue.answered(emergency);
+        assert!(queue.admits(Normal, now));
+        queue.unavailable(normal, now);
+        assert!(queue.admits(Emergency, now) && !queue.admits(Normal, now));
+    }
+
+    #[test]
+    fn an_emergency_that_is_taken_does_not_end_the_outage_of_other_messages() {
+        let (mut queue, now) = (EndpointQueue::default(), Instant::now());
+        queue.unavailable(Load::of(&ready(1, Normal)), now);
+        queue.refill(vec![ready(1, Normal), ready(2, Normal)], THREE);
+        queue.answered(Load::of(&ready(3, Emergency)));
+        assert_eq!(send(&mut queue, 9, now), [0; 0]);
+        assert_eq!(send(&mut queue, 9, now + FIRST_OUTAGE_PAUSE), [1]);
     }
 
     #[test]

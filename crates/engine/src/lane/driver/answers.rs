@@ -49,11 +49,11 @@ impl Driver {
         let is_misjudged = outcome == Outcome::Rejected(Reason::TtlExpired) && flight.picked.was_before_a_step();
         let verdict = match if is_misjudged { Outcome::Unavailable } else { outcome } {
             Outcome::Delivered(progress) => {
-                queue.answered();
+                queue.answered(flight.load);
                 Verdict::Delivered(progress)
             }
             Outcome::Rejected(reason) => {
-                queue.answered();
+                queue.answered(flight.load);
                 Verdict::Abandon(reason)
             }
             Outcome::Unavailable => {
@@ -67,7 +67,7 @@ impl Driver {
                 Stop::deferred(None, Reason::Held).verdict()
             }
             Outcome::Limited(wait, reason) => {
-                queue.answered();
+                queue.answered(flight.load);
                 Verdict::Defer(Some(after(Timestamp::now(), wait)), reason)
             }
             Outcome::Moved => return self.refunds.extend(flight.bill),
@@ -76,7 +76,7 @@ impl Driver {
                 let policy = served.retry_policy(&self.name);
                 match reason {
                     // One absent member must not slow the others down.
-                    Reason::PartlyDelivered => queue.answered(),
+                    Reason::PartlyDelivered => queue.answered(flight.load),
                     _ => queue.failed(policy.delays.first().map(|it| it.get()).unwrap_or_default(), Instant::now()),
                 }
                 after_failure(policy, flight.attempt, reason, after(Timestamp::now(), wait))
