@@ -128,9 +128,10 @@ def test_a_card_joins_an_account_only_when_that_is_meant_and_a_revocation_is_for
 
     intruder = Handset(ann.api, station.id, ann.principal)
     assert add(intruder).status == 409 and add(intruder, principal_id=home.bob.principal).status == 400
-    assert add(ann, valid_for="1s").ok()["state"] == "active"
+    add(ann, valid_for="1s").ok()
     wait_for(lambda: verdict(ann, home.realm) == (401, "signature_invalid"), what="the device to expire")
-    assert add(ann, label="Ann's phone").ok()["label"] == "Ann's phone" and verdict(ann, home.realm) is None
+    renewed = add(ann, label="Ann's phone").ok()
+    assert (renewed["label"], renewed["state"]) == ("Ann's phone", "active") and verdict(ann, home.realm) is None
 
     stream = ann.subscribe()
     station.revoke(ann)

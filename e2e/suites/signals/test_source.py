@@ -192,7 +192,7 @@ def test_a_change_between_entry_and_dispatch_stops_a_signal(apart, change):
     doorway.open.clear()
     ahead = apart.ann.send(apart.realm)
     wait_for(lambda: doorway.requests, what="the request that the next signal waits behind")
-    make(apart, apart.amy.send(apart.realm, signal_class="moderation", life=2 if change == "expired" else 60))
+    make(apart, apart.amy.send(apart.realm, signal_class="moderation", life=3 if change == "expired" else 60))
     doorway.open.set()
     apart.a.wait_dropped("dispatch", reason)
     last = apart.ann.send(apart.realm)

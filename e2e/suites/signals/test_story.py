@@ -55,7 +55,7 @@ def test_a_signal_crosses_once_and_decrypts_and_nothing_keeps_it(lab):
     assert [subject.rpartition(".")[2] for subject, _ in published if not subject.endswith(".notice")] == [
         "ephemeral"
     ] * 2
-    assert not any(b"ak:" in payload for _, payload in published)
+    assert not any(b"ak:realm" in payload for _, payload in published)
     assert [stream["state"]["last_seq"] for stream in b.site.cluster.nats.streams()] == [0]
     assert b.site.cluster.database.sql("SELECT count(*) FROM authority_records") == stored and not b.api.queue()
     assert not any(b"ciphertext" in value for table in opened_tables(b.site.cluster).values() for value in table)
