@@ -91,6 +91,10 @@ impl Submission {
 
 type Reply = oneshot::Receiver<Result<Vec<Receipt>>>;
 
+async fn receipts_of(reply: Reply) -> Result<Vec<Receipt>> {
+    reply.await.map_err(|_| Error::stopping())?
+}
+
 /// Resolves once a submission is durable. Dropping it lets the committer give up on what it has not yet stored.
 pub struct Ticket(Vec<Reply>);
 
@@ -99,7 +103,7 @@ impl Ticket {
     pub async fn committed(self) -> Result<Vec<Receipt>> {
         let mut receipts = Vec::new();
         for part in self.0 {
-            receipts.extend(part.await.map_err(|_| Error::stopping())??);
+            receipts.extend(receipts_of(part).await?);
         }
         Ok(receipts)
     }
@@ -137,7 +141,7 @@ impl Engine {
     pub(crate) async fn commit_or_fail(&self, items: Vec<Item>, room: Vec<Reservation>) -> Result<Vec<Receipt>> {
         let (room, mut receipts) = (Arc::new(room), Vec::new());
         for part in in_parts(items) {
-            receipts.extend(self.enqueue(part, room.clone(), false).await.await.map_err(|_| Error::stopping())??);
+            receipts.extend(receipts_of(self.enqueue(part, room.clone(), false).await).await?);
         }
         Ok(receipts)
     }

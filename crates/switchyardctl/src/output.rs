@@ -126,13 +126,16 @@ fn escape_lines(text: &str) -> String {
 
 /// What serde_json leaves raw can only be inside a string, where an escape means the same.
 fn escape_json(json: &str) -> String {
-    replace(json, |c| c != '\n' && acts_on_terminal(c), |c| format!("\\u{:04x}", u32::from(c)))
+    replace(json, |c| c != '\n' && acts_on_terminal(c), json_escape)
 }
 
 /// A line of JSON that reads the same in any code page.
 pub(crate) fn ascii_record(value: &impl Serialize) -> Result<String> {
-    let escape = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
-    Ok(replace(&serde_json::to_string(value)?, |c| !c.is_ascii() || acts_on_terminal(c), escape) + "\n")
+    Ok(replace(&serde_json::to_string(value)?, |c| !c.is_ascii() || acts_on_terminal(c), json_escape) + "\n")
+}
+
+fn json_escape(c: char) -> String {
+    c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
 }
 
 fn replace(text: &str, matches: impl Fn(char) -> bool, with: impl Fn(char) -> String) -> String {
