@@ -27,6 +27,7 @@ SITE = config(
     tagged("chat", "mesh:chat phone:chat", "mesh:chat phone:chat", identity_mode="linked", commands=["link"]),
     plain("loop", "api:in", "api:out"),
     plain("flaky", "api:flaky", "phone:flaky"),
+    plain("filing", "api:filing", "api:filed"),
     retry={"delays": ["1h"]},
 )
 VIEWS = (
@@ -44,8 +45,7 @@ VIEWS = (
     "signals/devices",
     "signals/scopes",
 )
-#: A lone node lists no routers, and files keys in its index only once it has tens of thousands.
-EMPTY_ON_SQLITE = {"routers", "dedup_index"}
+EMPTY_ON_SQLITE = {"routers"}
 
 
 def home(lab, store, keys, **options):
@@ -150,12 +150,33 @@ def _services(lab, site, far):
     return {"drop_key": bytes(key.signing).hex(), "words": words, "realm": realm["scope"]["realm_id"]}
 
 
+def _file_dedup_keys(node):
+    """A lone node files its keys in `dedup_index` only once it has 65,536, so it is lent more for one commit.
+
+    They share the last slot of its round, so it files all the real ones first.
+    """
+    lent = "x'ffffffff000000000000000000000000'"
+    many = "WITH RECURSIVE many(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM many LIMIT 70000)"
+    columns = "key, message_id, fingerprint, expires_at"
+    node.stop()
+    node.sql(f"{many} INSERT INTO dedup ({columns}) SELECT {lent}, {lent}, n, 1 << 50 FROM many", write=True)
+    node.start()
+    node.api.send("api:filing", "makes room")
+    node.stop()
+    for statement in (f"DELETE FROM dedup WHERE key = {lent}", "DELETE FROM dedup_index WHERE slot = -1", "VACUUM"):
+        node.sql(statement, write=True)
+    assert node.sql("SELECT id FROM dedup, dedup_filing WHERE id >= first_unfiled") == [], "each key must be filed"
+    node.start()
+
+
 def write(lab, store, archive):
     folder, keys = lab.folder(), lab.keys()
     site, far = home(lab, store, keys), lone(lab, "far", public=True)
     node = site.node
     notes = {"token": holder(node, "viewer", name="viewer").token} | _services(lab, site, far) | _messages(site)
     wait_for(lambda: node.api.get("/v1/refusals")["refusals"], what="the refusal to be stored")
+    if not node.database:
+        _file_dedup_keys(node)
     node.restart()
     views = views_of(node, VIEWS)
     node.stop()
