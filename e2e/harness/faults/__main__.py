@@ -28,6 +28,15 @@ def wait_flowing(flows: list[traffic.Flow]) -> None:
     )
 
 
+def supervise(world: World) -> list[str]:
+    """Starts the servers that have stopped, as Postgres does when it cannot write its log. Lists the unready."""
+    for name, process in world.processes.items():
+        if not process.running:
+            assert name in ("postgres", "standby", "nats"), f"{name} has ended by itself:\n{process.log[-2000:]}"
+            process.launch()
+    return [name for name, process in world.processes.items() if not process.is_ready()]
+
+
 def play(world: World, flows: list[traffic.Flow], round: plan.Round) -> None:
     violations = audit.violations_before(round, world)
     assert not violations, "\n".join(violations)
@@ -38,13 +47,7 @@ def play(world: World, flows: list[traffic.Flow], round: plan.Round) -> None:
         if {fault.target for fault in round.faults} == {"nats"}:
             # Invariant 2: everything moves without it.
             wait_flowing(flows)
-    for name, process in world.processes.items():
-        if not process.running:
-            # Postgres stops when it cannot write its log, and its supervisor starts it again.
-            assert name in ("postgres", "standby", "nats"), f"{name} has ended by itself:\n{process.log[-2000:]}"
-            process.launch()
-    for process in world.processes.values():
-        wait_for(process.is_ready, what=f"{process.name} to be ready", timeout=_PATIENCE)
+    wait_for(lambda: supervise(world), lambda late: not late, what="every process to be ready", timeout=_PATIENCE)
     world.wait_in_step()
 
 
