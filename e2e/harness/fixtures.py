@@ -93,11 +93,6 @@ def helm() -> Path:
         return find_helm()
 
 
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """A long test that started late would run on after all others, so it goes first."""
-    items.sort(key=lambda item: item.get_closest_marker("first") is None)
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield

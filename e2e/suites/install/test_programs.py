@@ -41,7 +41,7 @@ def assert_bridges(lab, broker, topics, ctl):
     wait_for(lambda: run([*ctl, "queue"], cwd=lab.root).stdout, lambda shown: "delivered" in shown, what="the receipt")
 
 
-@pytest.mark.first
+@pytest.mark.compiles
 @pytest.mark.timeout(3600)
 def test_cargo_installs_from_a_git_url(lab):
     source, root, home = lab.folder("source"), lab.folder("root"), TARGET / "install/home"
