@@ -120,6 +120,9 @@ pub(crate) fn tariffs(protocol::Airtime { tariff, endpoints, legal_ms }: protoco
     }
 }
 
+/// Such a wait spends no attempt, so without one the lane would write in a loop until the message expires.
+const SHORTEST_LIMITED_WAIT: Duration = Duration::from_millis(100);
+
 pub(crate) fn answer(result: DeliveryResult) -> Answer {
     let named = ADAPTER_REASONS.into_iter().find(|reason| Some(reason.as_str()) == result.reason.as_deref());
     let reason = named.unwrap_or(Reason::SendFailed);
@@ -132,7 +135,8 @@ pub(crate) fn answer(result: DeliveryResult) -> Answer {
             Outcome::Retry { reason, after: Duration::from_millis(result.retry_after_ms.unwrap_or(0)) }
         }
         SendOutcome::Unavailable => {
-            let limited = |ms| Outcome::Limited(Duration::from_millis(ms), named.unwrap_or(Reason::RateLimited));
+            let wait = |ms| Duration::from_millis(ms).max(SHORTEST_LIMITED_WAIT);
+            let limited = |ms| Outcome::Limited(wait(ms), named.unwrap_or(Reason::RateLimited));
             result.retry_after_ms.map_or(Outcome::Unavailable, limited)
         }
         SendOutcome::Rejected => Outcome::Rejected(reason),

@@ -472,7 +472,7 @@ impl Driver {
                     self.flights.launch(ready.id, flight, now);
                     sends.push(Sending { dispatch, parts });
                 }
-                Err(Stop::GivenUp(Reason::TtlExpired)) => {
+                Err(Stop::GivenUp(Reason::TtlExpired)) if flight.picked.was_before_a_step() => {
                     self.judge(ready.id, flight, Outcome::Rejected(Reason::TtlExpired))
                 }
                 Err(stop) => {

@@ -125,7 +125,7 @@ impl EndpointQueue {
         let is_welcome = self.welcomes(ready.priority);
         let skips_probing = is_welcome && ready.attempts == 0;
         let skips_pause = skips_probing || (is_welcome && self.outages > 0);
-        let size = if self.probing && !skips_probing { 1 } else { window.size };
+        let size = if self.probing && !skips_probing { self.probe_window(ready, window) } else { window.size };
         // After an outage or a failure an emergency is a probe of its own, since the other may be a file on a slow link.
         let follows_no_probe = skips_probing || self.emergency_texts_in_flight == 0;
         let may_overtake = match Load::of(ready).emergency {
@@ -137,6 +137,17 @@ impl EndpointQueue {
         let has_room = (self.in_flight < size && self.bytes_in_flight < WINDOW_BYTES)
             || (may_overtake && window.for_emergencies > 0 && self.in_flight < window.size + window.for_emergencies);
         (has_room && !self.is_waiting(ready.priority, skips_pause, now)).then_some(*place)
+    }
+
+    /// Emergencies whose answers will not end an outage must not keep out the probe that can.
+    fn probe_window(&self, probe: &Ready, window: Window) -> usize {
+        let is_put_off = probe.priority != Priority::Emergency && self.takes_only_emergencies();
+        let beside = if is_put_off { self.emergency_texts_in_flight + self.emergency_files_in_flight } else { 0 };
+        window.size.min(1 + beside)
+    }
+
+    fn takes_only_emergencies(&self) -> bool {
+        self.outages > 0 && !self.refuses_emergencies
     }
 
     fn welcomes(&self, priority: Priority) -> bool {
@@ -193,9 +204,9 @@ impl EndpointQueue {
 
     /// The endpoint gave a definite answer, so it is alive.
     pub(super) fn answered(&mut self, load: Load) {
-        self.has_delivered = true;
+        (self.has_delivered, self.failures) = (true, 0);
         // That it takes an emergency says nothing of the less urgent messages that it has put off.
-        let may_still_put_off = load.emergency.is_some() && self.outages > 0 && !self.refuses_emergencies;
+        let may_still_put_off = load.emergency.is_some() && self.takes_only_emergencies();
         if !may_still_put_off {
             self.resume();
             self.probing = false;
@@ -257,13 +268,13 @@ mod tests {
     use Priority::{Emergency, Normal};
 
     use super::*;
+    use crate::lane::tests::ready;
+
+    const THREE: ReadSize = ReadSize { deliveries: 3, bytes: 1 << 20 };
 
     fn of(size: usize) -> Window {
         Window { size, for_emergencies: 0 }
     }
-    use crate::lane::tests::ready;
-
-    const THREE: ReadSize = ReadSize { deliveries: 3, bytes: 1 << 20 };
 
     fn send(queue: &mut EndpointQueue, window: usize, now: Instant) -> Vec<i64> {
         std::iter::from_fn(|| queue.take(of(window), now)).map(|ready| ready.id.0).collect()
@@ -348,6 +359,25 @@ mod tests {
         queue.answered(Load::of(&ready(3, Emergency)));
         assert_eq!(send(&mut queue, 9, now), [0; 0]);
         assert_eq!(send(&mut queue, 9, now + FIRST_OUTAGE_PAUSE), [1]);
+    }
+
+    #[test]
+    fn unanswered_emergencies_do_not_keep_out_the_probe_of_what_was_put_off() {
+        let (mut queue, now) = (EndpointQueue::default(), Instant::now());
+        queue.unavailable(Load::of(&ready(1, Normal)), now);
+        queue.refill(vec![ready(3, Emergency), ready(1, Normal), ready(2, Normal)], THREE);
+        assert_eq!(send(&mut queue, 9, now + FIRST_OUTAGE_PAUSE), [3, 1]);
+    }
+
+    #[test]
+    fn failures_between_delivered_emergencies_are_not_in_a_row() {
+        let (mut queue, now, pause) = (queue_of(&[]), Instant::now(), Duration::from_secs(30));
+        for _ in 0..FAILURES_BEFORE_PAUSE {
+            queue.unavailable(Load::of(&ready(1, Normal)), now);
+            queue.answered(Load::of(&ready(2, Emergency)));
+            queue.failed(pause, now);
+        }
+        assert!(queue.admits(Normal, now + MAX_OUTAGE_PAUSE));
     }
 
     #[test]
