@@ -9,8 +9,8 @@ use switchyard_model::{
     RetryPolicy, Trail,
 };
 use switchyard_routing::{
-    Cost, LONGEST_DEFERRAL, Names, Outlet, Rendered, StampOf, Subject, Waiting, Withheld, World, after, is_amendment,
-    render, retry_delay, shed_missing_attachment,
+    Cost, LONGEST_DEFERRAL, Names, Outlet, Rendered, StampOf, Subject, Waiting, Withheld, World, after, fit_for_peer,
+    is_amendment, render, retry_delay, shed_missing_attachment,
 };
 use switchyard_store::{Ready, Result, Verdict};
 
@@ -89,6 +89,15 @@ fn cost_of(id: DeliveryId, content: &Rendered, earlier: Option<&Parts>) -> Cost 
     let bytes =
         unsent.iter().map(|(_, part)| part.len() as u64).chain(content.attachments.iter().map(|file| file.size));
     Cost { messages: unsent.len() as u64, bytes: bytes.sum() }
+}
+
+/// Of what its policies let cross. One in transit crosses as it came.
+fn cost_to_a_peer(Whole { envelope, presentation }: &Whole) -> Cost {
+    let mut crossing = envelope.clone();
+    if crossing.passage.as_ref().is_none_or(|passage| passage.is_opened()) {
+        let _the_link_refuses_it = fit_for_peer(&mut crossing, presentation, Outlet::PROGRAM);
+    }
+    Cost { messages: 1, bytes: crossing.size() }
 }
 
 /// A deadline that says no more of the time of arrival than the message's own time does.
@@ -183,10 +192,7 @@ impl Engine {
         let bill = (!draws.is_empty()).then(|| {
             Arc::new(Bill {
                 draws,
-                cost: whole.as_ref().map_or_else(
-                    || cost_of(ready.id, &content, way.parts),
-                    |whole| Cost { messages: 1, bytes: whole.envelope.size() },
-                ),
+                cost: whole.as_deref().map_or_else(|| cost_of(ready.id, &content, way.parts), cost_to_a_peer),
             })
         });
         Ok(Ok(Dispatch {

@@ -44,7 +44,7 @@ impl From<Declined> for LinkError {
 }
 
 /// No character of a native identifier is shown: four digits of a phone number can be enough to tell whose it is.
-fn masked(person: &Person) -> String {
+pub(crate) fn masked(person: &Person) -> String {
     format!("{}:****", person.adapter)
 }
 

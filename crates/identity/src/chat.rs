@@ -14,6 +14,7 @@ use switchyard_store::{Digest, LinkChange};
 
 use crate::{
     Identities,
+    admin::masked,
     books::{Books, Proof},
     command::Command,
     ledger::{Concerns, challenge_id, to_person},
@@ -218,9 +219,10 @@ impl Identities {
 
     fn status(&self, served: &Served, route: &RouteEntry) -> String {
         let world = self.engine.world(served);
-        let is_up = |to: &Endpoint| to.is_api() || to.is_drop() || world.is_up(to.adapter());
-        let networks: BTreeSet<_> = route.spec.destinations.iter().map(|to| (to.adapter(), is_up(to))).collect();
-        let up = networks.iter().filter(|(_, is_up)| *is_up).count();
+        let is_up = |to: &Endpoint| to.is_pulled() || to.is_drop() || world.is_up(to.lane());
+        let destinations = route.spec.destinations.iter();
+        let networks: BTreeSet<_> = destinations.map(|to| (to.adapter(), to.peer(), is_up(to))).collect();
+        let up = networks.iter().filter(|(.., is_up)| *is_up).count();
         words::status(!route.missing_policies.is_empty(), up, networks.len())
     }
 
@@ -230,13 +232,17 @@ impl Identities {
         let message = Envelope { body: "text".to_owned(), ..asked.envelope.clone() };
         let copies = asked.served.routes().plan(&message, &world);
         let sent = copies.iter().filter(|copy| copy.route.name == route.name && copy.refused.is_none());
-        let mode = sent.map(|copy| copy.treatment.presentation.identity_mode).min();
+        let presentations: Vec<_> = sent.map(|copy| &copy.treatment.presentation).collect();
+        let mode = match &presentations[..] {
+            [] => Some(route.spec.identity_mode),
+            some => some.iter().filter(|it| it.shows_sender()).map(|it| it.identity_mode).min(),
+        };
         let alias = world.alias(asked.envelope, &route.name);
-        match (route.spec.render.tag, mode.unwrap_or(route.spec.identity_mode)) {
-            (SenderTag::None, _) => Appearance::Untagged,
-            (_, IdentityMode::Anonymous) => Appearance::Anonymous,
-            (_, IdentityMode::Pseudonymous) => Appearance::Alias(alias),
-            (_, IdentityMode::Linked) => {
+        match (route.spec.render.tag, mode) {
+            (SenderTag::None, _) | (_, None) => Appearance::Untagged,
+            (_, Some(IdentityMode::Anonymous)) => Appearance::Anonymous,
+            (_, Some(IdentityMode::Pseudonymous)) => Appearance::Alias(alias),
+            (_, Some(IdentityMode::Linked)) => {
                 Appearance::Linked(books.link_of(&asked.sender).map_or(alias, |link| link.pair.name.clone()))
             }
         }
@@ -254,7 +260,7 @@ impl Identities {
 
 /// They name the sender's network, and never the sender.
 fn deeds(sender: &Person, linked_before: &[i64], books: &Books) -> Vec<Deed> {
-    let actor = format!("{}:****", sender.adapter);
+    let actor = masked(sender);
     let deed = |id: i64, how| Deed::new(&actor, Action::IdentityChanged, format!("link {id}"), how);
     let erased = linked_before.iter().filter(|id| books.links.iter().all(|link| link.id != **id));
     let verified = books.links.iter().filter(|link| !linked_before.contains(&link.id));

@@ -79,7 +79,8 @@ impl Presentation {
         }
     }
 
-    fn shows_sender(&self) -> bool {
+    /// Whether the text has a place for the sender.
+    pub fn shows_sender(&self) -> bool {
         match self.template.as_deref().map(str::parse::<Template>) {
             Some(Ok(template)) => template.pieces().contains(&TemplatePiece::Sender),
             _ => self.render.tag == SenderTag::Alias,

@@ -2,7 +2,7 @@
 
 use switchyard_model::{Envelope, Reason, Refusal, limits::*};
 
-use crate::{PlannedDelivery, text::neutralise};
+use crate::PlannedDelivery;
 
 /// A refusal, with a detail that quotes nothing of the message.
 pub type Turned = (Refusal, String);
@@ -70,14 +70,4 @@ pub fn check_plan(planned: &[PlannedDelivery<'_>]) -> Result<(), Turned> {
             format!("it is dropped on the route {route}, where it matches {}", policies.join(", ")),
         ),
     })
-}
-
-/// Replaces each attachment with the content `chunks`, which the store had no room for, by a note.
-pub fn shed_missing_attachment(envelope: &mut Envelope, chunks: &[[u8; 16]]) {
-    for missing in envelope.attachments.extract_if(.., |attachment| attachment.chunks == chunks) {
-        envelope.notes.push(format!(
-            "[dropped {}: cas budget exceeded]",
-            neutralise(&missing.filename).replace(['\n', '\t'], " ")
-        ));
-    }
 }

@@ -29,7 +29,7 @@ mod testing;
 mod tests;
 mod text;
 
-pub use arrival::{Turned, check_limits, check_plan, shed_missing_attachment};
+pub use arrival::{Turned, check_limits, check_plan};
 pub use backoff::retry_delay;
 pub use command::Spoken;
 pub use criteria::World;
@@ -40,7 +40,10 @@ pub use meter::{Cost, Fit, LONGEST_DEFERRAL, Meter, Place};
 pub use plan::{PlannedDelivery, after};
 pub use policy::Treatment;
 pub use quota::{Charge, Limit, QueueCap};
-pub use render::{Names, Outlet, Rendered, Subject, fit_for_peer, is_amendment, render, shed_large_attachments};
+pub use render::{
+    Names, Outlet, Rendered, Subject, fit_for_peer, is_amendment, render, shed_large_attachments,
+    shed_missing_attachment,
+};
 pub use review::{Cleared, Waiting, Withheld};
 pub use stamp::{Stamp, StampOf};
 pub use table::{AliasStyle, RouteEntry, RouteTable};

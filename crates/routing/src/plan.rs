@@ -189,7 +189,8 @@ pub fn after(time: Timestamp, wait: Duration) -> Timestamp {
 }
 
 pub(crate) fn expiry(envelope: &Envelope, priority: Priority, ttl: &TtlPolicy) -> Timestamp {
-    let specific = [ttl.by_priority.get(&priority), ttl.by_kind.get(&envelope.kind)].into_iter().flatten().min();
+    let of_its_kind = ttl.by_kind.iter().filter(|(kind, _)| kind.eq_ignore_ascii_case(&envelope.kind));
+    let specific = of_its_kind.map(|(_, period)| period).chain(ttl.by_priority.get(&priority)).min();
     let expires_at = after(envelope.received_at, specific.unwrap_or(&ttl.default).get());
     envelope.deadline.map_or(expires_at, |deadline| deadline.min(expires_at))
 }

@@ -24,7 +24,10 @@ use self::{
     split::Text,
     tags::Guard,
 };
-pub use self::{answers::is_amendment, files::shed_large_attachments};
+pub use self::{
+    answers::is_amendment,
+    files::{shed_large_attachments, shed_missing_attachment},
+};
 use crate::text::{neutralise, one_line, whole_graphemes};
 
 const ELLIPSIS: &str = "…";

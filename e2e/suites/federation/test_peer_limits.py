@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from harness import quota, sightings, stays, wait_equal, wait_for
+from harness import EXTENSIONS, adapter, policy, quota, route, sightings, stays, wait_equal, wait_for
 from harness.parcels import GATEWAY
 from harness.sites import connect, lone, peer, seconds
-from suites.federation.common import assert_crosses, chain, inward, outward, wait_dead, wait_outcome
+from suites.federation.common import assert_crosses, attachment, chain, inward, outward, wait_dead, wait_outcome
 from suites.support import grant_emergency, numbered, send_all
 
 HOUR = 3600
@@ -90,6 +90,24 @@ def test_what_is_over_the_rate_limit_waits_and_an_emergency_does_not(linked, nea
     assert far.bodies(15) == numbered(20)[5:]
 
 
+def test_a_rate_limit_counts_only_the_bytes_that_cross(linked, near, far):
+    near.apply(peer(far, dial=True, rateLimit={"bytes": 1000, "period": "24h"}))
+    near.apply(policy("text-only", {"routes": ["out"]}, attachments="reject"))
+    near.send("look", attachments=[attachment(bytes(5000))])
+    assert far.bodies(1) == ["look\n[attachment omitted]"]
+
+
+def test_the_status_command_counts_a_peer_that_is_linked_as_up(near, far):
+    connect(near, far)
+    near.apply(adapter("radio"), route("chat", ["radio:chat"], [f"fed:{far.name}/in"], commands=["status"]))
+    far.apply(inward())
+    near.apply(outward(far))
+    assert_crosses(near, far)
+    radio = near.node.plugin("radio", EXTENSIONS, settle=True)
+    radio.submit("chat", "/status")
+    assert radio.wait_bodies(1) == ["The bridge is running. Networks up: 1 of 1."]
+
+
 @pytest.mark.parametrize("limit", ["rateLimit", "acceptRate"])
 def test_a_rate_paces_messages_and_loses_none(linked, near, far, limit):
     rate = {limit: {"messages": 20, "period": "1s"}}
@@ -134,8 +152,9 @@ def test_a_peer_sees_a_native_name_only_with_full_exposure(near, scripted):
     assert not sees_name()
     near.apply(peer(scripted, dial=True, identityExposure="full"))
     assert sees_name()
-    near.apply(outward(scripted, identityMode="anonymous"))
-    assert not sees_name()
+    for hiding in ({"identityMode": "anonymous"}, {"render": {"tag": "none"}}, {"template": "{body}"}):
+        near.apply(outward(scripted, **hiding))
+        assert not sees_name(), hiding
 
 
 def test_a_native_name_does_not_go_on_to_a_peer_that_may_not_see_it(near, middle, far):

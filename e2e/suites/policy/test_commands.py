@@ -58,6 +58,8 @@ def test_who_tells_an_alias_only_to_its_proven_owner_and_in_private(site):
     assert user.ask("/who") == "You appear only as a user of this network."
     site.apply(plain("r", "radio:chat", "api:out", commands=["who"]))
     assert user.ask("/who") == "Your messages cross with no name."
+    site.apply(tagged("r", "radio:chat", "api:out", commands=["who"], template="{body}"))
+    assert user.ask("/who") == "Your messages cross with no name."
 
 
 def test_answers_are_limited_by_sender_and_by_chat_across_restarts(site):

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from harness import REPOSITORY, adapter, built, manifests, policy, public_service, quota, run, wait_equal
+from harness.sites import federation_peer
 from suites.policy.parts import DENIED, file, hourly, plain, tagged
 
 NIGHT = {"from": "22:00", "until": "06:00", "timeZone": "America/Los_Angeles"}
@@ -287,6 +288,14 @@ def test_a_case_passes_only_if_all_of_it_holds(offline, case, shown):
 def test_a_fault_in_the_file_has_its_position_and_its_own_status(offline, line, fault):
     done = offline.expect(f"cases:\n  - name: it\n    message: {{source: 'chat:town'}}\n    {line}\n")
     assert done.returncode == 2 and fault in done.stderr, done.stderr
+
+
+def test_a_route_to_a_peer_is_taken_to_be_up(lab):
+    far = federation_peer("far", nodeId="rf:" + "01" * 32)
+    uplink = plain("uplink", "api:in", "fed:far/in")
+    spare = plain("spare", "api:in", "api:spare", match={"routesDown": ["uplink"]})
+    outcome = Offline(lab.folder(), [far, uplink, spare]).outcome("api:in", "hi")
+    assert verdicts(outcome) == {"fed:far/in": "deliver", "api:spare": "NOT_MATCHED"}
 
 
 def test_a_relayfabric_yaml_is_tested_without_its_secrets(offline):

@@ -62,7 +62,7 @@ def test_limits_per_route(lab):
 def test_limits_on_the_attachment_store_and_zero_for_none(lab):
     site, a = start(lab, limits=NO_LIMITS | {"global": {"queue_max": 0, "cas_max_bytes": 25}})
 
-    a.submit("in", "look", attachments=FILES)
+    a.submit("in", "look", attachments=[FILES[0], FILES[1] | {"filename": "/home/alice/map.pdf"}])
 
     send = site.plugin("b", attachments=True).next()
     assert (send["body"], send["attachments"]) == ("look\n[dropped map.pdf: cas budget exceeded]", FILES[:1])

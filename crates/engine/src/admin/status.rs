@@ -189,7 +189,7 @@ impl Engine {
                 render: RouteRender { tag: route.spec.render.tag, max_chars: route.spec.render.max_chars },
                 policies: policies.into_iter().map(str::to_owned).collect(),
                 missing_policies: in_force.map(|entry| entry.missing_policies.clone()).unwrap_or_default(),
-                security_mode: route.spec.security_mode.unwrap_or_default(),
+                security_mode: route.spec.mode(),
                 refusals: refusals.collect(),
                 owner: *owner,
             })

@@ -8,8 +8,7 @@ use switchyard_federation_protocol::{
     Card, Cargo, FileDigest, FileKey, Form, Header, Leg, Letter, LetterFile, Parcel, Sender, Waybill, encode, sha256,
 };
 use switchyard_model::{
-    Envelope, IdentityMode, NodeId, Presentation, Priority, Reason, RouteSpec, SecurityMode, SenderTag,
-    limits::ALIAS_LENGTHS, parse_hex_key,
+    Envelope, NodeId, Priority, Reason, RouteSpec, SecurityMode, limits::ALIAS_LENGTHS, parse_hex_key,
 };
 use switchyard_routing::{Outlet, after, fit_for_peer, shed_missing_attachment};
 
@@ -57,10 +56,6 @@ fn fit_to_card(Whole { envelope, presentation }: &mut Whole, Card { reach, .. }:
     let is_too_long =
         reach.max_text_bytes.is_some_and(|max| envelope.body.len() as u64 > max.saturating_sub(SENDER_TAG_BYTES));
     if is_too_long { Err(Reason::PayloadTooLarge) } else { Ok(()) }
-}
-
-fn hides_sender(presentation: &Presentation) -> bool {
-    presentation.identity_mode == IdentityMode::Anonymous || presentation.render.tag == SenderTag::None
 }
 
 /// One delivery on its way out.
@@ -135,7 +130,7 @@ impl Departure<'_> {
     ) -> Sender {
         let is_nameless =
             envelope.passage.as_ref().is_some_and(|it| it.sender == switchyard_model::SenderForm::Anonymous);
-        if hides_sender(presentation) || is_nameless {
+        if !presentation.names_sender() || is_nameless {
             return Sender::Anonymous;
         }
         if self.peer.spec.sees_native_identities() && reader == self.shift.link.peer && envelope.passage.is_none() {

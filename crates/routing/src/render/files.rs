@@ -15,6 +15,13 @@ pub fn shed_large_attachments(envelope: &mut Envelope, max_bytes: u64) {
     }
 }
 
+/// Replaces each attachment with the content `chunks`, which the store had no room for, by a note.
+pub fn shed_missing_attachment(envelope: &mut Envelope, chunks: &[[u8; 16]]) {
+    for missing in envelope.attachments.extract_if(.., |attachment| attachment.chunks == chunks) {
+        envelope.notes.push(format!("[dropped {}: cas budget exceeded]", file_name(&missing.filename)));
+    }
+}
+
 pub(super) fn omit_all(envelope: &mut Envelope) {
     envelope.notes.extend(envelope.attachments.drain(..).map(|_| OMITTED.to_owned()));
 }

@@ -61,6 +61,7 @@ fn the_shortest_specific_ttl_wins_and_a_sender_can_only_shorten_it() {
     assert_eq!(life("x-unknown", Priority::Normal, None), 100);
     assert_eq!(life("text", Priority::High, None), 500);
     assert_eq!(life("telemetry", Priority::High, None), 10);
+    assert_eq!(life("Telemetry", Priority::Normal, None), 10);
     assert_eq!(life("text", Priority::Normal, Some(7)), 7);
     assert_eq!(life("text", Priority::Normal, Some(9000)), 100);
     assert_eq!(copies(&table, &Envelope { deadline: Some(NOW), ..hello() }), ["r b:x TTL_EXPIRED"]);

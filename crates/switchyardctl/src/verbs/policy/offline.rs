@@ -81,7 +81,10 @@ impl Backbone for Offline {
     }
 
     fn is_up(&self, adapter: &str) -> bool {
-        self.adapter(adapter).is_some_and(|spec| spec.enabled)
+        match adapter.strip_prefix("fed:") {
+            Some(peer) => self.table.peer(peer).is_some(),
+            None => self.adapter(adapter).is_some_and(|spec| spec.enabled),
+        }
     }
 
     fn outlet(&self, _: &str) -> Option<Outlet> {
