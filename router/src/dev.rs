@@ -2,15 +2,14 @@
 
 use std::{
     env,
-    fs::OpenOptions,
     io::{ErrorKind, Write},
     net::{Ipv4Addr, SocketAddr},
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
-use switchyard_model::layout::{ADMIN_SOCKET, ADMIN_TOKEN_FILE};
+use switchyard_durable::Draft;
+use switchyard_model::layout::{ADMIN_SOCKET, ADMIN_TOKEN_FILE, PUBLIC_URL_FILE};
 use switchyard_node::create_private_dir;
 
 use crate::args::Args;
@@ -35,6 +34,7 @@ pub(crate) fn prepare(args: &mut Args) -> Result<()> {
     listeners.public_listen = listeners.public_listen.or(any_port);
     for (flag, address) in [
         ("--listen", listeners.listen),
+        ("--metrics-listen", listeners.metrics_listen),
         ("--public-listen", listeners.public_listen),
         ("--quic-listen", listeners.quic_listen),
         ("--noise-listen", listeners.noise_listen),
@@ -53,8 +53,7 @@ pub(crate) fn prepare(args: &mut Args) -> Result<()> {
 }
 
 fn write_once(path: PathBuf, text: &str) -> Result<PathBuf> {
-    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
-    match file.and_then(|mut file| file.write_all(text.as_bytes())) {
+    match Draft::holding(&path, text.as_bytes()).and_then(Draft::create) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => {
             Err(error).with_context(|| format!("cannot write {}", path.display()))
         }
@@ -69,8 +68,8 @@ pub(crate) fn announce(args: &Args, data_dir: &Path, admin: SocketAddr, public: 
 
 /// Leaves the dead drop's address where `switchyardctl drop` looks for it.
 fn publish_url(data_dir: &Path, public: SocketAddr) {
-    if let Err(error) = std::fs::write(data_dir.join("public.url"), format!("http://{public}\n")) {
-        tracing::warn!(%error, "cannot write public.url; give `switchyardctl drop` its --store-url");
+    if let Err(error) = std::fs::write(data_dir.join(PUBLIC_URL_FILE), format!("http://{public}\n")) {
+        tracing::warn!(%error, "cannot write {PUBLIC_URL_FILE}; give `switchyardctl drop` its --store-url");
     }
 }
 

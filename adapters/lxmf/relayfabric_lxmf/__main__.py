@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from relayfabric_lxmf import link, logs, settings, target
+from relayfabric_lxmf import __version__, link, logs, settings, target
 
 
 async def _serve(name: str, window: int, places: list[target.Place]) -> None:
@@ -27,6 +27,9 @@ async def _serve(name: str, window: int, places: list[target.Place]) -> None:
 
 
 def main() -> int:
+    if sys.argv[1:] == ["--version"]:
+        print(f"relayfabric-lxmf {__version__}")
+        return 0
     logs.start()
     try:
         places, chosen = target.from_environment(), settings.from_environment()

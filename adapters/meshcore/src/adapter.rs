@@ -51,8 +51,8 @@ impl Adapter for MeshCore {
             () = node.draining() => return Ok(()),
             opened = Radio::open(&self.settings) => opened?,
         };
-        let mut stamps = Stamps::restore(checkpoints.get(STAMPS).map_or("", String::as_str));
-        let mut sender = Sender::new(&mut stamps);
+        let stamps = Stamps::restore(checkpoints.get(STAMPS).map_or("", String::as_str));
+        let mut sender = Sender::new(stamps);
         let mut link = Link { adapter: self, node: &node, radio, air, gauges: BTreeMap::new() };
         link.report();
         link.carry(&mut sender, deliveries).await?;
@@ -71,7 +71,7 @@ struct Link<'a> {
 
 impl Link<'_> {
     /// Returns once it has drained.
-    async fn carry(&mut self, sender: &mut Sender<'_>, mut deliveries: Deliveries) -> Result<()> {
+    async fn carry(&mut self, sender: &mut Sender, mut deliveries: Deliveries) -> Result<()> {
         let mut probe_at = Instant::now();
         loop {
             self.radio.acks.drain(..).for_each(|code| sender.acknowledged(code));
@@ -97,7 +97,7 @@ impl Link<'_> {
         }
     }
 
-    async fn linger(&mut self, sender: &mut Sender<'_>) -> Result<()> {
+    async fn linger(&mut self, sender: &mut Sender) -> Result<()> {
         sender.outbox.return_unsent();
         let until = Instant::now() + LINGER;
         while !sender.outbox.is_empty()

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Duration};
 use jiff::Timestamp;
 use switchyard_radio::{Job, Outbox};
 use switchyard_sdk::{Delivery, Node, Outcome};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::{
     air::{ATTEMPTS, Air},
@@ -17,6 +17,8 @@ use crate::{
 /// The checkpoint with the latest [`Stamps`].
 pub(crate) const STAMPS: &str = "stamps";
 const REMEMBERED_STAMPS: usize = 32;
+/// A node that stays full has no room for checkpoints either, and only sending empties it.
+const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(1);
 /// Added to twice a packet's own time, which leaves the repeaters theirs.
 const PAUSE: Duration = Duration::from_secs(1);
 /// Three of the longest are within the node's patience.
@@ -44,7 +46,7 @@ impl Stamps {
         self.0.drain(..(self.0.len() + 1).saturating_sub(REMEMBERED_STAMPS));
         self.0.push_back((corr, time));
         // Its commit is not awaited: on a full node it comes only after this message has gone.
-        node.checkpoint(STAMPS, Some(serde_json::json!(self.0).to_string())).await;
+        timeout(CHECKPOINT_PATIENCE, node.checkpoint(STAMPS, Some(serde_json::json!(self.0).to_string()))).await.ok();
         time
     }
 }
@@ -61,10 +63,10 @@ pub(crate) struct Sending {
     acks: Vec<AckCode>,
 }
 
-pub(crate) struct Sender<'a> {
+pub(crate) struct Sender {
     pub(crate) outbox: Outbox<Sending>,
     pub(crate) free_at: Instant,
-    stamps: &'a mut Stamps,
+    stamps: Stamps,
 }
 
 fn addressee(delivery: &Delivery, settings: &Settings) -> Option<To> {
@@ -74,8 +76,8 @@ fn addressee(delivery: &Delivery, settings: &Settings) -> Option<To> {
     }
 }
 
-impl<'a> Sender<'a> {
-    pub(crate) fn new(stamps: &'a mut Stamps) -> Self {
+impl Sender {
+    pub(crate) fn new(stamps: Stamps) -> Self {
         Self { outbox: Outbox::default(), free_at: Instant::now(), stamps }
     }
 
@@ -97,22 +99,23 @@ impl<'a> Sender<'a> {
     pub(crate) async fn attend(&mut self, index: usize, radio: &mut Radio, air: Air, node: &Node) -> Result<()> {
         let Some(job) = self.outbox.get_mut(index) else { return Ok(()) };
         let (text, before) = (job.delivery.body.replace('\0', ""), job.used);
-        let outcome = if !job.state.acks.is_empty() && (job.state.acks.len() >= ATTEMPTS.into() || job.has_expired()) {
-            // Only its acknowledgements may have been lost.
-            Some(Outcome::sent())
-        } else if job.has_expired() {
-            Some(Outcome::rejected("TTL_EXPIRED", "it expired while it waited for the radio"))
-        } else if text.len() > air.max_text_bytes() {
-            Some(Outcome::rejected("PAYLOAD_TOO_LARGE", "the radio would cut it"))
-        } else if text.is_empty() {
-            Some(Outcome::rejected("UNSUPPORTED_CAPABILITY", "it has no text"))
-        } else {
-            let time = self.stamps.of(job.delivery.corr, node).await;
-            match job.state.to {
-                To::Channel(slot) => Some(to_channel(job, slot, time, &text, radio, air).await?),
-                To::Contact(prefix) => to_contact(job, prefix, time, &text, radio, air).await?,
-            }
-        };
+        let outcome =
+            if !job.state.acks.is_empty() && (job.state.acks.len() >= ATTEMPTS.into() || job.delivery.has_expired()) {
+                // Only its acknowledgements may have been lost.
+                Some(Outcome::sent())
+            } else if job.delivery.has_expired() {
+                Some(Outcome::rejected("TTL_EXPIRED", "it expired while it waited for the radio"))
+            } else if text.len() > air.max_text_bytes() {
+                Some(Outcome::rejected("PAYLOAD_TOO_LARGE", "the radio would cut it"))
+            } else if text.is_empty() {
+                Some(Outcome::rejected("UNSUPPORTED_CAPABILITY", "it has no text"))
+            } else {
+                let time = self.stamps.of(job.delivery.corr, node).await;
+                match job.state.to {
+                    To::Channel(slot) => Some(to_channel(job, slot, time, &text, radio, air).await?),
+                    To::Contact(prefix) => to_contact(job, prefix, time, &text, radio, air).await?,
+                }
+            };
         if job.used > before {
             self.free_at = Instant::now() + 2 * (job.used - before) + PAUSE;
         }

@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use prost::Message;
 use serde_json::{Value, json};
 use switchyard_sdk::{DIRECT_PREFIX, Inbound, Location, Node, Security};
+use tokio::task::coop::unconstrained;
 
 use crate::{
     config::Channel,
@@ -94,7 +95,8 @@ impl Listener {
         self.authors.drain(..(self.authors.len() + 1).saturating_sub(MAX_AUTHORS));
         self.authors.extend((data.port == port::TEXT).then_some((packet.id, packet.from)));
         // Waiting for room would stop the sending too, and only that empties a full node.
-        match node.reserve(0).now_or_never() {
+        // Unconstrained, or a task that has merely had its turn would take the node for full.
+        match unconstrained(node.reserve(0)).now_or_never() {
             Some(slot) => drop(slot.submit(inbound)),
             None => self.count("dropped_messages", node),
         }

@@ -109,7 +109,7 @@ pub(crate) async fn run(broker: &Broker, settings: &Settings, listener: &mut Lis
             },
             () = sleep_until(due.map_or(free_at, |(_, at)| at)), if due.is_some() => {
                 let Some((index, job)) = due.and_then(|(index, _)| Some((index, outbox.get_mut(index)?))) else { continue };
-                let outcome = match job.has_expired() {
+                let outcome = match job.delivery.has_expired() {
                     true => Outcome::rejected("TTL_EXPIRED", "it expired while it waited its turn"),
                     false => uplink.publish(&job.delivery, &mut job.used).await?,
                 };

@@ -67,8 +67,6 @@ pub(crate) struct Configured {
 pub(crate) enum ConfigError {
     #[error(transparent)]
     Setting(#[from] SettingError),
-    #[error("`{0}` {1}")]
-    Key(&'static str, &'static str),
     #[error("`topics` may have at most {MAX_FILTERS} filters; use wildcards")]
     TooManyFilters,
     #[error("`topics[{0}]` {1}")]
@@ -108,8 +106,8 @@ impl Config {
     fn tls(&self, secure: bool) -> Result<Option<TlsFiles>, ConfigError> {
         let identity = match (&self.client_cert_file, &self.client_key_file) {
             (Some(cert), Some(key)) => Some((cert.clone(), key.clone())),
-            (Some(_), None) => return Err(ConfigError::Key("client_cert_file", "needs `client_key_file`")),
-            (None, Some(_)) => return Err(ConfigError::Key("client_key_file", "needs `client_cert_file`")),
+            (Some(_), None) => return Err(SettingError::new("client_cert_file", "needs `client_key_file`").into()),
+            (None, Some(_)) => return Err(SettingError::new("client_key_file", "needs `client_cert_file`").into()),
             (None, None) => None,
         };
         let files = TlsFiles { ca: self.ca_file.clone(), identity };
@@ -118,7 +116,7 @@ impl Config {
             return Ok(Some(files));
         }
         let stray = files.ca.map(|_| "ca_file").or(files.identity.map(|_| "client_cert_file"));
-        stray.map_or(Ok(None), |key| Err(ConfigError::Key(key, "needs a `broker` that starts with mqtts://")))
+        stray.map_or(Ok(None), |key| Err(SettingError::new(key, "needs a `broker` that starts with mqtts://").into()))
     }
 
     fn client_id(&self, adapter_name: &str) -> Result<String, ConfigError> {
@@ -134,9 +132,9 @@ impl Config {
     fn login(&self) -> Result<Option<(String, String)>, ConfigError> {
         match (self.username.clone(), self.password.clone()) {
             (None, None) => Ok(None),
-            (None, Some(_)) => Err(ConfigError::Key("password", "needs `username`")),
+            (None, Some(_)) => Err(SettingError::new("password", "needs `username`").into()),
             (_, Some(password)) if password.len() > usize::from(u16::MAX) => {
-                Err(ConfigError::Key("password", "may have at most 65535 bytes"))
+                Err(SettingError::new("password", "may have at most 65535 bytes").into())
             }
             (Some(username), password) => Ok(Some((name("username", username)?, password.unwrap_or_default()))),
         }
@@ -153,17 +151,17 @@ impl Config {
         match version.as_deref() {
             None | Some("5" | "5.0") => Ok(Protocol::V5 { session_expiry_secs, receive_maximum }),
             Some("3.1.1") => match expiry.map(|_| "session_expiry_secs").or(window.map(|_| "receive_maximum")) {
-                Some(key) => Err(ConfigError::Key(key, "needs `protocol` 5; in 3.1.1 the broker decides it")),
+                Some(key) => Err(SettingError::new(key, "needs `protocol` 5; in 3.1.1 the broker decides it").into()),
                 None => Ok(Protocol::V3),
             },
-            Some(_) => Err(ConfigError::Key("protocol", "must be 5 or 3.1.1")),
+            Some(_) => Err(SettingError::new("protocol", "must be 5 or 3.1.1").into()),
         }
     }
 }
 
 fn name(key: &'static str, text: String) -> Result<String, ConfigError> {
     if text.is_empty() || !is_mqtt_string(&text) {
-        return Err(ConfigError::Key(key, "must have 1 to 65535 bytes and no control character"));
+        return Err(SettingError::new(key, "must have 1 to 65535 bytes and no control character").into());
     }
     Ok(text)
 }

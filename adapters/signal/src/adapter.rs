@@ -80,8 +80,12 @@ impl<B: Backend> Adapter for Signal<B> {
     async fn run(&mut self, Lane { node, deliveries, .. }: Lane) -> Result<(), BackendError> {
         let Self { settings, backend, inbox, outbox, .. } = &*self;
         let status = &Status::new(&node, &COUNTERS);
-        let subscription = backend.subscribe().await?;
         let receiving = Receiving { settings, backend, inbox, outbox, status, node: &node };
+        let subscription = backend.subscribe().await;
+        if subscription.is_err() {
+            receiving.flush().await;
+        }
+        let subscription = subscription?;
         let sending = Sending { settings, backend, outbox, status };
         let sent = async {
             deliveries.send_in_order(&sending).await;

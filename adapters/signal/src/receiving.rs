@@ -77,10 +77,15 @@ impl<B: Backend> Receiving<'_, B> {
             outcome = listening => outcome,
             () = self.hand_over(&uncommitted, &has_news) => Ok(()),
         };
+        self.flush().await;
+        outcome
+    }
+
+    /// The inbox has the only copy, and a run that was cancelled may have left some there.
+    pub(crate) async fn flush(&self) {
         while let Some(message) = self.oldest() {
             drop(self.submit(&message).await);
         }
-        outcome
     }
 
     async fn listen(

@@ -21,7 +21,6 @@ pub(crate) struct Signed<'a> {
 }
 
 /// More than one while a secret is being replaced.
-#[derive(Default)]
 pub(crate) struct Secrets(Vec<Hmac<Sha256>>);
 
 impl Secrets {

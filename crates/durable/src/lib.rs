@@ -29,6 +29,11 @@ impl Draft {
         Ok(draft)
     }
 
+    /// For its owner and mode, or to sync it early.
+    pub fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.file.as_file().write_all(bytes)
     }

@@ -5,11 +5,11 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
+use axum::body::Bytes;
 use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use bytes::Bytes;
 use serde::Serialize;
 
 use crate::{

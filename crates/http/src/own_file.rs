@@ -1,8 +1,8 @@
 //! Showing and replacing the node's own file, and its earlier revisions. All of it blocks on the file system.
 
 use std::{
-    fs::{self, DirBuilder, File},
-    io::{self, ErrorKind, Write},
+    fs::{self, DirBuilder},
+    io::{self, ErrorKind},
     os::unix::fs::{DirBuilderExt, MetadataExt, fchown},
     path::{Path, PathBuf},
 };
@@ -10,9 +10,9 @@ use std::{
 use axum::http::StatusCode;
 use switchyard_api::{Action, ConfigApplied};
 use switchyard_config::{Loaded, text_of};
+use switchyard_durable::Draft;
 use switchyard_engine::{Engine, Error, WrittenSecrets};
 use switchyard_model::layout::REVISIONS_FOLDER;
-use tempfile::NamedTempFile;
 
 use crate::{
     access::Caller,
@@ -38,20 +38,14 @@ fn conflict(detail: String) -> Problem {
 }
 
 /// Beside its place, whole and on disk.
-fn draft(place: &Path, text: &[u8]) -> io::Result<NamedTempFile> {
-    let mut draft = NamedTempFile::new_in(place.parent().unwrap_or(Path::new(".")))?;
-    draft.write_all(text)?;
+fn draft(place: &Path, text: &[u8]) -> io::Result<Draft> {
+    let draft = Draft::holding(place, text)?;
     if let Ok(old) = fs::metadata(place) {
         // Only root can, and for anybody else the file stays readable to the node.
-        let _best_effort = fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
-        draft.as_file().set_permissions(old.permissions())?;
+        let _best_effort = fchown(draft.file(), Some(old.uid()), Some(old.gid()));
+        draft.file().set_permissions(old.permissions())?;
     }
-    draft.as_file().sync_all().map(|()| draft)
-}
-
-fn put_in_place(draft: NamedTempFile, place: &Path) -> io::Result<()> {
-    draft.persist(place)?;
-    File::open(place.parent().unwrap_or(Path::new(".")))?.sync_all()
+    draft.file().sync_all().map(|()| draft)
 }
 
 impl OwnFile {
@@ -118,13 +112,14 @@ impl OwnFile {
         let mut loaded = switchyard_config::load_replacing(&self.all_paths, &self.path, &text)?;
         let none = WrittenSecrets::of(self.engine.keys(), []);
         loaded.config.resources.iter_mut().try_for_each(|resource| none.reveal(resource))?;
+        self.keep_data_dir(&loaded)?;
         Ok((text, loaded))
     }
 
     pub(crate) fn check_revision(&self, number: u8) -> Result<Checked> {
         let text = self.read(Some(number))?;
         match switchyard_config::load_replacing(&self.all_paths, &self.path, &text) {
-            Ok(loaded) => Ok((text, loaded)),
+            Ok(loaded) => self.keep_data_dir(&loaded).map(|()| (text, loaded)),
             Err(faults) => Err(Problem::from(faults).with_status(StatusCode::CONFLICT)),
         }
     }
@@ -146,7 +141,7 @@ impl OwnFile {
         for number in (1..REVISIONS).rev().filter(|number| self.revision_path(*number).exists()) {
             fs::rename(self.revision_path(number), self.revision_path(number + 1))?;
         }
-        put_in_place(newest, &self.revision_path(1))
+        newest.replace()
     }
 
     /// The new file is written before it is put in force, and takes the old one's place only then.
@@ -158,7 +153,6 @@ impl OwnFile {
         let _turn = ONE_AT_A_TIME.lock().await;
         let (draft, place, loaded) = Self::with(context, |file| {
             let (text, loaded) = check(file)?;
-            file.keep_data_dir(&loaded)?;
             let unwritable =
                 |error| conflict(format!("cannot write beside {}: {error}; nothing was changed", file.path.display()));
             // A link stays a link.
@@ -172,7 +166,7 @@ impl OwnFile {
             let old = file.read(None)?;
             let unsaved =
                 |error| Problem::internal(format!("it is in force until a restart, but was not saved: {error}"));
-            file.keep_as_revision(&old).and_then(|()| put_in_place(draft, &place)).map_err(unsaved)
+            file.keep_as_revision(&old).and_then(|()| draft.replace()).map_err(unsaved)
         })
         .await?;
         reloaded.warnings.extend(loaded.warnings.iter().map(ToString::to_string));

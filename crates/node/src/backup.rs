@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 use switchyard_api::Action;
+use switchyard_durable::Draft;
 use switchyard_engine::Deed;
 use switchyard_keys::{KeyFile, Keys};
 use switchyard_model::layout::{DATABASE_FILE, SECRETS_FOLDER};
@@ -86,19 +87,30 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
 }
 
 /// Relative to `root`, two levels deep, as a secret's name is.
-fn files_below(root: &Path) -> Vec<PathBuf> {
-    let entries =
-        |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()).collect::<Vec<_>>();
-    let all = entries(root).into_iter().flat_map(|path| if path.is_dir() { entries(&path) } else { vec![path] });
-    all.filter(|path| path.is_file()).filter_map(|path| Some(path.strip_prefix(root).ok()?.to_owned())).collect()
+fn files_below(root: &Path) -> Result<Vec<PathBuf>> {
+    let mut all = Vec::new();
+    for path in entries_of(root)? {
+        all.extend(if path.is_dir() { entries_of(&path)? } else { vec![path] });
+    }
+    all.retain(|path| path.is_file());
+    Ok(all.iter().filter_map(|path| Some(path.strip_prefix(root).ok()?.to_owned())).collect())
+}
+
+/// A folder that is absent has none.
+fn entries_of(folder: &Path) -> Result<Vec<PathBuf>> {
+    let listed = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        entries => entries.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()),
+    };
+    listed.with_context(|| format!("cannot list {}", folder.display()))
 }
 
 /// Each file besides the store, by its name in the backup.
-fn belongings(home: &Home) -> BTreeMap<PathBuf, PathBuf> {
+fn belongings(home: &Home) -> Result<BTreeMap<PathBuf, PathBuf>> {
     let keys = KeyFile::ALL.iter().map(|key| (Path::new(KEYS).join(key.name()), home.keys_dir.join(key.name())));
     let folder = home.data_dir.join(SECRETS_FOLDER);
     let secrets =
-        files_below(&folder).into_iter().map(|name| (Path::new(SECRETS_FOLDER).join(&name), folder.join(name)));
+        files_below(&folder)?.into_iter().map(|name| (Path::new(SECRETS_FOLDER).join(&name), folder.join(name)));
     let mut all: BTreeMap<_, _> = keys.filter(|(_, path)| path.exists()).chain(secrets).collect();
     for (number, path) in
         switchyard_config::files_in(&home.config_paths).into_iter().filter(|path| path.exists()).enumerate()
@@ -110,7 +122,7 @@ fn belongings(home: &Home) -> BTreeMap<PathBuf, PathBuf> {
             path,
         );
     }
-    all
+    Ok(all)
 }
 
 async fn back_up(home: &Home, out: &Path) -> Result<()> {
@@ -131,13 +143,12 @@ async fn back_up(home: &Home, out: &Path) -> Result<()> {
     switchyard_store::snapshot(&home.data_dir, &copied).await?;
     file.sync_all()?;
     let mut sums = format!("{}  {DATABASE_FILE}\n", sum_of(&copied)?);
-    let files = belongings(home);
+    let files = belongings(home)?;
     for (name, path) in &files {
         copy(path, &out.join(name))?;
         sums += &format!("{}  {}\n", sum_of(&out.join(name))?, name.display());
     }
-    let mut list = create_private(&out.join(SUMS))?;
-    list.write_all(sums.as_bytes()).and_then(|()| list.sync_all()).and_then(|()| sync_folder_of(&copied))?;
+    Draft::holding(&out.join(SUMS), sums.as_bytes())?.create()?;
     say(format_args!(
         "{} has the store and {} files; it holds the keys, so guard it as the node",
         out.display(),

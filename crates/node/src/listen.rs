@@ -19,7 +19,7 @@ pub struct ListenArgs {
     pub listen: Option<SocketAddr>,
     /// Serves health, readiness and metrics, with no token
     #[arg(long, env = "SWITCHYARD_METRICS_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
-    metrics_listen: Option<SocketAddr>,
+    pub metrics_listen: Option<SocketAddr>,
     /// Serves the public services over plain HTTP; with none, only /healthz
     #[arg(long, env = "SWITCHYARD_PUBLIC_LISTEN", value_name = "IP:PORT", help_heading = "Listeners")]
     pub public_listen: Option<SocketAddr>,

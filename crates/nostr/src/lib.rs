@@ -6,7 +6,7 @@
 //! ```
 //!
 //! Reading and writing never share a connection. A node that is full stops the reading, and only the
-//! writing can empty it. The SDK's own pool cannot be held back so: it drops what its reader is too slow for.
+//! writing can empty it. nostr-sdk's pool cannot be held back so: it drops what its reader is too slow for.
 
 mod catch_up;
 mod event;

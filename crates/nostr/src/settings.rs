@@ -3,14 +3,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    fs::File,
-    io::{self, ErrorKind, Write},
-    os::unix::fs::OpenOptionsExt,
+    io::{self, ErrorKind},
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use nostr_sdk::{Keys, SecretKey, Url};
+use switchyard_durable::Draft;
 use switchyard_sdk::{Node, SettingError, Verdict, within};
 
 const MAX_RELAYS: usize = 32;
@@ -102,8 +101,7 @@ fn read_or_create(path: &Path) -> io::Result<String> {
     match switchyard_text::read_credential(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             let text = SecretKey::generate().to_secret_hex();
-            let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
-            writeln!(file, "{text}").and_then(|()| file.sync_all()).map(|()| text)
+            Draft::holding(path, format!("{text}\n").as_bytes())?.create().map(|()| text)
         }
         read => read,
     }

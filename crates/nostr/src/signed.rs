@@ -89,7 +89,7 @@ impl Signed {
         if refusal > Refusal::Unreachable {
             // No relay has it, and an operator's retry should not be bound to it.
             lock(&self.kept).remove(&key);
-            drop(self.node.checkpoint(key, None).await);
+            timeout(CHECKPOINT_PATIENCE, self.node.checkpoint(key, None)).await.ok();
         }
         match refusal {
             Refusal::RateLimited => Outcome::unavailable(detail).after(RATE_LIMIT_PAUSE),

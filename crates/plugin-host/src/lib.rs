@@ -55,6 +55,8 @@ struct Host {
     engine: Engine,
     files: NodeFiles,
     adapters: Mutex<HashMap<String, Running>>,
+    /// The tasks of adapters that are no longer enabled, which one that is enabled again must wait for.
+    leaving: Mutex<HashMap<String, JoinHandle<()>>>,
     /// Which adapter each supervised process group belongs to.
     process_groups: Mutex<HashMap<Pid, Arc<str>>>,
     stopping: CancellationToken,
@@ -95,6 +97,7 @@ impl PluginHost {
             engine,
             files,
             adapters: Mutex::default(),
+            leaving: Mutex::default(),
             process_groups: Mutex::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -153,7 +156,8 @@ impl Host {
     /// Makes what runs match what the engine serves.
     fn reconcile(self: &Arc<Self>) {
         let mut adapters = lock(&self.adapters);
-        let served = self.engine.served();
+        let (served, mut leaving) = (self.engine.served(), lock(&self.leaving));
+        leaving.retain(|_, task| !task.is_finished());
         let mut before = std::mem::take(&mut *adapters);
         for (name, spec, owner) in served.adapters().filter(|(_, spec, _)| spec.enabled) {
             if self.stopping.is_cancelled() {
@@ -162,13 +166,14 @@ impl Host {
             let setup = Setup { peer_uid: spec.peer_uid, launch: Launch::of(name, spec, owner, &served.local) };
             let running = match before.remove(name) {
                 Some(running) if running.setup == setup => running,
-                outdated => self.run(name, setup, outdated.map(Running::drain)),
+                outdated => self.run(name, setup, outdated.map(Running::drain).or_else(|| leaving.remove(name))),
             };
             adapters.insert(name.to_owned(), running);
         }
         for (name, running) in before {
-            running.drain();
+            let task = running.drain();
             socket::remove(&self.files.data_dir, &name);
+            leaving.insert(name, task);
         }
     }
 

@@ -12,4 +12,4 @@ pub use codec::{NodeCodec, PluginCodec};
 pub use error::FrameError;
 pub use frames::*;
 pub use greeting::{HELLO_DEADLINE, HelloError, MAX_HELLO_BYTES, check_hello};
-pub use scan::{MAX_FRAME_ITEMS, MAX_NODE_FRAME_DEPTH, MAX_PLUGIN_FRAME_DEPTH};
+pub use scan::{MAX_NODE_FRAME_DEPTH, MAX_PLUGIN_FRAME_DEPTH};

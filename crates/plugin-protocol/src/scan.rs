@@ -7,7 +7,7 @@ use minicbor::{Decoder, data::Type};
 use crate::{FrameError, read};
 
 /// Keys, values and string chunks in one frame.
-pub const MAX_FRAME_ITEMS: usize = 1 << 16;
+const MAX_FRAME_ITEMS: usize = 1 << 16;
 /// Nesting in a frame from a plugin. The frame's own map is the first level.
 pub const MAX_PLUGIN_FRAME_DEPTH: usize = 32;
 /// Nesting in a frame from the node, which may pass on metadata that it took as JSON of up to 128 levels.

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use switchyard_sdk::{Delivery, Outcome};
 use tokio::time::Instant;
 
@@ -15,12 +14,6 @@ pub struct Job<S> {
     /// The radio has done its part, and only an answer is awaited, so others may go.
     pub stands_aside: bool,
     pub state: S,
-}
-
-impl<S> Job<S> {
-    pub fn has_expired(&self) -> bool {
-        self.delivery.expires_at.is_some_and(|deadline| deadline <= Timestamp::now())
-    }
 }
 
 /// Dropping it hands its jobs back to the node.

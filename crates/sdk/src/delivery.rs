@@ -36,7 +36,7 @@ impl Deliveries {
             if self.draining.is_cancelled() {
                 // Handed back: a slow backend might still be sending it when the time to drain is up.
                 drop(delivery);
-            } else if delivery.expires_at.is_some_and(|deadline| deadline <= Timestamp::now()) {
+            } else if delivery.has_expired() {
                 delivery.finish(Outcome::expired());
             } else {
                 delivery.outcome = Outcome::unavailable("the adapter gave no verdict");
@@ -83,6 +83,10 @@ impl Delivery {
     /// The one person that it is for: its [`person`](Self::person), or what follows [`DIRECT_PREFIX`] in its endpoint.
     pub fn direct_to(&self) -> Option<&str> {
         self.person().or_else(|| self.endpoint.strip_prefix(DIRECT_PREFIX))
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.expires_at.is_some_and(|deadline| deadline <= Timestamp::now())
     }
 
     pub fn finish(mut self, outcome: Outcome) {

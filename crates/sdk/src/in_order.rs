@@ -3,7 +3,6 @@
 use std::collections::{HashMap, VecDeque};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use jiff::Timestamp;
 
 use crate::{Deliveries, Delivery, Outcome};
 
@@ -24,10 +23,7 @@ impl Deliveries {
     /// adapter should finish and what was begun has its outcome.
     pub async fn send_in_order(mut self, backend: &impl Transmit) {
         let begin = |delivery: Delivery| async {
-            let outcome = match delivery.expires_at {
-                Some(deadline) if deadline <= Timestamp::now() => Outcome::expired(),
-                _ => backend.transmit(&delivery).await,
-            };
+            let outcome = if delivery.has_expired() { Outcome::expired() } else { backend.transmit(&delivery).await };
             (delivery, outcome)
         };
         // An addressee is here for as long as one of its sends is running.
@@ -67,7 +63,10 @@ impl Deliveries {
 fn finish(delivery: Delivery, outcome: Outcome, line: &mut VecDeque<Delivery>) {
     let broken = delivery.message_id.clone().filter(|_| delivery.part.is_some() && !outcome.is_delivered());
     delivery.finish(outcome.clone());
-    while let Some(part) = line.pop_front_if(|next| broken.is_some() && next.message_id == broken) {
-        part.finish(outcome.clone());
+    if broken.is_some() {
+        // An emergency may have come in front of them.
+        let (parts, others) = line.drain(..).partition(|waiting| waiting.message_id == broken);
+        *line = others;
+        parts.into_iter().for_each(|part| part.finish(outcome.clone()));
     }
 }

@@ -28,7 +28,7 @@ pub use backoff::Backoff;
 pub use delivery::{Attempt, Deliveries, Delivery, Outcome};
 pub use in_order::Transmit;
 pub use node::{Node, Receipt, Slot, Verdict};
-pub use process::{cancel_on_termination, main, start_logging};
+pub use process::{main, run_until_terminated, start_logging};
 pub use runner::{Refused, serve};
 pub use server::{Answer, Server, ServerError};
 pub use settings::{BrokerUrl, DIRECT_PREFIX, SettingError, check_endpoint_name, within};

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self},
+    io::{self, Write},
     process::ExitCode,
 };
 
@@ -15,15 +15,22 @@ use tracing::error;
 
 use crate::{Adapter, BackendError, Target, serve, target::variable};
 
+const SDK_VERSION: &str = env!("CARGO_PKG_VERSION");
+
 /// The whole of an adapter's `main`. `build` gets the adapter's name and its parsed `config`.
 ///
-/// The status is 0 after a drain, 1 if the node refuses the adapter, and 2 if it is set up wrongly.
+/// The status is 0 after a drain, 1 if the node refuses the adapter, and 2 if it is set up wrongly. `--version`
+/// prints the SDK's.
 pub fn main<Config, A, E>(default_name: &str, build: impl FnOnce(&str, Config) -> Result<A, E>) -> ExitCode
 where
     Config: DeserializeOwned,
     A: Adapter,
     E: Display,
 {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == "--version") {
+        let _nobody_reads = writeln!(io::stdout(), "relayfabric-{default_name} (switchyard-sdk) {SDK_VERSION}");
+        return ExitCode::SUCCESS;
+    }
     start_logging();
     let name = variable(env::PLUGIN_NAME).unwrap_or_else(|| default_name.to_owned());
     let _span = tracing::error_span!("adapter", name).entered();
@@ -54,16 +61,25 @@ pub fn start_logging() {
     }
 }
 
-/// Has SIGTERM and SIGINT cancel `stop`. It needs a runtime. [`main`] calls this.
-pub fn cancel_on_termination(stop: &CancellationToken) -> io::Result<()> {
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signal, stop) = (signal(kind)?, stop.clone());
-        tokio::spawn(async move {
-            signal.recv().await;
-            stop.cancel();
-        });
-    }
-    Ok(())
+/// Runs `work` on this thread, and has SIGTERM and SIGINT cancel `stop`. [`main`] calls this.
+pub fn run_until_terminated(
+    stop: &CancellationToken,
+    work: impl Future<Output = Result<(), BackendError>>,
+) -> Result<(), BackendError> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+            let (mut signal, stop) = (signal(kind)?, stop.clone());
+            tokio::spawn(async move {
+                signal.recv().await;
+                stop.cancel();
+            });
+        }
+        work.await
+    });
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
 }
 
 fn run(name: &str, target: &Target, adapter: impl Adapter) -> Result<(), BackendError> {
@@ -76,14 +92,7 @@ fn run(name: &str, target: &Target, adapter: impl Adapter) -> Result<(), Backend
             stop.cancel();
         })?;
     }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(async {
-        cancel_on_termination(&stop)?;
-        Ok(serve(name, target, adapter, stop).await?)
-    });
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    outcome
+    run_until_terminated(&stop, async { Ok(serve(name, target, adapter, stop.clone()).await?) })
 }
 
 fn parse_config<Config: DeserializeOwned>(json: &str) -> Result<Config, String> {

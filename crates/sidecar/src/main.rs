@@ -78,11 +78,10 @@ fn run(
     routers: &Target,
     listener: std::os::unix::net::UnixListener,
 ) -> Result<(), BackendError> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(async {
-        let ((uplink, handle), terminated) = (uplink::pair(), CancellationToken::new());
-        switchyard_sdk::cancel_on_termination(&terminated)?;
-        let relay = Relay::new(Door::new(listener, name)?, handle, ping, terminated);
+    let terminated = CancellationToken::new();
+    switchyard_sdk::run_until_terminated(&terminated, async {
+        let (uplink, handle) = uplink::pair();
+        let relay = Relay::new(Door::new(listener, name)?, handle, ping, terminated.clone());
         // The SDK is told to stop only after the flush, because from then on it would not reconnect.
         let flushed = CancellationToken::new();
         let relaying = async {
@@ -95,8 +94,5 @@ fn run(
             0 => Ok(()),
             _ => Err(format!("stopped with {lost} messages that no router had acknowledged").into()),
         }
-    });
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    outcome
+    })
 }

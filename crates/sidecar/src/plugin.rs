@@ -34,7 +34,7 @@ pub(crate) struct Plugin {
 impl Plugin {
     pub(crate) fn new(hello: &Hello, Connection { frames, socket }: Connection, ping: bool, now: Instant) -> Self {
         Self {
-            // These three rest on keys that plain v1 lacks. Without them the node says the same in the text.
+            // These rest on keys that plain v1 lacks. Without them the node says the same in the text.
             capabilities: Capabilities {
                 replies: false,
                 reactions: false,

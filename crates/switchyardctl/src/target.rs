@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use switchyard_client::{Address, Target};
 use switchyard_dial::{DialError, Remote, read_token};
-use switchyard_model::layout::ADMIN_SOCKET;
+use switchyard_model::layout::{ADMIN_SOCKET, PUBLIC_URL_FILE};
 
 use crate::{args::Misuse, contexts::Contexts};
 
@@ -176,7 +176,7 @@ impl TargetArgs {
             let usual = || variable("SWITCHYARD_SOCKET").map_or_else(default_socket, PathBuf::from);
             variable("SWITCHYARD_URL").is_none().then(usual)
         });
-        Ok(PublicTarget { url_file: socket.map(|socket| socket.with_file_name("public.url")), ca_file: way.ca_file })
+        Ok(PublicTarget { url_file: socket.map(|socket| socket.with_file_name(PUBLIC_URL_FILE)), ca_file: way.ca_file })
     }
 }
 

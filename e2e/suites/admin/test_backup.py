@@ -84,6 +84,13 @@ def assert_a_whole_beginning(node, before, acknowledged):
     assert [delivery["body"] for delivery in node.api.receive("out", count)] == acknowledged[:count]
 
 
+def test_a_backup_fails_if_it_cannot_list_the_secrets(lab):
+    node = lab.node(SITE)
+    (node.data_dir / "adapter-secrets").symlink_to("adapter-secrets")
+    done = verb(node, "backup", "--out", lab.folder() / "backup", check=False)
+    assert done.returncode == 1 and "cannot list" in done.stderr
+
+
 @pytest.mark.parametrize("into", ["sqlite", "postgres"])
 def test_a_backup_under_traffic_restores_whole_as_a_lone_node_or_into_a_cluster(lab, into):
     old, backup = lab.node(SITE, public=True), lab.folder() / "backup"

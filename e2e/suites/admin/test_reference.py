@@ -89,6 +89,7 @@ def test_the_file_is_shown_checked_replaced_and_rolled_back_without_its_secret_l
         status, answer = ask(node, method, path, shown + "hop_limit: many\n")
         assert (status, answer["valid"]) == (422, False) and "hop_limit" in answer["errors"][0]
     assert [ask(node, "PUT", "/v1/config", text)[0] for text in ("routes: []", "\n")] == [409, 400]
+    assert ask(node, "POST", "/v1/config/validate", "routes: []")[0] == 409
     edited = shown.replace("name: chat", "name: talk")
     assert ask(node, "POST", "/v1/config/validate", edited)[1]["valid"] and routes() == ["chat"]
 

@@ -6,6 +6,8 @@ import socket
 import time
 from datetime import datetime
 
+import pytest
+
 from harness import built, manifests, public_service, route, run
 from suites.api.common import assert_problem
 
@@ -100,6 +102,7 @@ def test_the_ready_line_names_the_ports_for_links(lab):
     assert rival.wait() == 1 and quic in rival.log and not rival.admin_socket.exists()
 
 
-def test_dev_takes_no_links_from_other_machines(lab):
-    done = run([built("switchyardd"), "--dev", "--noise-listen", "192.0.2.1:4434"], cwd=lab.folder(), check=False)
+@pytest.mark.parametrize("flag", ["--noise-listen", "--metrics-listen"])
+def test_dev_does_not_listen_for_other_machines(lab, flag):
+    done = run([built("switchyardd"), "--dev", flag, "192.0.2.1:4434"], cwd=lab.folder(), check=False)
     assert done.returncode == 1 and "only on loopback" in done.stderr

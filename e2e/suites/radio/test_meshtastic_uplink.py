@@ -1,16 +1,20 @@
 """The Meshtastic adapter on Mosquitto, with envelopes that the official protobuf classes make and read."""
 
 import base64
+import os
+import signal
 import struct
 
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from meshtastic.protobuf import mesh_pb2, mqtt_pb2
+from paho.mqtt import publish
 
 from harness import wait_for
+from harness.ports import LOOPBACK
 from harness.radios.meshtastic import ANN, BROADCAST, TEXT
 from suites.radio.common import conformance, refusal_of, start, texts, wait_detail, wait_state
-from suites.support import wait_health
+from suites.support import numbered, wait_health
 
 KEY = bytes(range(1, 33))
 TOPIC = "msh/US/2/e/Valley"
@@ -34,12 +38,15 @@ def channel_hash():
     return result
 
 
-def uplink(broker, text, packet_id, *, key=KEY, gateway="!00000001"):
+def sealed(text, packet_id, key=KEY, gateway="!00000001"):
     data = mesh_pb2.Data(portnum=TEXT, payload=text.encode())
     content = {"encrypted": crypt(ANN, packet_id, data.SerializeToString(), key)} if key else {"decoded": data}
     packet = {"from": ANN, "to": BROADCAST, "id": packet_id, "channel": channel_hash(), **content}
-    envelope = mqtt_pb2.ServiceEnvelope(packet=packet, channel_id="Valley", gateway_id=gateway)
-    broker.publish(f"{TOPIC}/{gateway}", envelope.SerializeToString())
+    return mqtt_pb2.ServiceEnvelope(packet=packet, channel_id="Valley", gateway_id=gateway).SerializeToString()
+
+
+def uplink(broker, text, packet_id, *, key=KEY, gateway="!00000001"):
+    broker.publish(f"{TOPIC}/{gateway}", sealed(text, packet_id, key, gateway))
 
 
 def test_the_references_settings_read_the_vector(lab, broker):
@@ -64,6 +71,16 @@ def test_a_private_channel_crosses_both_ways_once_and_without_echo(lab, broker):
         uplink(broker, "from the mesh", 7, gateway=gateway)
     uplink(broker, "last", 8)
     assert texts(node, 2) == ["from the mesh", "last"]
+
+
+def test_a_burst_is_not_dropped_while_the_node_has_room(lab, broker):
+    node, burst = start(lab, "meshtastic", settings(broker)), numbered(500)
+    (pid,) = node.pids_of("relayfabric-meshtastic")
+    os.kill(pid, signal.SIGSTOP)
+    packets = [(f"{TOPIC}/!00000001", sealed(text, number)) for number, text in enumerate(burst, 1)]
+    publish.multiple(packets, LOOPBACK, broker.port)
+    os.kill(pid, signal.SIGCONT)
+    assert texts(node, len(burst)) == burst
 
 
 def test_a_wrong_key_is_named_and_wedges_nothing(lab, broker):

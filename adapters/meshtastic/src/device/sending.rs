@@ -122,7 +122,7 @@ impl<'a> Sender<'a> {
         };
         let outcome = if job.state.packet.is_some() {
             job.state.as_far_as_known()
-        } else if job.has_expired() {
+        } else if job.delivery.has_expired() {
             Outcome::rejected("TTL_EXPIRED", "it expired while it waited for the radio")
         } else if !self.profile.can_transmit() || !self.profile.has_channel(channel) {
             Outcome::unavailable("the radio is not set up for it")

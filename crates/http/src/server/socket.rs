@@ -54,7 +54,7 @@ impl AdminSocket {
 
 pub(super) fn peer_of(credentials: UCred) -> Peer {
     let uid = credentials.uid();
-    if [0, rustix::process::geteuid().as_raw()].contains(&uid) { Peer::Owner } else { Peer::OtherUser(uid) }
+    if [0, nix::unistd::geteuid().as_raw()].contains(&uid) { Peer::Owner } else { Peer::OtherUser(uid) }
 }
 
 pub(super) async fn principal_of(credentials: UCred, grants: Grants) -> Option<Principal> {

@@ -7,7 +7,7 @@ use super::tenure::Tenure;
 use crate::{
     ledger::Ledger,
     node::{Command, Room},
-    outbox::Outbox,
+    outbox::{Outbox, Submission},
 };
 
 /// What outlives a connection.
@@ -34,7 +34,7 @@ impl Memory {
     pub(crate) fn disconnect(&mut self, now: Instant) {
         while let Ok(command) = self.commands.try_recv() {
             match command {
-                Command::Submit(submission) => self.outbox.push(submission),
+                Command::Submit(submission) => self.submit(submission),
                 Command::Answer(result) => self.ledger.answer(&result, now),
                 Command::Report(_) | Command::Gauges(_) | Command::Release => {}
             }
@@ -48,8 +48,13 @@ impl Memory {
         self.outbox.len()
     }
 
+    pub(super) fn submit(&mut self, submission: Submission) {
+        self.note_checkpoint(&submission.frame);
+        self.outbox.push(submission);
+    }
+
     /// Keeps our own copy current, for a backend that is opened again under the same lease.
-    pub(super) fn note_checkpoint(&mut self, frame: &PluginFrame) {
+    fn note_checkpoint(&mut self, frame: &PluginFrame) {
         let (key, value) = match frame {
             PluginFrame::Checkpoint { key, value, .. } => (key, value.as_ref()),
             PluginFrame::Inbound(message) => match &message.cursor {

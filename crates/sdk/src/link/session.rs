@@ -249,10 +249,7 @@ impl<'a> Session<'a> {
 
     pub(super) fn handle_command(&mut self, command: Command, now: Instant) {
         match command {
-            Command::Submit(submission) => {
-                self.memory.note_checkpoint(&submission.frame);
-                self.memory.outbox.push(submission);
-            }
+            Command::Submit(submission) => self.memory.submit(submission),
             Command::Answer(result) => {
                 self.backend_has_answered |= result.outcome != Some(SendOutcome::Unavailable);
                 self.memory.ledger.answer(&result, now);

@@ -1,5 +1,6 @@
 use switchyard_plugin_protocol::*;
-use switchyard_sdk::Outcome;
+use switchyard_sdk::{Delivery, Outcome, Transmit};
+use tokio::sync::Semaphore;
 
 use crate::rig::*;
 
@@ -99,4 +100,31 @@ async fn a_direct_message_names_its_person_and_no_endpoint_and_is_transmitted_on
     assert_eq!(soon(lane.deliveries.next()).await.unwrap().person(), Some("n2"));
     wire.send(2).await;
     assert_eq!(soon(lane.deliveries.next()).await.unwrap().person(), None);
+}
+
+/// It fails the first part of a text, once it is let through.
+struct Gate(Semaphore);
+
+impl Transmit for Gate {
+    async fn transmit(&self, delivery: &Delivery) -> Outcome {
+        let _open = self.0.acquire().await;
+        if delivery.body == "first" { Outcome::retry("busy") } else { Outcome::sent() }
+    }
+}
+
+#[tokio::test]
+async fn a_part_shares_the_fate_of_the_one_before_it_although_an_emergency_has_come_between() {
+    let (mut rig, gate) = (Rig::new(), Gate(Semaphore::new(0)));
+    let (mut wire, lane, _backend) = rig.grant(CREDIT).await;
+    let emergency = Outbound { corr: 2, priority: Some("emergency".into()), ..<_>::default() };
+    for frame in [part(1, "first"), part(2, "second"), NodeFrame::Send(Box::new(emergency))] {
+        wire.write(frame).await;
+    }
+    wire.expect_quiet().await;
+    let mut sending = std::pin::pin!(lane.deliveries.send_in_order(&gate));
+    assert!(is_pending(&mut sending));
+    gate.0.add_permits(1);
+    assert!(is_pending(&mut sending));
+    let outcomes = [wire.result().await.2, wire.result().await.2, wire.result().await.2];
+    assert_eq!(outcomes, [SendOutcome::Retry, SendOutcome::Retry, SendOutcome::Sent]);
 }
