@@ -114,10 +114,12 @@ impl Listener {
         let (now, overlap) = (Instant::now(), OVERLAP.min(self.span / 2));
         match (self.device.station.subscribe(&self.device.me, self.span).await, self.pause) {
             (Ok(stream), _) => {
+                // The older stream has ended already, so signals may have been missed.
+                let is_late = Instant::now() > self.subscribe_at + overlap;
                 self.ending = self.stream.replace(stream);
                 (self.subscribe_at, self.pause) = (now + self.span - overlap, Some(FIRST_PAUSE));
                 self.overlaps_until = self.ending.as_ref().map_or(now, |_| now + overlap + OVERLAP);
-                Ok(self.ending.is_none().then_some(Heard::Listening))
+                Ok((self.ending.is_none() || is_late).then_some(Heard::Listening))
             }
             (Err(error), Some(pause)) if code_of(&error) != Some(Code::SignatureInvalid.as_str()) => {
                 (self.subscribe_at, self.pause) = (Instant::now() + pause, Some(LONGEST_PAUSE.min(pause * 2)));

@@ -105,7 +105,9 @@ impl Relay {
             public_key_b64u: device.key,
             authorization_ref: device.authorization_ref.clone(),
         });
-        let may_have_it = |it: &&Arc<Subscriber>| it.is_authorized_in(view) && cut.member(&it.caller.account).is_some();
+        let may_have_it = |it: &&Arc<Subscriber>| {
+            it.is_authorized_in(view, &self.metrics) && cut.member(&it.caller.account).is_some()
+        };
         others.filter(may_have_it).for_each(|subscriber| subscriber.offer(signal, &key, &self.metrics));
         Ok(())
     }

@@ -151,7 +151,10 @@ impl Outbox {
         // First, so that nothing waits between the check and the request.
         let sender = line.connection().await?;
         let wanted = Wanted::default().signals(&*batch).accounts(batch.iter().map(|signal| signal.sender()));
-        let view = self.relay.view(wanted).await?;
+        let Ok(view) = self.relay.view(wanted).await else {
+            self.relay.metrics.drop(Stage::Dispatch, Fault::Unavailable, batch.drain(..).count());
+            return Ok(());
+        };
         batch.retain(|signal| {
             let cut = view.authenticate(signal).and_then(|_| view.admit(signal));
             let verdict = cut.and_then(|cut| require(cut.has_member_at(&self.station), Fault::Membership));

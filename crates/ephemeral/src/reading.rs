@@ -6,7 +6,7 @@ use std::{
 };
 
 use switchyard_engine::{Engine, Error, Result, lock};
-use switchyard_ephemeral_protocol::{Account, AccountId, CommitId, Cut, ScopeRef, SignedCut};
+use switchyard_ephemeral_protocol::{Account, AccountId, CommitId, CoreId, Cut, ScopeRef, SignedCut};
 use switchyard_store::Digest;
 use tokio::sync::{mpsc, oneshot};
 
@@ -29,6 +29,8 @@ pub(crate) type Asked = (Vec<Digest>, oneshot::Sender<Result<Rows>>);
 /// Every scope that is held, and this station's accounts, as of `version` or later.
 pub(crate) struct Atlas {
     pub(crate) version: i64,
+    /// Whose accounts these are. A reload can change it.
+    station: CoreId,
     pub(crate) scopes: HashMap<ScopeRef, (Head, Arc<Cut>)>,
     pub(crate) accounts: HashMap<AccountId, Account>,
 }
@@ -136,7 +138,7 @@ impl Relay {
     pub(crate) async fn atlas(&self) -> Result<Arc<Atlas>> {
         let (terms, mut last) = (self.terms()?, self.reader.atlas.lock().await);
         let version = self.version().await?;
-        if let Some(atlas) = last.as_ref().filter(|atlas| atlas.version == version) {
+        if let Some(atlas) = last.as_ref().filter(|atlas| atlas.version == version && atlas.station == terms.own.id) {
             return Ok(atlas.clone());
         }
         let heads = self.list::<Head>(None).await?;
@@ -148,6 +150,7 @@ impl Relay {
         let holders = self.list::<Holder>(Some(self.parent_key(&terms.own.id))).await?;
         let atlas = Arc::new(Atlas {
             version,
+            station: terms.own.id.clone(),
             scopes: heads.into_iter().filter_map(with_cut).collect(),
             accounts: holders.into_iter().map(|it| (it.account.account_id.clone(), it.account)).collect(),
         });

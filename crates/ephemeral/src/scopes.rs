@@ -51,6 +51,13 @@ fn done(change: &Change) -> String {
     }
 }
 
+/// A scope that is full can still be ended or deleted, which for a circle takes a cut of its realm too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Room {
+    Limited,
+    ForClosing,
+}
+
 impl Relay {
     fn summary(&self, head: &Head, cut: &Cut, realm: Option<&Cut>, standing: Standing) -> ScopeSummary {
         ScopeSummary {
@@ -108,7 +115,13 @@ impl Relay {
         Ok(cut)
     }
 
-    async fn append(&self, books: &mut Books<'_>, cut: Cut, handshake: Option<Handshake>) -> Result<(Head, Cut)> {
+    async fn append(
+        &self,
+        books: &mut Books<'_>,
+        cut: Cut,
+        handshake: Option<Handshake>,
+        room: Room,
+    ) -> Result<(Head, Cut)> {
         let signed = SignedCut::new(cut, handshake, &self.key);
         let (size, cut) = (books.put(&signed).await?, signed.cut.content);
         let others = books.list::<Head>(&cut.origin.station_id).await?;
@@ -118,7 +131,7 @@ impl Relay {
             format!("a station may have {MAX_SCOPES} realms and circles"),
         )?;
         let head = Head::at(&cut, cut.id(), before.unwrap_or(0) + size);
-        if cut.status != Status::Ended {
+        if room == Room::Limited {
             ensure(head.bytes <= MAX_CHAIN_BYTES, "this scope's history has its 64 MiB; end it, and make another")?;
             let total = size + others.iter().map(|head| head.bytes).sum::<u64>();
             ensure(total <= MAX_STATION_BYTES, "this station's scopes have their 1 GiB; delete some")?;
@@ -152,14 +165,20 @@ impl Relay {
                     return Err(forbidden("only a realm's owner and its moderators make circles in it"));
                 }
                 let circle_id = CircleId::of(salt.as_str());
-                self.append(&mut books, edits::with_circle(&realm, &circle_id, Some(Status::Active), at)?, None)
-                    .await?;
+                self.append(
+                    &mut books,
+                    edits::with_circle(&realm, &circle_id, Some(Status::Active), at)?,
+                    None,
+                    Room::Limited,
+                )
+                .await?;
                 (realm.origin.clone(), realm.scope.circle(circle_id), Some(realm))
             }
         };
         ensure(books.get::<Head>(&scope).await?.is_none(), "that group has a scope already")?;
         let founding = Founding { origin, scope, name: new.name, owner, group_state_ref: &new.group_state_ref };
-        let (head, cut) = self.append(&mut books, edits::first(founding, realm.as_ref(), at)?, None).await?;
+        let (head, cut) =
+            self.append(&mut books, edits::first(founding, realm.as_ref(), at)?, None, Room::Limited).await?;
         books.commit().await?;
         self.audit_scope(actor, &cut.scope, "created").await;
         Ok(self.summary(&head, &cut, realm.as_ref(), Standing::Current))
@@ -175,13 +194,11 @@ impl Relay {
         }
         // Nobody else could ever re-key a circle whose owner has left the realm.
         let is_orphaned = realm.as_ref().is_some_and(|realm| realm.member(&last.owner).is_none());
+        let may_claim = |caller: &DeviceCaller| {
+            is_orphaned && matches!(&change, Change::Transfer { account_id } if *account_id == caller.account)
+        };
         match (actor, &change) {
-            (Actor::Device(caller), Change::Transfer { account_id })
-                if is_orphaned && *account_id == caller.account =>
-            {
-                Ok(())
-            }
-            (Actor::Device(caller), _) if caller.account != last.owner => {
+            (Actor::Device(caller), _) if caller.account != last.owner && !may_claim(caller) => {
                 Err(forbidden("only its owner changes a scope"))
             }
             (Actor::Device(_), _) if after.is_none() => Err(Error::BadRequest("a device must give `after`".to_owned())),
@@ -197,14 +214,15 @@ impl Relay {
                 format!("this station has no peer for signals at {}", account.station_id),
             )?;
         }
+        let room = if next.status == Status::Ended { Room::ForClosing } else { Room::Limited };
         if let (Some(realm), Some(circle_id)) =
             (realm.as_ref().filter(|_| next.status != last.status), scope.circle_id())
         {
-            self.append(&mut books, edits::with_circle(realm, circle_id, Some(next.status), at)?, None).await?;
+            self.append(&mut books, edits::with_circle(realm, circle_id, Some(next.status), at)?, None, room).await?;
         }
         let detail = done(&change);
         let handshake = if let Change::Commit { handshake, .. } = change { Some(handshake) } else { None };
-        let (head, cut) = self.append(&mut books, next, handshake).await?;
+        let (head, cut) = self.append(&mut books, next, handshake, room).await?;
         books.commit().await?;
         self.audit_scope(actor, scope, detail).await;
         Ok(self.summary(&head, &cut, realm.as_ref(), Standing::Current))
@@ -242,7 +260,7 @@ impl Relay {
             && let Ok(realm) = self.writable(&mut books, &terms, &parent, Actor::Operator("")).await
             && let Ok(cut) = edits::with_circle(&realm, circle_id, None, Time::of(Timestamp::now()))
         {
-            self.append(&mut books, cut, None).await?;
+            self.append(&mut books, cut, None, Room::ForClosing).await?;
         }
         books.commit().await?;
         self.audit_scope(actor, scope, "deleted").await;

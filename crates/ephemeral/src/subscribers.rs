@@ -47,10 +47,10 @@ impl Subscriber {
     }
 
     /// Ends the subscription if it is not.
-    pub(crate) fn is_authorized_in(&self, view: &View) -> bool {
+    pub(crate) fn is_authorized_in(&self, view: &View, metrics: &Metrics) -> bool {
         let is_authorized = view.device(&self.caller.account, &self.caller.device).is_ok();
         if !is_authorized {
-            self.queue.clear();
+            metrics.drop(Stage::Delivery, Fault::Device, self.queue.clear());
             self.end(Frame::Unauthorized { reason: None });
         }
         is_authorized
@@ -202,7 +202,7 @@ pub(crate) async fn dismiss_the_unauthorized(relay: Relay) {
         } else if !all.is_empty()
             && let Ok(view) = relay.view(Wanted::default().accounts(all.iter().map(|it| &it.caller.account))).await
         {
-            all.iter().for_each(|subscriber| _ = subscriber.is_authorized_in(&view));
+            all.iter().for_each(|subscriber| _ = subscriber.is_authorized_in(&view, &relay.metrics));
         }
         drop(all);
         lock(&relay.seen).forget(Timestamp::now());

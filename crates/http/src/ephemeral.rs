@@ -9,12 +9,12 @@ use std::time::Duration;
 use axum::{
     Router,
     extract::{Request, State},
-    http::{StatusCode, header},
+    http::{Method, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
 };
 use serde_json::json;
-use switchyard_ephemeral_protocol::{Code, Refusal};
+use switchyard_ephemeral_protocol::{Code, Refusal, SCOPES_PATH};
 use tokio::time::{Instant, sleep_until};
 use utoipa::openapi::OpenApi;
 use utoipa_axum::routes;
@@ -51,7 +51,12 @@ pub(crate) fn description() -> OpenApi {
 
 async fn count_and_pad(State(context): State<Context>, request: Request, next: Next) -> Response {
     let began = Instant::now();
-    let response = next.run(request).await;
+    let response = if request.method() != Method::GET && request.uri().path().starts_with(SCOPES_PATH) {
+        // A device that hangs up must not come between a change and its entry in the audit log.
+        tokio::spawn(next.run(request)).await.unwrap_or_else(|error| Problem::internal(error).into_response())
+    } else {
+        next.run(request).await
+    };
     if let Some(refusal) = response.extensions().get::<Refusal>() {
         context.relay.count_refusal(refusal);
         if matches!(refusal.code.status(), 401 | 429) || refusal.code == Code::CapabilityDenied {
