@@ -146,11 +146,11 @@ impl Decision {
         Self::Membership { by: owner.clone(), owner, contact, class, status, transaction }
     }
 
-    /// Whether it sets its flag, makes its mark, or puts its message away.
+    /// Whether it sets its flag, makes its mark, or archives its message.
     pub fn is_set(&self) -> bool {
         match self {
             Self::Flag { state: word, .. } | Self::Crisis { kind: word, .. } => word != "cleared",
-            Self::Retention { kind, .. } => *kind != Retention::Keep,
+            Self::Retention { kind, .. } => *kind == Retention::Archive,
             _ => true,
         }
     }

@@ -17,7 +17,6 @@ use crate::{
 pub(crate) enum Task {
     LookUp {
         to: Address,
-        greeting: Option<String>,
     },
     Deliver(MailId),
     /// It takes the place of an earlier one that is `about` the same.
@@ -30,7 +29,7 @@ pub(crate) enum Task {
 impl Task {
     pub(crate) fn name(&self, owner: &ParticipantId) -> String {
         match self {
-            Self::LookUp { to, .. } => format!("{owner} look-up {to}"),
+            Self::LookUp { to } => format!("{owner} look-up {to}"),
             Self::Deliver(id) => format!("{owner} deliver {id}"),
             Self::Tell { about, .. } => format!("{owner} tell {about}"),
         }
@@ -114,7 +113,7 @@ impl Mail {
             return Ok(None);
         };
         let call = match errand.task.clone() {
-            Task::LookUp { to, .. } => Some(Call::LookUp(to)),
+            Task::LookUp { to } => Some(Call::LookUp(to)),
             Task::Tell { call, .. } => Some(call),
             Task::Deliver(id) => {
                 let cargo = books.get::<Draft>(&message_name(errand.owner.as_str(), &id)).await?.and_then(Draft::cargo);
@@ -133,9 +132,7 @@ impl Mail {
             (Task::Deliver(id), Reply::Accepted) => books.take_receipt(&errand.owner, id, true).await?,
             _ if !is_owed => return Ok(true),
             (Task::Deliver(id), Reply::Refused) => books.take_receipt(&errand.owner, id, false).await?,
-            (Task::LookUp { to, greeting }, Reply::Route(route)) => {
-                books.take_route(errand, to, greeting.clone(), route).await?
-            }
+            (Task::LookUp { to }, Reply::Route(route)) => books.take_route(errand, to, route).await?,
             (Task::Tell { .. }, Reply::Taken) => {}
             _ => return Ok(false),
         }

@@ -205,7 +205,7 @@ impl Books<'_> {
                 Step::Ask => {
                     (path.asked, outlook.asked) = (Some((self.now, false)), Some((self.now, false)));
                     self.put(&path).await?;
-                    let task = Task::LookUp { to: path.to.clone(), greeting: outgoing.greeting.clone() };
+                    let task = Task::LookUp { to: path.to.clone() };
                     self.send_off(&sender.id, home.as_deref().unwrap_or_default(), task, self.after(ASK_AGAIN)).await?;
                 }
             }
@@ -248,24 +248,20 @@ impl Books<'_> {
         Ok(())
     }
 
-    pub(crate) async fn take_route(
-        &mut self,
-        errand: &Errand,
-        to: &Address,
-        greeting: Option<String>,
-        route: Option<Subject>,
-    ) -> Result<()> {
+    pub(crate) async fn take_route(&mut self, errand: &Errand, to: &Address, route: Option<Subject>) -> Result<()> {
         let (mut path, sender) =
             (self.path(&errand.owner, to).await?, self.get::<Participant>(errand.owner.as_str()).await?);
         let Some(sender) = sender.filter(|sender| sender.may_be_signed_for(self.now)) else {
             return self.promote(&path).await;
         };
-        let first = self.waiting_on(&path).await?.into_iter().next();
-        let (route, from) = match (route, self.handle_of(&sender, first.as_ref().map(|it| &it.from)).await?) {
+        let waiting = self.waiting_on(&path).await?;
+        // Nobody is asked on behalf of messages that were cancelled meanwhile.
+        let route = route.filter(|_| !waiting.is_empty());
+        let (route, from) = match (route, self.handle_of(&sender, waiting.first().map(|it| &it.from)).await?) {
             (Some(route), Some(from)) => (route, from),
             (route, _) => {
                 let failure = if route.is_none() { OutboxFailure::UnknownHandle } else { OutboxFailure::NoHandle };
-                for mut outgoing in self.waiting_on(&path).await? {
+                for mut outgoing in waiting {
                     self.fail(&mut outgoing, failure).await?;
                 }
                 return if path.passport.is_none() {
@@ -278,7 +274,7 @@ impl Books<'_> {
         let (times, nym) = ((self.now, self.after(2 * ASK_AGAIN)), self.mail.nym_of(&sender));
         let request = ContactRequest::write(
             (&from, sender.display_name.clone()),
-            greeting,
+            waiting.into_iter().find_map(|outgoing| outgoing.greeting),
             route,
             times,
             (&sender.delegation, &nym),

@@ -36,6 +36,13 @@ def test_an_envelope_is_kept_byte_for_byte_and_once(bob, eve):
     assert eve.deliver(text) == "accepted" and bob.inbox() == []
 
 
+def test_another_senders_mail_with_the_id_of_a_deleted_message_reaches_the_inbox(ann, bob, eve):
+    message = ann.befriend(bob)
+    bob.ctl("mark", "delete", message)
+    assert eve.deliver(eve.key.envelope(eve.passport_from(bob), "new", {"message/id": message})) == "accepted"
+    assert bob.inbox() == ["new"]
+
+
 def test_a_forged_sender_is_refused(bob, eve):
     passport, mallory = eve.passport_from(bob), MailKey()
     assert_refused(eve, mallory.envelope(passport, "as myself"), "sender-mismatch")

@@ -6,10 +6,10 @@ import pytest
 
 from harness import mail_service, manifests, wait_equal, wait_for
 from harness.mail import MailKey, from_now, schema_faults
-from harness.sites import Site, federation_peer
+from harness.sites import Site, federation_peer, lone
 from suites.admin.common import HOSTILE, operations
 from suites.api.common import assert_problem
-from suites.mail.people import Person, open_mail
+from suites.mail.people import Person, join, open_mail
 from suites.mail.views import fill
 
 SIGNED = [it for it in operations("public") if "/messaging/" in it and not it.endswith("/status")]
@@ -213,6 +213,25 @@ def test_an_id_makes_a_send_safe_to_repeat_and_a_cancelled_one_never_leaves(ann,
     bob.accept(ann)
     assert "is delivered" in ann.ctl("watch", "--all", "-n", "2").stdout
     assert bob.inbox() == ["once"]
+
+
+def test_a_message_that_is_cancelled_while_the_link_is_down_asks_nobody(lab):
+    east, west = open_mail(lone(lab, "east")), open_mail(lone(lab, "west"))
+    join(east, west)
+    ann, bob, cy = Person(lab, east, "ann"), Person(lab, west, "bob"), Person(lab, west, "cy")
+    west.node.stop()
+    ann.ctl("cancel", ann.send(bob, "meant for Cy", "--greeting", "it is Ann"))
+    ann.send(cy, "hello")
+    west.node.start()
+    cy.wait_request(ann.handle)
+    assert bob.get("requests")["requests"] == []
+
+
+def test_a_dash_is_standard_input_and_an_empty_one_is_not_sent(ann, bob):
+    ann.befriend(bob)
+    assert "empty" in ann.ctl("send", bob.handle, input="", check=False).stderr
+    ann.ctl("send", bob.handle, "-", "--wait", "50s", input="piped")
+    assert sorted(bob.inbox()) == ["hello", "piped"]
 
 
 def test_a_body_of_a_mebibyte_crosses_and_one_byte_more_is_refused(apart):

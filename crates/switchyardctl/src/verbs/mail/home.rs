@@ -78,9 +78,3 @@ impl Home {
         Ok(self.client.call(&Request::post(path, body)?).await?)
     }
 }
-
-pub(super) fn note_more(next: Option<i64>) {
-    if let Some(next) = next {
-        output::note(format_args!("there may be more; add --before {next}"));
-    }
-}

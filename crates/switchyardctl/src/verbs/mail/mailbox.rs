@@ -7,7 +7,7 @@ use switchyard_mail_protocol::{
     NewerQuery, NoticeAction, Notification, NotificationQuery, Notifications, Resolution, Retention,
 };
 
-use super::home::{Home, WhichMailbox, mail_id, note_more, path};
+use super::home::{Home, WhichMailbox, mail_id, path};
 use crate::{
     args::one_of,
     output::{self, Format},
@@ -148,7 +148,7 @@ async fn find(home: &mut Home, filter: Filter, search: Option<String>) -> Result
         if reindexing {
             output::warn("the node is rebuilding its index, so this list may lack messages");
         }
-        note_more(next);
+        output::note_older("messages", next);
         let mut table = Table::new(["ID", "WITH", "TIME", "FLAGS", "TEXT"]);
         for it in &messages {
             let with = if it.is_outgoing { format!("to {}", it.to) } else { it.from.to_string() };

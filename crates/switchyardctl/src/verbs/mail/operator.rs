@@ -8,9 +8,9 @@ use switchyard_mail_protocol::{
 };
 use switchyard_model::Period;
 
-use super::{home::note_more, participant::describe};
+use super::participant::describe;
 use crate::{
-    output::{Format, done},
+    output::{Format, done, note_older},
     prompt,
     table::{Table, list},
 };
@@ -69,7 +69,7 @@ pub(super) async fn status(mut client: Client, format: Format) -> Result<()> {
 }
 
 fn participants(Participants { participants, next }: Participants) -> String {
-    note_more(next);
+    note_older("participants", next);
     let mut table = Table::new(["HANDLE", "IN THE AUDIT LOG", "OPERATOR", "BYTES", "PARTICIPANT"]);
     for it in &participants {
         let is_operator = if it.is_operator { "yes" } else { "no" };

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use hyper::Method;
 use switchyard_client::{Answer, Request};
 use switchyard_mail_protocol::{
@@ -12,10 +12,10 @@ use switchyard_model::Period;
 use switchyard_text::{read_at_most, text_of};
 use tokio::time::{Instant, sleep};
 
-use super::home::{Home, mail_id, note_more, path};
+use super::home::{Home, mail_id, path};
 use crate::{
     exit::TimedOut,
-    output::done,
+    output::{done, note_older},
     table::{Table, optional, time},
 };
 
@@ -98,7 +98,9 @@ fn read_body(file: Option<PathBuf>) -> Result<String> {
             .with_context(|| format!("cannot read {}", file.display()))?,
         None => read_at_most(io::stdin(), MAX_BODY_BYTES).context("cannot read the message")?,
     };
-    text_of(&bytes).context("the message is not UTF-8 text; mail has no attachments")
+    let text = text_of(&bytes).context("the message is not UTF-8 text; mail has no attachments")?;
+    ensure!(!text.is_empty(), "the message is empty, so nothing was sent");
+    Ok(text)
 }
 
 fn advice(failure: OutboxFailure) -> &'static str {
@@ -137,7 +139,7 @@ async fn send(mut home: Home, to: Option<Address>, parent: Option<MailId>, lette
     let Letter { text, file, markdown, json, greeting, record, notify, key, wait } = letter;
     let (id, body) = (
         key.map_or_else(|| Ok(MailId::random()), |key| home.keys.message_id(&key))?,
-        text.map_or_else(|| read_body(file), Ok)?,
+        text.filter(|text| text != "-").map_or_else(|| read_body(file), Ok)?,
     );
     let content_type = match (markdown, json) {
         (true, _) => ContentType::Markdown,
@@ -169,7 +171,7 @@ pub(super) async fn run(mut home: Home, verb: Verb) -> Result<()> {
         Verb::Outbox { before, limit } => {
             let answer = home.get(OUTBOX, &OlderQuery { before, limit }).await?;
             home.format.show(&answer, |Outbox { items, next }| {
-                note_more(next);
+                note_older("messages", next);
                 table(&items)
             })
         }
