@@ -200,7 +200,10 @@ impl Client {
         patience: Duration,
         on_first_failure: fn(&Failure),
     ) -> Result<Answer, Failure> {
-        let mut retries = Retries::of_a_write(patience, on_first_failure);
+        let mut retries = match request.method {
+            Method::GET => Retries::new(patience, on_first_failure),
+            _ => Retries::of_a_write(patience, on_first_failure),
+        };
         loop {
             match self.call(request).await {
                 Err(failure) => retries.pause_after(failure, self.has_connected).await?,

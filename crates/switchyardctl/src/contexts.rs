@@ -29,7 +29,7 @@ fn path() -> Option<PathBuf> {
 impl Contexts {
     pub(crate) fn load() -> Result<Self> {
         let Some(path) = path() else { return Ok(Self::default()) };
-        match fs::File::open(&path).and_then(|file| switchyard_text::read_text(file, MAX_FILE_BYTES)) {
+        match fs::File::open(&path).and_then(|file| switchyard_text::read_at_most(file, MAX_FILE_BYTES)) {
             // Under `sudo -u`, the home folder is often somebody else's.
             Err(error)
                 if matches!(
@@ -41,19 +41,24 @@ impl Contexts {
             }
             read => read
                 .map_err(anyhow::Error::from)
-                .and_then(|text| Self::parse(&text))
+                .and_then(|saved| Self::parse(&saved))
                 .with_context(|| format!("cannot read {}", path.display())),
         }
     }
 
-    fn parse(text: &str) -> Result<Self> {
-        Ok(serde_saphyr::from_str::<Option<_>>(text)?.unwrap_or_default())
+    fn parse(saved: &[u8]) -> Result<Self> {
+        let text = switchyard_config::text_of(saved).context("it is not text; save it as UTF-8")?;
+        Ok(serde_saphyr::from_str::<Option<_>>(&text)?.unwrap_or_default())
     }
 
     pub(crate) fn save(&self) -> Result<()> {
         let path = std::path::absolute(path().context("there is no home folder; name a file in SWITCHYARD_CONTEXTS")?)?;
         let write = || {
             fs::create_dir_all(path.with_file_name(""))?;
+            if path.exists() {
+                // One that cannot be read was loaded as empty, and must not be replaced by that.
+                fs::File::open(&path)?;
+            }
             anyhow::Ok(Draft::holding(&path, serde_saphyr::to_string(self)?.as_bytes())?.replace()?)
         };
         write().with_context(|| format!("cannot write {}", path.display()))

@@ -48,6 +48,7 @@ def test_a_site_is_set_up_with_three_commands(lab, broker):
     )
     assert "mqtt is healthy" in enabled.stderr
     assert here("public", "enable", check=False).returncode == 2
+    assert "apply a PublicService" in here("public", "enable", "--type", "mail", check=False).stderr
     here("apply", "-f", "-", input=manifests(route("private", ["api:a"], ["api:b"])))
     assert "would stop private" in here("public", "enable", "--ingress", "mqtt", check=False).stderr
     assert "routing is private" in here("public").stdout
@@ -143,6 +144,8 @@ def test_contexts_name_nodes_and_hold_no_secret(lab):
     with_contexts("context", "use", "west")
     assert [name(), name("--context", "east"), name("--socket", east.admin_socket)] == ["west", "east", "east"]
     assert west.api.token not in file.read_text()
+    file.write_bytes("# Café\n".encode("cp1252") + file.read_bytes())
+    assert name() == "west"
     assert with_contexts("status", "--context", "north", check=False).returncode == 2
     west.stop()
     assert with_contexts("status", check=False).returncode == 8

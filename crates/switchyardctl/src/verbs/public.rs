@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use switchyard_api::{Applied, Deletion, PluginHealth, PluginStatus, PublicStatus, ResourceList, WriteOptions};
 use switchyard_client::{Client, Request};
-use switchyard_model::{IdentityMode, Kind, Owner, ResourceKey};
+use switchyard_model::{DEAD_DROP_TYPE, IdentityMode, Kind, MAIL_TYPE, Owner, ResourceKey, SIGNALS_TYPE};
 
 use super::resources::{WriteArgs, write};
 use crate::{
@@ -16,8 +16,6 @@ use crate::{
     table::{Table, list},
     target::misuse,
 };
-
-const DEAD_DROP: &str = "dead-drop";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -80,8 +78,10 @@ fn adapters(text: &str) -> Result<Vec<String>, &'static str> {
 async fn enable(mut client: Client, format: Format, args: EnableArgs) -> Result<()> {
     let plugins: BTreeMap<String, PluginStatus> = client.call(&Request::get("/v1/plugins")).await?.parse()?;
     let kind = prompt::settle(args.kind, "Service to offer (chat, dead-drop, or another word)", "chat", prompt::name)?;
+    let needs_settings = [MAIL_TYPE, SIGNALS_TYPE].contains(&kind.as_str());
+    ensure!(!needs_settings, misuse(format!("{kind} needs settings of its own; apply a PublicService")));
     let name = prompt::settle(args.name, "Its name", &kind, prompt::name)?;
-    let manifests = if kind == DEAD_DROP {
+    let manifests = if kind == DEAD_DROP_TYPE {
         let has_routing_flags = args.ingress.is_some()
             || args.egress.is_some()
             || args.identity.is_some()

@@ -193,7 +193,7 @@ fn table(items: &[OwnedResource]) -> String {
             Resource::Policy(policy) => report::rules(&policy.spec.rules),
             Resource::FederationPeer(peer) => federation::summary(&peer.spec),
             Resource::Quota(quota) => quota_summary(&quota.spec),
-            Resource::PublicService(service) if resource.as_dead_drop().is_none() => {
+            Resource::PublicService(service) if service.spec.sole_name().is_none() => {
                 format!("{}: {} -> {}", service.spec.r#type, list(&service.spec.ingress), list(&service.spec.egress))
             }
             Resource::PublicService(service) => {

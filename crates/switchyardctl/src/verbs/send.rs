@@ -168,6 +168,9 @@ fn text(bytes: &[u8]) -> Result<String, (Refusal, String)> {
     if bytes.len() > MAX_BODY_BYTES {
         return Err((Refusal::PayloadTooLarge, format!("the text is over the limit of {MAX_BODY_BYTES} bytes")));
     }
+    if bytes.contains(&0) {
+        return Err((Refusal::Malformed, "the text holds a NUL, as UTF-16 does; save it as UTF-8".to_owned()));
+    }
     String::from_utf8(bytes.to_vec()).map_err(|_| (Refusal::Malformed, "the text is not UTF-8".to_owned()))
 }
 

@@ -65,7 +65,7 @@ pub(super) async fn run(mut client: Client, format: Format, verb: Verb) -> Resul
         }),
         Verb::Revoke { name } => {
             client.call(&Request::new(Method::DELETE, format!("/v1/tokens/{}", segment(&name)))).await?;
-            output::print(&format.document(&serde_json::json!({"revoked": name}), |_| format!("revoked {name}\n"))?)
+            output::done(format, "revoked", &name)
         }
     }
 }

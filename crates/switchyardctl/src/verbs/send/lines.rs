@@ -155,7 +155,7 @@ mod tests {
     #[tokio::test]
     async fn a_bad_line_is_refused_by_its_number_and_the_rest_go_on() {
         let endless = vec![b'x'; 3 * MAX_BODY_BYTES];
-        let input = [b"\xef\xbb\xbfone\r\n\n\xff\n", endless.as_slice(), b"\nlast"].concat();
+        let input = [b"\xef\xbb\xbfone\r\n\n\xff\n", endless.as_slice(), b"\nU\0T\0F\0\nlast"].concat();
         let mut lines = Lines::new(input.as_slice());
         let mut found = Vec::new();
         while let Some(batch) = lines.batch().await.unwrap() {
@@ -165,7 +165,8 @@ mod tests {
             (1, Ok("one".to_owned())),
             (3, Err(Refusal::Malformed)),
             (4, Err(Refusal::PayloadTooLarge)),
-            (5, Ok("last".to_owned())),
+            (5, Err(Refusal::Malformed)),
+            (6, Ok("last".to_owned())),
         ];
         assert_eq!(found, expected);
     }
