@@ -12,7 +12,7 @@ pub const MAX_CALL_BYTES: usize = 16 << 20;
 /// Unanswered calls each way.
 pub const MAX_CALLS: usize = 16;
 
-#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Request {
     /// Asks which chunks of a message's files are missing.
     #[n(0)]

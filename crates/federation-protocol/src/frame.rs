@@ -23,7 +23,7 @@ pub struct Hello {
     pub welcome: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Cargo {
     #[n(0)]
     Parcel(#[n(0)] Parcel),
@@ -74,7 +74,7 @@ pub enum JoinAnswer {
     Refused(#[n(0)] String),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, PartialEq, Eq, Encode, Decode)]
 pub enum Extension {
     #[n(0)]
     Hello(#[n(0)] Hello),
@@ -158,7 +158,7 @@ mod tests {
     fn a_later_versions_fields_are_skipped_and_its_frames_ignored() {
         let longer = encode(&(0, (((NOW.as_second(), 0), 5, true, "later"), "later")));
         let Some(Frame::Extension(hello)) = Frame::decode(&longer) else { panic!("not decoded") };
-        assert_eq!(hello, Extension::Hello(Hello { now: NOW, timeout_ms: 5, welcome: true }));
+        assert!(hello == Extension::Hello(Hello { now: NOW, timeout_ms: 5, welcome: true }));
         assert!(Frame::decode(&encode(&(99, ()))).is_none());
     }
 

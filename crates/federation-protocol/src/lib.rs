@@ -27,7 +27,7 @@ pub use crate::{
     offers::{Offers, SignedOffers},
     parcel::{Form, Header, Hop, Leg, Parcel, Waybill},
     reply::{Card, Reach, Reply, Word},
-    seal::{HYBRID, OpeningKey, Sealed, SealingKey},
+    seal::{OpeningKey, Sealed, SealingKey},
     signing::node_id,
 };
 

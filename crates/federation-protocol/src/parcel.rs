@@ -113,7 +113,7 @@ pub struct Waybill {
     pub hops: Vec<Hop>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, PartialEq, Eq, Encode, Decode)]
 pub struct Parcel {
     #[n(0)]
     pub waybill: Waybill,

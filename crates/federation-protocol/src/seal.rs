@@ -10,7 +10,7 @@ use x_wing::{Ciphertext, Decapsulate, DecapsulationKey, Decapsulator, Encapsulat
 
 use crate::{Fault, Letter, decode, encode, field::codec, sha256, v1};
 
-pub const HYBRID: &str = "xwing-xchacha20poly1305-v1";
+const HYBRID: &str = "xwing-xchacha20poly1305-v1";
 /// A letter is padded to a multiple of this, so that its length does not tell "yes" from "no".
 const PADDED_TO: usize = 128;
 

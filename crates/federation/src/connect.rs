@@ -19,7 +19,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LINKED_POLL: Duration = Duration::from_millis(500);
 /// A link that ends sooner counts as a failure.
 const SETTLED_AFTER: Duration = Duration::from_secs(5);
-/// Longer than any dial takes.
+/// Longer than the dial of one address takes.
 const DIALLING_LEASE: Duration = Duration::from_secs(20);
 /// For the other routers to see that a new link has the lane.
 const NOTICE: Duration = Duration::from_secs(2);
@@ -89,7 +89,8 @@ impl Node {
         if !store.is_shared() {
             return self.dial(peer, id).await;
         }
-        let fence = store.acquire_lane(&turn, self.engine.router_id(), DIALLING_LEASE).await.ok()??;
+        let lease = DIALLING_LEASE + HEAD_START * peer.spec.addresses.len() as u32;
+        let fence = store.acquire_lane(&turn, self.engine.router_id(), lease).await.ok()??;
         let link = self.dial(peer, id).await;
         if link.is_some() {
             sleep(NOTICE).await;

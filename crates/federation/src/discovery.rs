@@ -158,7 +158,7 @@ impl Node {
             return None;
         };
         self.metrics.adverts.received.inc();
-        self.engine.emit(|| Happening::Advert { node_id: from, name: advert.name.clone() });
+        self.engine.emit(|| Happening::Advert { node_id: from, name: printable(&advert.name) });
         advert.expires = advert.expires.min(after(now.agreed, LONGEST_KEPT).as_second());
         Some(shown(advert, offers, Some(now.agreed)))
     }

@@ -29,7 +29,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use prometheus_client::registry::Registry;
 use switchyard_engine::{Engine, Exchange};
-pub use switchyard_federation_protocol::{Invite, InviteError, Joined};
+pub use switchyard_federation_protocol::{Invite, Joined};
 use switchyard_federation_protocol::{SigningKey, node_id, v1};
 use switchyard_link::{Identity, IdentityError, ListenError, Listener, Listening};
 use switchyard_model::NodeId;

@@ -11,7 +11,7 @@ const RACES: usize = 8;
 pub(crate) trait Kept: Serialize + DeserializeOwned {
     const KIND: &'static str;
 
-    /// By the local clock.
+    /// No earlier than by the local clock.
     fn forget_at(&self) -> Option<Timestamp> {
         None
     }

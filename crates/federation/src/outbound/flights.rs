@@ -20,6 +20,9 @@ const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(5);
 /// A backlog that a peer's quota holds back crosses the link again about this often.
 const LONGEST_QUOTA_PAUSE: Duration = Duration::from_secs(15 * 60);
 
+/// A RelayFabric node refuses in silence, so those flights never land. Forgetting them all costs the others one repeat.
+const MAX_UNANSWERED_IDS: usize = 1 << 16;
+
 /// How an answer names what it answers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Ticket {
@@ -79,6 +82,9 @@ impl Flights {
     }
 
     pub(super) fn launch_by_id(&mut self, id: MessageId, flight: Flight) {
+        if self.waiting.len() >= MAX_UNANSWERED_IDS {
+            self.clear();
+        }
         let same_id = self.waiting.entry(Ticket::Id(id)).or_default();
         same_id.retain(|earlier| earlier.delivery() != flight.delivery());
         same_id.push_back(flight);
