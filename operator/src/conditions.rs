@@ -160,7 +160,7 @@ impl Facts<'_> {
     pub(crate) fn status(&self, before: &Status, now: &str) -> Status {
         let accepted = self.accepted();
         let security_mode = match self.subject.resource().and_then(Resource::as_route).filter(|_| accepted.is_ok()) {
-            Some(route) => Some(route.spec.security_mode.unwrap_or_default().to_string()),
+            Some(route) => Some(route.spec.mode().to_string()),
             None => before.security_mode.clone(),
         };
         let security_mode = security_mode.filter(|_| self.generation_in_force().is_some());

@@ -101,6 +101,7 @@ impl Controller {
 
         let now = format!("{:.0}", Timestamp::now());
         let (mut changed, mut counts) = (Vec::new(), HashMap::new());
+        let mut awaits_adapter = false;
         self.lately_written.retain(|_, at| at.elapsed() < DRIFT_INTERVAL);
         for candidate in &candidates {
             let (subject, before) = (candidate.subject, Status::of(candidate.subject));
@@ -118,7 +119,10 @@ impl Controller {
             let is_spared =
                 before.is_about(subject) && outage.is_some_and(|outage| outage.since.elapsed() < OUTAGE_GRACE);
             let after = if is_spared { before.clone() } else { facts.status(&before, &now) };
-            *counts.entry((subject.shelf, after.ready().is_some_and(Condition::is_true))).or_insert(0) += 1;
+            let is_ready = after.ready().is_some_and(Condition::is_true);
+            *counts.entry((subject.shelf, is_ready)).or_insert(0) += 1;
+            awaits_adapter |=
+                !is_ready && subject.resource().and_then(Resource::as_adapter).is_some_and(|it| it.spec.enabled);
             let can_wait = self.lately_written.contains_key(subject.uid()) && after.has_only_drifted_from(&before);
             if after != before && !can_wait {
                 changed.push((subject, before, after));
@@ -137,8 +141,7 @@ impl Controller {
             return Duration::ZERO;
         }
         self.failed_passes = 0;
-        let is_unsettled =
-            self.outage.is_some() || self.routers.view.is_lagging || counts.contains_key(&(Shelf::Adapter, false));
+        let is_unsettled = self.outage.is_some() || self.routers.view.is_lagging || awaits_adapter;
         match (has_more, is_unsettled) {
             (true, _) => Duration::ZERO,
             (false, true) => EAGER_POLL,
