@@ -1,8 +1,13 @@
 //! What Linux says that a process has used.
 
-use std::{fs, ops::Add, time::Duration};
+use std::{
+    fs,
+    ops::Add,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, bail};
+use tokio::time::sleep;
 
 /// The unit of the times in `/proc`, whatever the kernel's own tick is.
 const TICK: Duration = Duration::from_millis(10);
@@ -110,6 +115,16 @@ impl Stat {
         let field = |number: usize| from_third.split(' ').nth(number - 3)?.parse::<u32>().ok();
         Some(Self { parent: field(4)?, own_ticks: field(14)? + field(15)?, reaped_ticks: field(16)? + field(17)? })
     }
+}
+
+/// The percent of a core that each uses while this waits.
+pub(crate) async fn idle_cpu(groups: &[ProcessGroup], rest: Duration) -> Result<Vec<(&'static str, f64)>> {
+    let times = || groups.iter().map(|group| group.cpu_time()).collect::<Result<Vec<_>>>();
+    let (before, start) = (times()?, Instant::now());
+    sleep(rest).await;
+    let (after, elapsed) = (times()?, start.elapsed());
+    let used = after.into_iter().zip(before).map(|(after, before)| after.saturating_sub(before));
+    Ok(groups.iter().zip(used).map(|(group, used)| (group.name, 100.0 * used.div_duration_f64(elapsed))).collect())
 }
 
 #[cfg(test)]

@@ -6,7 +6,6 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use tokio::time::sleep;
 
 use crate::{
     figures::{Figures, report},
@@ -14,6 +13,7 @@ use crate::{
     measure::median,
     node::{Backing, Deployment, PACED_RATE, WARM_UP_MESSAGES, one_route},
     options::Options,
+    process::idle_cpu,
     table::{Target, cell, mib, write_line},
 };
 
@@ -47,18 +47,9 @@ async fn run(mut deployment: Deployment, rest: Duration) -> Result<Run> {
     let steady = Pace::Steady { per_second: PACED_RATE };
     load.run(WARM_UP_MESSAGES, steady).await.context("warming up")?;
 
-    let cpu_times = || groups.iter().map(|group| group.cpu_time()).collect::<Result<Vec<_>>>();
-    let before = cpu_times()?;
     // Apart from the kill's place in the routers' rounds, which would otherwise be the same each time.
     let rest = rest + Duration::from_millis(rand::random_range(0..1000));
-    let resting = async {
-        sleep(rest).await;
-        Ok(())
-    };
-    load.idle_during(resting).await?;
-    let spent = cpu_times()?.into_iter().zip(before).map(|(after, before)| after.saturating_sub(before));
-    let idle_cpu =
-        groups.iter().zip(spent).map(|(it, spent)| (it.name, 100.0 * spent.div_duration_f64(rest))).collect();
+    let idle_cpu = load.idle_during(idle_cpu(&groups, rest)).await?;
     let memories = deployment.routers().map(|router| router.process.memory()).collect::<Result<Vec<_>>>()?;
     let largest = memories.into_iter().max_by_key(|memory| memory.resident).context("there is no router")?;
 

@@ -1,7 +1,6 @@
 """Senders and readers that behave as the manual tells them to, and write down all that they are told."""
 
 import http.client
-import itertools
 import random
 import threading
 import time
@@ -31,12 +30,12 @@ class _Listeners:
     """Goes to another after any failure, and now and then without one."""
 
     def __init__(self, listeners: Sequence[Api]) -> None:
-        self._turns = itertools.cycle(listeners)
-        self._current = next(self._turns)
+        self._all = listeners
+        self._current = 0
 
     def request(self, method: str, path: str, json: object = None, **headers: str) -> Response:
-        current, self._current = self._current, next(self._turns)
-        answer = current.request(method, path, json=json, headers=headers, timeout=_PATIENCE)
+        current, self._current = self._current, (self._current + 1) % len(self._all)
+        answer = self._all[current].request(method, path, json=json, headers=headers, timeout=_PATIENCE)
         if answer.status < 300 and random.random() < 0.9:
             self._current = current
         return answer

@@ -2,7 +2,6 @@
 
 use std::{
     ffi::OsStr,
-    net::{Ipv4Addr, SocketAddr, TcpListener},
     ops::Range,
     path::Path,
     time::{Duration, Instant},
@@ -22,11 +21,12 @@ use super::{
 use crate::{
     node::{Router, eventually},
     options::Options,
+    port::Port,
 };
 
 pub(super) struct Store {
     pub router: Router,
-    address: SocketAddr,
+    port: Port,
     /// What its nonces call it.
     name: String,
 }
@@ -46,8 +46,8 @@ impl Store {
         name: &'static str,
         backing: Option<Backing<'_>>,
     ) -> Result<Self> {
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        let listen = address.to_string();
+        let port = Port::reserve()?;
+        let (address, listen) = (port.address, port.address.to_string());
         let mut args = vec!["--public-listen", &listen];
         if let Some(Backing { database, nats }) = backing {
             args.extend(["--database-url", database.as_str(), "--nats-url", nats.as_str()]);
@@ -62,25 +62,31 @@ impl Store {
             eventually(async || Connection::open(address).await?.json(&get("/.well-known/swarm-store")).await)
                 .await
                 .with_context(|| format!("{name} serves no dead drop"))?;
-        Ok(Self { router, address, name: capabilities.store })
+        Ok(Self { router, port, name: capabilities.store })
     }
 
     pub(super) async fn posters(&self) -> Result<Vec<Poster>> {
         let mut posters = Vec::new();
         for _ in 0..CONNECTIONS {
-            posters.push(Poster { connection: Connection::open(self.address).await?, request: DepositRequest::new()? });
+            posters.push(Poster {
+                connection: Connection::open(self.port.address).await?,
+                request: DepositRequest::new()?,
+            });
         }
         Ok(posters)
     }
 
     pub(super) async fn collector(&self) -> Result<Collector<'_>> {
-        Ok(Collector { connection: Connection::open(self.address).await?, store: &self.name })
+        Ok(Collector { connection: Connection::open(self.port.address).await?, store: &self.name })
     }
 
     /// Checks the store's own account against ours.
     pub(super) async fn audit(&self, made: usize) -> Result<()> {
-        let DropStats { deposits, held, refusals, .. } =
-            Connection::open(self.address).await?.json(&get("/v1/drop/stats")).await.context("reading the stats")?;
+        let DropStats { deposits, held, refusals, .. } = Connection::open(self.port.address)
+            .await?
+            .json(&get("/v1/drop/stats"))
+            .await
+            .context("reading the stats")?;
         ensure!(
             [deposits, held] == [made as u64; 2],
             "{made} deposits were accepted, and the store counts {deposits} and holds {held}"

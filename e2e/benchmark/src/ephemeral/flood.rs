@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use futures_util::future::join_all;
+use futures_util::future::try_join_all;
 use switchyard_ephemeral_client::{Device, Heard};
 use switchyard_ephemeral_protocol::{Class, ScopeRef};
 use tempfile::TempDir;
@@ -84,7 +84,7 @@ impl Flood {
         };
         let seconds = tokio::select! {
             seconds = counting => seconds,
-            _ = join_all(parts) => return Err(anyhow!("the flood has ended by itself")),
+            ended = try_join_all(parts) => return ended.and(Err(anyhow!("the flood has ended by itself"))),
         };
         ensure!(counts[2].get() > 0, "no signal of the flood was shown");
         Ok(Counts(counts.map(|count| count.get() as f64 / seconds)))

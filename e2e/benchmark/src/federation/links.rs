@@ -26,7 +26,7 @@ use crate::{
     options::Options,
     port::Port,
     postgres::with_database,
-    process::{Memory, ProcessGroup},
+    process::{Memory, ProcessGroup, idle_cpu},
     resource::resource,
     table::{Target, cell, millis, write_line},
 };
@@ -130,15 +130,6 @@ async fn stay_connected(router: &Router, links: u64) -> Result<()> {
         all_connected(router, links).await.with_context(|| format!("{:.0?} after all had linked", start.elapsed()))?;
     }
     Ok(())
-}
-
-async fn idle_cpu(groups: &[ProcessGroup], rest: Duration) -> Result<Vec<(&'static str, f64)>> {
-    let times = || groups.iter().map(|group| group.cpu_time()).collect::<Result<Vec<_>>>();
-    let (before, start) = (times()?, Instant::now());
-    sleep(rest).await;
-    let (after, elapsed) = (times()?, start.elapsed());
-    let used = after.into_iter().zip(before).map(|(after, before)| after.saturating_sub(before));
-    Ok(groups.iter().zip(used).map(|(group, used)| (group.name, 100.0 * used.div_duration_f64(elapsed))).collect())
 }
 
 /// One edge after another, so that the messages come back in the ledger's order.
