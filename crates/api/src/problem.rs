@@ -8,8 +8,8 @@ pub struct ProblemDetails {
     pub status: u16,
     pub title: String,
     /// For programs: `BAD_REQUEST`, `UNAUTHORIZED`, `FORBIDDEN`, `NOT_FOUND`, `CONFLICT`, `INVALID`, `TOO_SLOW`,
-    /// `BUSY`, `NODE_FULL`, `UNAVAILABLE` (nothing was done), `UNKNOWN` (it may have been done), `INTERNAL`, or a
-    /// message's refusal.
+    /// `BUSY`, `NODE_FULL`, `ATTACHMENTS_FULL`, `MAIL_FULL`, `UNAVAILABLE` (nothing was done), `UNKNOWN` (it may have
+    /// been done), `INTERNAL`, or a message's refusal.
     pub code: String,
     pub detail: String,
     /// For a message's refusal: the id to trace.

@@ -9,7 +9,7 @@ use serde::{
 use serde_json::{Map, Value};
 
 /// The largest that every reader of JSON takes exactly.
-pub const MAX_INTEGER: u64 = (1 << 53) - 1;
+const MAX_INTEGER: u64 = (1 << 53) - 1;
 
 pub fn to_string(value: &impl Serialize) -> String {
     text_of(&serde_json::json!(value))

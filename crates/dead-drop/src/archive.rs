@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use switchyard_drop_protocol::{Archive, ArchivedDeposit, Hex, Imported, MAX_ARCHIVE_DEPOSITS, MAX_FIELD_BYTES};
+use switchyard_drop_protocol::{Archive, ArchivedDeposit, Hex, Imported, MAX_ARCHIVE_DEPOSITS};
 use switchyard_store::{DepositHead, StoredDeposit, TOTALS};
 
 use crate::{
@@ -122,9 +122,7 @@ impl DeadDrop {
             description: deposit.description,
             payload: deposit.payload.0,
         };
-        if let Some((field, _)) = contents.texts().find(|(_, text)| text.len() > MAX_FIELD_BYTES) {
-            return Err(format!("{field}: the limit is {MAX_FIELD_BYTES} bytes"));
-        }
+        contents.check_texts()?;
         let head = DepositHead {
             id,
             mailbox: namespace.mailbox(claim_key, self.engine.keys()),

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use minicbor::{Decode, Encode};
-use switchyard_drop_protocol::{Deposit, DepositState, Hex, Payload};
+use switchyard_drop_protocol::{Deposit, DepositState, Hex, MAX_FIELD_BYTES, Payload};
 use switchyard_keys::{Keys, context};
 use switchyard_store::{DepositHead, DepositId};
 
@@ -38,6 +38,13 @@ impl Contents {
         [("measured_by", &self.measured_by), ("scope", &self.scope), ("description", &self.description)]
             .into_iter()
             .filter_map(|(field, text)| Some((field, text.as_deref()?)))
+    }
+
+    pub(crate) fn check_texts(&self) -> Result<(), String> {
+        match self.texts().find(|(_, text)| text.len() > MAX_FIELD_BYTES) {
+            Some((field, _)) => Err(format!("{field}: the limit is {MAX_FIELD_BYTES} bytes")),
+            None => Ok(()),
+        }
     }
 
     /// What it takes of an allowance.

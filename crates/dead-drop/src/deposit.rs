@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use switchyard_drop_protocol::{DepositReceipt, DepositState, Hex, MAX_FIELD_BYTES, NewDeposit, Rule, Tier, Work};
+use switchyard_drop_protocol::{DepositReceipt, DepositState, Hex, NewDeposit, Rule, Tier, Work};
 use switchyard_model::{DEFAULT_NAMESPACE, DropTerms};
 use switchyard_routing::after;
 use switchyard_store::{DepositHead, DepositId, Digest, StoredDeposit};
@@ -69,9 +69,7 @@ impl Draft {
         if size as u64 > limit {
             return Err(Refusal::new(Rule::TooLarge, format!("payload: it has {size} bytes; the limit is {limit}")));
         }
-        if let Some((field, _)) = contents.texts().find(|(_, text)| text.len() > MAX_FIELD_BYTES) {
-            return Err(invalid(format!("{field}: the limit is {MAX_FIELD_BYTES} bytes")));
-        }
+        contents.check_texts().map_err(invalid)?;
         if terms.namespace(&contents.namespace).is_none() {
             return Err(invalid(unknown_namespace(terms)));
         }

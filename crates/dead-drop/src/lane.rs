@@ -70,7 +70,7 @@ impl Letter {
 
 pub(crate) async fn run(drop: DeadDrop) {
     let is_wanted = |served: &Served| {
-        served.dead_drop().or(drop.fallback.as_ref()).is_some_and(|terms| !terms.refuse_deposits)
+        drop.terms_in(served).is_some_and(|terms| !terms.refuse_deposits)
             && served.routes().names_destination(Endpoint::is_drop)
     };
     drop.engine.serve_lane(DROP_ADAPTER, is_wanted, |sends| drop.carry(sends)).await;

@@ -37,7 +37,7 @@ mod watch;
 use std::{ops::Deref, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use switchyard_engine::Engine;
+use switchyard_engine::{Engine, Served};
 use switchyard_model::DropTerms;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::task::TaskTracker;
@@ -117,7 +117,11 @@ impl DeadDrop {
 
     /// The terms in force.
     pub fn terms(&self) -> Result<Arc<DropTerms>> {
-        self.engine.served().dead_drop().or(self.fallback.as_ref()).cloned().ok_or(DropError::Off)
+        self.terms_in(&self.engine.served()).cloned().ok_or(DropError::Off)
+    }
+
+    fn terms_in<'a>(&'a self, served: &'a Served) -> Option<&'a Arc<DropTerms>> {
+        served.dead_drop().or(self.fallback.as_ref())
     }
 
     async fn query_turn(&self) -> Option<SemaphorePermit<'_>> {

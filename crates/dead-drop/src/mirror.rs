@@ -96,7 +96,7 @@ impl DeadDrop {
     /// The terms in force, if this side mirrors with `peer`.
     fn terms_with(&self, peer: &Peer, served: &Served) -> Option<Arc<DropTerms>> {
         let has_opted_in = served.routes().peer(&peer.name).is_some_and(|spec| spec.mirror_dead_drop);
-        served.dead_drop().or(self.fallback.as_ref()).filter(|_| has_opted_in).cloned()
+        self.terms_in(served).filter(|_| has_opted_in).cloned()
     }
 
     /// Stands for a peer's name in the store.

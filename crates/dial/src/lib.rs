@@ -1,5 +1,5 @@
-//! Reaches a router's admin listener. `switchyardctl` and remote adapters share these rules: TLS unless the router is
-//! on loopback, and a certificate that is always checked.
+//! Reaches a router, or another server. `switchyardctl` and remote adapters share these rules: TLS unless the router
+//! is on loopback, and a certificate that is always checked.
 
 use std::{
     fmt, io,

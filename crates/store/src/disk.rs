@@ -54,4 +54,15 @@ impl Store {
         let disk = fstatvfs(&files.database).ok();
         Ok(disk.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize).saturating_add(reusable as u64)))
     }
+
+    /// Empties SQLite's log, which keeps earlier versions of pages. False if a reader was in the way.
+    pub async fn scrub_log(&self) -> Result<bool> {
+        if self.is_shared() {
+            return Ok(true);
+        }
+        let outcome = self.writer.fetch::<(i64, i64, i64)>(sql!("PRAGMA wal_checkpoint(TRUNCATE)")).await?;
+        // That also freed what was set aside.
+        self.measure_disk().await?;
+        Ok(outcome.iter().all(|(busy, ..)| *busy == 0))
+    }
 }

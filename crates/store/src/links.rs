@@ -96,17 +96,6 @@ impl Store {
         tx.execute(sql!("DELETE FROM command_records WHERE forget_at <= ?", now)).await?;
         tx.commit().await
     }
-
-    /// Empties SQLite's log, which keeps earlier versions of pages. False if a reader was in the way.
-    pub async fn scrub_log(&self) -> Result<bool> {
-        if self.is_shared() {
-            return Ok(true);
-        }
-        let outcome = self.writer.fetch::<(i64, i64, i64)>(sql!("PRAGMA wal_checkpoint(TRUNCATE)")).await?;
-        // That also freed what was set aside.
-        self.measure_disk().await?;
-        Ok(outcome.iter().all(|(busy, ..)| *busy == 0))
-    }
 }
 
 impl LinkTx {

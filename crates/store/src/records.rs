@@ -1,4 +1,4 @@
-//! Small sealed records of federation: pinned identities, advertisements, sealing keys and the state of links.
+//! Small sealed records by kind: federation's, mirrors', the console's sessions, and the hashes of the node's files.
 
 use jiff::Timestamp;
 use uuid::Uuid;

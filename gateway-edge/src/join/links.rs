@@ -98,10 +98,7 @@ impl Links {
 }
 
 pub(super) fn pinned(resources: &[Resource], id: NodeId) -> Option<&FederationPeer> {
-    resources.iter().find_map(|resource| match resource {
-        Resource::FederationPeer(peer) if peer.spec.node_id() == Some(id) => Some(peer),
-        _ => None,
-    })
+    resources.iter().filter_map(Resource::as_peer).find(|peer| peer.spec.node_id() == Some(id))
 }
 
 /// What a first `join` would have written, and the site does not have.
@@ -124,10 +121,7 @@ pub(super) fn missing(peer: &FederationPeer, resources: &[Resource], invite: &In
 }
 
 fn routes(resources: &[Resource]) -> impl Iterator<Item = &RouteSpec> {
-    resources.iter().filter_map(|resource| match resource {
-        Resource::Route(route) => Some(&route.spec),
-        _ => None,
-    })
+    resources.iter().filter_map(Resource::as_route).map(|route| &route.spec)
 }
 
 fn usable<'a>(names: &'a [String], unusable: &mut Vec<String>) -> Vec<&'a str> {

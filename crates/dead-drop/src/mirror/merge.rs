@@ -143,7 +143,7 @@ pub(super) fn check(head: &DepositHead, contents: &Contents, scope: &Scope, term
         && NamespaceTag::named(&contents.namespace) == NamespaceTag::of(&head.id)
         && Tier::ALL.iter().any(|tier| tier.as_str() == contents.tier)
         && Basis::ALL.iter().any(|basis| basis.as_str() == contents.basis)
-        && contents.texts().all(|(_, text)| text.len() <= MAX_FIELD_BYTES)
+        && contents.check_texts().is_ok()
         && contents.size() == head.size;
     match (is_valid, contents.payload.len() as u64 <= terms.max_deposit_bytes) {
         (false, _) => Err(Miss::Invalid),
