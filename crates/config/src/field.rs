@@ -331,11 +331,27 @@ impl<'a> Section<'a> {
                 Dialect::Manifest => field.error("unknown key", remedy()),
                 // As in Compose files, these are a place to define anchors.
                 Dialect::Relayfabric if key.starts_with("x-") => {}
+                Dialect::Relayfabric
+                    if nearest(key, self.known()).is_some_and(|near| PROTECTIVE_KEYS.contains(&near)) =>
+                {
+                    field.error("unknown key, which looks like one that protects messages", remedy())
+                }
                 Dialect::Relayfabric => field.warn("unknown key, which is ignored", remedy()),
             }
         }
     }
 }
+
+/// A node that ignored a misspelling of these would be less private than its file says.
+const PROTECTIVE_KEYS: [&str; 7] = [
+    "security_mode",
+    "minimum_security",
+    "default_mode",
+    "identity_mode",
+    "default_identity_mode",
+    "sealed_to",
+    "sealed_key",
+];
 
 fn suggest(typed: &str, known: &[&str], otherwise: &str) -> String {
     match nearest(typed, known.iter().copied()) {

@@ -215,12 +215,17 @@ fn an_unknown_key_is_a_warning_that_suggests_the_nearest() {
             "plugins: {a: {comand: x, plugin: a}}",
             "1: plugins.a.comand: unknown key, which is handed to the plugin as part of its config; did you mean \"command\"?",
         ),
-        (
-            "routes:\n- {name: a, sources: [api:a], destinations: [api:b], identity: anonymous}",
-            "2: routes[0].identity: unknown key, which is ignored; did you mean \"identity_mode\"?",
-        ),
     ] {
         assert_starts(&warning(text), expected);
+    }
+}
+
+#[test]
+fn a_misspelt_key_that_would_protect_messages_is_an_error() {
+    for (setting, meant) in [("securityMode: sealed", "security_mode"), ("identity: anonymous", "identity_mode")] {
+        let route = format!("routes:\n- {{name: a, sources: [api:a], destinations: [api:b], {setting}}}");
+        let printed = load(&route).unwrap_err().to_string();
+        assert!(printed.contains(&format!("protects messages; did you mean {meant:?}?")), "{printed}");
     }
 }
 
