@@ -1,9 +1,9 @@
 //! One opening of the backend, and what is kept between two.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, time::Duration};
 
 use switchyard_sdk::{Adapter, BackendError, Capabilities, Description, Lane, Status};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     backend::{Backend, Unusable},
@@ -25,6 +25,8 @@ const COUNTERS: [&str; 9] = [
 ];
 /// What phones show of a long text.
 const MAX_TEXT_BYTES: u64 = 64_000;
+/// A full node may be waiting for us to send, and that takes another try at the daemon.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Signal<B> {
     settings: Settings,
@@ -83,7 +85,7 @@ impl<B: Backend> Adapter for Signal<B> {
         let receiving = Receiving { settings, backend, inbox, outbox, status, node: &node };
         let subscription = backend.subscribe().await;
         if subscription.is_err() {
-            receiving.flush().await;
+            timeout(FLUSH_PATIENCE, receiving.flush()).await.ok();
         }
         let subscription = subscription?;
         let sending = Sending { settings, backend, outbox, status };
