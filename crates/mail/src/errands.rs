@@ -31,8 +31,12 @@ impl Task {
         match self {
             Self::LookUp { to } => format!("{owner} look-up {to}"),
             Self::Deliver(id) => format!("{owner} deliver {id}"),
-            Self::Tell { about, .. } => format!("{owner} tell {about}"),
+            Self::Tell { about, .. } => Self::name_of_telling(owner, about),
         }
+    }
+
+    pub(crate) fn name_of_telling(owner: &ParticipantId, about: &impl std::fmt::Display) -> String {
+        format!("{owner} tell {about}")
     }
 }
 

@@ -10,6 +10,7 @@ use super::{Draft, Outgoing, Path, UNDELIVERED};
 use crate::{
     Mail, MailError, Result, Signer,
     books::{Books, Record},
+    errands::{Errand, Task},
     error::{bad_request, conflict, ensure, not_found},
     mailbox::{Kept, Recorded, message_name, no_such_message},
     participants::Participant,
@@ -191,8 +192,9 @@ impl Mail {
         books.discard_draft(&outgoing).await?;
         books.delete::<Outgoing>(&outgoing.name()).await?;
         let path = books.path(&signer.id, &outgoing.item.to).await?;
-        // So that the next message asks again.
+        // A request that has not left stays here, and the next message asks again.
         if path.asked.is_some_and(|(_, is_answered)| is_answered) && books.waiting_on(&path).await?.is_empty() {
+            books.delete::<Errand>(&Task::name_of_telling(&signer.id, &path.to)).await?;
             books.put(&Path { asked: None, ..path }).await?;
         }
         books.commit().await
