@@ -91,11 +91,11 @@ fn cost_of(id: DeliveryId, content: &Rendered, earlier: Option<&Parts>) -> Cost 
     Cost { messages: unsent.len() as u64, bytes: bytes.sum() }
 }
 
-/// Of what its policies let cross. One in transit crosses as it came.
-fn cost_to_a_peer(Whole { envelope, presentation }: &Whole) -> Cost {
+/// Of what its policies and its link let cross. One in transit crosses as it came.
+fn cost_to_a_peer(Whole { envelope, presentation }: &Whole, outlet: Outlet) -> Cost {
     let mut crossing = envelope.clone();
     if crossing.passage.as_ref().is_none_or(|passage| passage.is_opened()) {
-        let _the_link_refuses_it = fit_for_peer(&mut crossing, presentation, Outlet::PROGRAM);
+        let _the_link_refuses_it = fit_for_peer(&mut crossing, presentation, outlet);
     }
     Cost { messages: 1, bytes: crossing.size() }
 }
@@ -192,7 +192,10 @@ impl Engine {
         let bill = (!draws.is_empty()).then(|| {
             Arc::new(Bill {
                 draws,
-                cost: whole.as_deref().map_or_else(|| cost_of(ready.id, &content, way.parts), cost_to_a_peer),
+                cost: match &whole {
+                    Some(whole) => cost_to_a_peer(whole, outlet),
+                    None => cost_of(ready.id, &content, way.parts),
+                },
             })
         });
         Ok(Ok(Dispatch {

@@ -133,7 +133,7 @@ impl Link {
 
     fn terms(&self, backend_up: bool, draining: bool) -> switchyard_engine::Link {
         switchyard_engine::Link {
-            outlet: Outlet::PROGRAM,
+            outlet: if self.is_extended { Outlet::PROGRAM } else { Outlet::TEXT },
             sends_parts: false,
             window: WINDOW,
             emergency_window: WINDOW,
