@@ -148,7 +148,7 @@ async fn back_up(home: &Home, out: &Path) -> Result<()> {
         copy(path, &out.join(name))?;
         sums += &format!("{}  {}\n", sum_of(&out.join(name))?, name.display());
     }
-    Draft::holding(&out.join(SUMS), sums.as_bytes())?.create()?;
+    Draft::holding(&out.join(SUMS), sums.as_bytes())?.replace()?;
     say(format_args!(
         "{} has the store and {} files; it holds the keys, so guard it as the node",
         out.display(),

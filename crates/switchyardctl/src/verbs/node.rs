@@ -43,7 +43,7 @@ fn describe(status: &Status, plugins: &Plugins) -> String {
     let mut sections = vec![node.to_string()];
 
     if status.conveyor != ConveyorState::InProcess || status.routers.len() > 1 {
-        let mut routers = Table::new(["ROUTER", "GENERATION", "ANSWERED"]);
+        let mut routers = Table::new(["ROUTER", "GENERATION", "THIS ONE"]);
         for router in &status.routers {
             routers.row([&router.id, &router.generation, &if router.id == status.router { "yes" } else { "" }]);
         }
