@@ -73,7 +73,9 @@ class Person:
         self._router.set_outbound_propagation_node(bytes.fromhex(node))
 
     def fetch(self) -> None:
-        self._router.request_messages_from_propagation_node(self._identity)
+        """Unless a fetch is under way. The library does not repeat one that fails."""
+        if not self._router.PR_IDLE < self._router.propagation_transfer_state < self._router.PR_COMPLETE:
+            self._router.request_messages_from_propagation_node(self._identity)
 
     def send(self, to: str, text: str | bytes, options: dict[str, Any]) -> bytes:
         identity = RNS.Identity.recall(bytes.fromhex(to))

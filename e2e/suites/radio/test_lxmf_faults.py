@@ -84,12 +84,12 @@ def test_for_somebody_who_is_away_it_is_left_at_a_node_that_announced_itself(lab
     wait_state(node, node.api.send("api:out", "in person"), "destination_acknowledged")
     ann.kill()
     wait_state(node, node.api.send("api:out", "for later"), "transport_acknowledged")
+    wait_equal(lambda: network.hub.call("messages_kept"), 1)
 
     ann.start()
     ann.find(keeper)
     ann.call("use_propagation", keeper)
-    ann.call("fetch")
-    assert ann.wait_heard(1)[0]["text"] == "for later"
+    wait_equal(lambda: ann.texts() or ann.call("fetch"), ["for later"])
 
 
 def test_stamps_are_made_without_forking_demanded_and_capped(lab, network):
