@@ -83,7 +83,8 @@ class Postgres(Process):
         password_file.chmod(0o600)
         if self.user is not None:
             shutil.chown(password_file, self.user)
-        options = ["--no-sync", "--no-locale", "--encoding=UTF8", "--username=postgres", "--auth=password"]
+        # SCRAM's hashing would be a sixth of Postgres's work in the tests. The Kubernetes suite logs in with it.
+        options = ["--no-sync", "--no-locale", "--encoding=UTF8", "--username=postgres", "--auth=md5"]
         command = [*self.prefix, installed("initdb"), *options, "--pwfile", password_file, self._data]
         run(command, user=self.user, cwd=self.folder)
 

@@ -58,6 +58,9 @@ def test_cargo_installs_from_a_git_url(lab):
     env = {
         "URL": source.as_uri(),
         "CARGO_HOME": str(home),
+        # One message needs none of the optimisation that the workspace gives some crates.
+        "RUSTFLAGS": "-C opt-level=0",
+        "CFLAGS": "-O0",
         "CARGO_PROFILE_DEV_DEBUG": "false",
         "CARGO_INCREMENTAL": "0",
     }
