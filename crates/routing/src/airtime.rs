@@ -2,6 +2,7 @@
 //!
 //! Times are milliseconds on a clock of the caller's that never steps.
 
+mod forecast;
 mod ledger;
 #[cfg(test)]
 mod simulation;
@@ -9,6 +10,7 @@ mod tariff;
 mod turns;
 
 pub use self::{
+    forecast::{Crowd, going_before},
     ledger::{Budget, Ledger},
     tariff::{Tariff, Tariffs},
     turns::{Class, Line, Share, Turns},

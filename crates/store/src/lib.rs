@@ -43,7 +43,7 @@ mod trim;
 
 use std::sync::Arc;
 
-pub use airtime::{AirLine, Enrolment};
+pub use airtime::{AirCrowd, AirLine, Enrolment};
 pub use audit::{AuditEnds, AuditFilter, AuditRow, AuditTx};
 pub use authority::{AuthorityRow, AuthorityTx};
 pub use catalog::{Revision, StoredResource};

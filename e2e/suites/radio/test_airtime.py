@@ -46,6 +46,17 @@ def wait_used(node, ms):
     wait_equal(lambda: node.api.plugin("radio").get("airtime", {}).get("used_ms"), ms)
 
 
+def wait_expected_in_hours(node, ids, hours):
+    """A delivery has no next attempt for a moment, whenever it is called up or judged again."""
+    __tracebackhide__ = True
+
+    def expected(message_id):
+        at = node.api.trace(message_id)["deliveries"][0]["next_attempt"]
+        return at and round((seconds(at) - time.time()) / HOUR)
+
+    wait_equal(lambda: [expected(it) for it in ids], hours)
+
+
 def test_endpoints_share_one_budget_and_the_reserve_is_for_emergencies(lab, store):
     node = gateway(lab, store)
     radio = tune_in(node)
@@ -189,6 +200,34 @@ def test_the_trace_says_why_a_message_waits_and_about_how_long(lab):
     assert [round((seconds(it["next_attempt"]) - time.time()) / HOUR) for it in waiting] == [1, 1, 2, 3]
     assert {(it["reason"], it["attempts"], it["delivery_state"]) for it in waiting} == {("AIRTIME", 0, "queued")}
     assert "AIRTIME" in node.ctl("trace", ids[5]).stdout
+
+
+def test_a_message_that_is_judged_again_keeps_its_place_in_the_estimate(lab, store):
+    node = gateway(lab, store)
+    radio = tune_in(node)
+    # More than the lane reads at once.
+    ids = send_all(node.api, "api:in", numbered(600))
+    radio.wait_bodies(6)
+    wait_expected_in_hours(node, [ids[17], ids[305], ids[599]], [2, 50, 99])
+
+    budget(node, "14s", "2s")
+
+    wait_expected_in_hours(node, [ids[17], ids[305], ids[599]], [1, 25, 49])
+
+
+def test_an_urgent_message_is_expected_before_those_that_it_passes(lab, store):
+    node = gateway(lab, store)
+    radio = tune_in(node)
+    ids = send_all(node.api, "api:in", numbered(24))
+    radio.wait_bodies(6)
+    wait_expected_in_hours(node, ids[-1:], [3])
+
+    urgent = node.api.send("api:in", "urgent", priority="high")["id"]
+
+    def deferred():
+        return node.api.trace(urgent)["deliveries"][0]["next_attempt"]
+
+    assert round((seconds(wait_for(deferred)) - time.time()) / HOUR) == 1
 
 
 def test_a_larger_budget_takes_effect_at_once_and_keeps_the_order(lab, store):

@@ -1,13 +1,13 @@
 //! What a lane knows of its radio's time. No I/O.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use switchyard_model::DeliveryId;
 use switchyard_routing::{
     Fit,
-    airtime::{Budget, Ledger, Line, Share, Turns},
+    airtime::{Budget, Class, Ledger, Line, Share, Turns},
 };
 use tokio::time::Instant;
 
@@ -89,20 +89,12 @@ impl Air {
         }
     }
 
-    /// About how long each of `arrivals` will wait, if they join `lines` in this order and nothing else comes.
-    pub(super) fn waits(&self, lines: &[Line], arrivals: &[Share], budget: Budget) -> Vec<Duration> {
-        let mut by_share = HashMap::<Share, u64>::new();
-        lines.iter().for_each(|line| *by_share.entry(line.share).or_default() += line.length);
+    /// About how long a message of `class` will wait, with `ahead` others going before it.
+    pub(super) fn wait(&self, class: Class, ahead: u64, budget: Budget) -> Duration {
         let own_ms = self.blocked.map_or(0, |(_, ms)| ms).max(self.typical_ms);
-        let wait = |&share: &Share| {
-            let nth = by_share.get(&share).map_or(1, |length| length + 1);
-            let ahead: u64 = by_share.iter().map(|(other, length)| other.going_before(*length, share, nth)).sum();
-            by_share.insert(share, nth);
-            let ms = ahead.saturating_mul(self.typical_ms).saturating_add(own_ms);
-            let spacing = LEAST_SPACING.max(Duration::from_millis(self.typical_ms));
-            let sending = spacing.saturating_mul(u32::try_from(ahead + 1).unwrap_or(u32::MAX));
-            self.ledger.time_for(budget.limit_for(share.class()), ms, self.now()).max(sending)
-        };
-        arrivals.iter().map(wait).collect()
+        let ms = ahead.saturating_mul(self.typical_ms).saturating_add(own_ms);
+        let spacing = LEAST_SPACING.max(Duration::from_millis(self.typical_ms));
+        let sending = spacing.saturating_mul(u32::try_from(ahead + 1).unwrap_or(u32::MAX));
+        self.ledger.time_for(budget.limit_for(class), ms, self.now()).max(sending)
     }
 }

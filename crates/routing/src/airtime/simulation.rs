@@ -33,7 +33,6 @@ impl Gateway {
             share: *share,
             destination: "radio:x".parse().unwrap(),
             first: (Priority::Normal, *id),
-            length: 1,
         };
         self.waiting.iter().map(line).collect()
     }

@@ -2,7 +2,7 @@
 //!
 //! This is start-time fair queueing. A class's clock is the airtime that each of its busy senders has had.
 
-use std::{cmp::Ordering, collections::HashMap};
+use std::collections::HashMap;
 
 use switchyard_model::{Endpoint, Priority};
 
@@ -50,15 +50,6 @@ impl Share {
             _ => Class::Bulk,
         }
     }
-
-    /// About how many of its `waiting` messages go before the one that is `nth` of those of `other`, from 1.
-    pub fn going_before(self, waiting: u64, other: Self, nth: u64) -> u64 {
-        match self.class().cmp(&other.class()) {
-            Ordering::Less => waiting,
-            Ordering::Equal => waiting.min(nth),
-            Ordering::Greater => 0,
-        }
-    }
 }
 
 /// What one share has waiting for one endpoint.
@@ -67,7 +58,6 @@ pub struct Line {
     pub share: Share,
     pub destination: Endpoint,
     pub first: Place,
-    pub length: u64,
 }
 
 #[derive(Debug, Default)]
@@ -107,7 +97,7 @@ mod tests {
 
     fn line(class: Class, sender: u8, first: i64) -> Line {
         let (share, destination) = (Share::new(class, u64::from(sender) << 8), "radio:x".parse().unwrap());
-        Line { share, destination, first: (Priority::Normal, DeliveryId(first)), length: 100 }
+        Line { share, destination, first: (Priority::Normal, DeliveryId(first)) }
     }
 
     #[test]

@@ -1,11 +1,15 @@
 //! Deliveries that wait for a radio, and its ledger.
 
 use switchyard_model::Priority::{High, Normal};
-use switchyard_store::{AirLine, Enrolment};
+use switchyard_store::{AirCrowd, AirLine, Enrolment};
 
 use crate::rig::*;
 
-on_both_engines!(lines_are_by_class_and_a_call_up_takes_one_once, only_the_holder_writes_the_ledger);
+on_both_engines!(
+    lines_are_by_class_and_a_call_up_takes_one_once,
+    crowds_leave_out_the_arrivals_and_lump_what_is_outside_them,
+    only_the_holder_writes_the_ledger
+);
 
 async fn lines_are_by_class_and_a_call_up_takes_one_once(rig: Rig) {
     let urgent = message_with("radio:a", |copy| copy.priority = High);
@@ -16,12 +20,23 @@ async fn lines_are_by_class_and_a_call_up_takes_one_once(rig: Rig) {
     let enrolments: Vec<_> = shares.map(|(&id, share)| Enrolment { id, share, expected_at: at(9) }).collect();
     rig.enrol(fence, &enrolments, at(1)).await.unwrap();
 
-    let line = |share, to, first, length| AirLine { share, destination: endpoint(to), first, length };
-    let lines = [line(local, "radio:b", (Normal, ids[1]), 1), line(bulk, "radio:a", (High, ids[3]), 2)];
+    let line = |share, to, first| AirLine { share, destination: endpoint(to), first };
+    let lines = [line(local, "radio:b", (Normal, ids[1])), line(bulk, "radio:a", (High, ids[3]))];
     assert_eq!(rig.air_lines("radio", at(1)).await.unwrap(), lines);
     assert_eq!(rig.call_up(ids[1]).await.unwrap().map(|ready| ready.id), Some(ids[1]));
     assert!(rig.call_up(ids[1]).await.unwrap().is_none());
     assert_eq!(rig.air_lines("radio", at(1)).await.unwrap(), lines[1..]);
+}
+
+async fn crowds_leave_out_the_arrivals_and_lump_what_is_outside_them(rig: Rig) {
+    let ids = rig.put(&[(); 8].map(|()| message(&["radio:a"]))).await;
+    let enrolments: Vec<_> = ids.iter().map(|&id| Enrolment { id, share: 7, expected_at: at(9) }).collect();
+    rig.enrol(rig.hold().await, &enrolments, at(1)).await.unwrap();
+
+    let crowds = rig.air_crowds("radio", &[(Normal, ids[4]), (Normal, ids[2])], at(1)).await.unwrap();
+
+    let crowd = |index: usize, size| AirCrowd { share: 7, place: (Normal, ids[index]), size };
+    assert_eq!(crowds, [crowd(2, 2), crowd(3, 1), crowd(5, 3)]);
 }
 
 async fn only_the_holder_writes_the_ledger(rig: Rig) {

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use switchyard_api::AirtimeStatus;
 use switchyard_model::{DeliveryId, Envelope, Reason};
 use switchyard_routing::{
-    Fit, after,
-    airtime::{Budget, Class, Line, Share, Tariffs},
+    Fit, Place, after,
+    airtime::{Budget, Class, Crowd, Line, Share, Tariffs, going_before},
 };
-use switchyard_store::{AirLine, Enrolment, Ready};
+use switchyard_store::{AirCrowd, AirLine, Enrolment, Ready};
 use tokio::time::Instant;
 
 use super::{Driver, StoreResult};
@@ -66,30 +66,32 @@ impl Driver {
     }
 
     async fn lines(&self) -> StoreResult<Vec<Line>> {
-        let line =
-            |AirLine { share, destination, first, length }| Line { share: Share(share), destination, first, length };
+        let line = |AirLine { share, destination, first }| Line { share: Share(share), destination, first };
         Ok(self.engine.store.air_lines(&self.name, Timestamp::now()).await?.into_iter().map(line).collect())
+    }
+
+    async fn crowds_around(&self, arrivals: &[(Share, Place)]) -> StoreResult<Vec<Crowd>> {
+        let places: Vec<_> = arrivals.iter().map(|(_, place)| *place).collect();
+        let crowd = |AirCrowd { share, place, size }| Crowd { share: Share(share), place, size };
+        Ok(self.engine.store.air_crowds(&self.name, &places, Timestamp::now()).await?.into_iter().map(crowd).collect())
     }
 
     /// Moves what the queues have buffered into the store's lines.
     pub(super) async fn enrol(&mut self) -> StoreResult {
         let Some(air) = &self.air else { return Ok(()) };
         let buffered = self.queues.values().flat_map(|queue| queue.buffered());
-        let (ids, shares): (Vec<_>, Vec<_>) = buffered.map(|ready| (ready.id, self.share_of(ready))).unzip();
-        if ids.is_empty() {
+        let arrivals: Vec<_> = buffered.map(|ready| (self.share_of(ready), (ready.priority, ready.id))).collect();
+        if arrivals.is_empty() {
             return Ok(());
         }
-        // A line whose first is expected anew is counted from its start.
-        let mut lines = self.lines().await?;
-        lines.retain(|line| !ids.contains(&line.first.1));
-        let now = Timestamp::now();
-        let waits = air.waits(&lines, &shares, self.budget());
-        let enrolment = |((&id, share), wait): ((&DeliveryId, &Share), Duration)| Enrolment {
+        let ahead = going_before(&self.crowds_around(&arrivals).await?, &arrivals);
+        let (now, budget) = (Timestamp::now(), self.budget());
+        let enrolment = |(&(share, (_, id)), ahead): (&(Share, Place), u64)| Enrolment {
             id,
             share: share.0,
-            expected_at: after(now, wait),
+            expected_at: after(now, air.wait(share.class(), ahead, budget)),
         };
-        let enrolments: Vec<_> = ids.iter().zip(&shares).zip(waits).map(enrolment).collect();
+        let enrolments: Vec<_> = arrivals.iter().zip(ahead).map(enrolment).collect();
         self.engine.store.enrol(self.fence, &enrolments, now).await?;
         self.queues.values_mut().for_each(|queue| queue.forget_buffered());
         self.air.iter_mut().for_each(Air::look_now);
