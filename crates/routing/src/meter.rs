@@ -1,6 +1,6 @@
 //! What one allowance has been used for, as a sliding window. No period of its length ever holds more than its rate.
 
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
 use jiff::Timestamp;
 use minicbor::{Decode, Encode};
@@ -14,6 +14,8 @@ const SLOTS: i64 = 60;
 pub const LONGEST_DEFERRAL: Duration = Duration::from_secs(300);
 /// A line whose last has not come back this many milliseconds after its turn is taken to be gone.
 const LINE_PATIENCE: i64 = 3000;
+/// Beyond them, the line that ends soonest is forgotten.
+const MAX_LINES: usize = 16;
 
 /// A delivery's place in its queue.
 pub type Place = (Priority, DeliveryId);
@@ -44,7 +46,8 @@ struct Slot {
     bytes: u64,
 }
 
-/// The last of the deliveries that wait for an allowance, and its turn in milliseconds.
+/// The last of some deliveries that wait for an allowance, and its turn in milliseconds. Each priority has a line, and
+/// so have those that came back too early: the rest still hold their turns, and a newcomer belongs behind them too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 struct Line(#[n(0)] (u8, i64), #[n(1)] i64);
 
@@ -54,7 +57,7 @@ fn stored((priority, id): Place) -> (u8, i64) {
 
 /// For each length of period, its slots, oldest first. Rates can so be edited and reordered without a fresh start.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Encode, Decode)]
-pub struct Meter(#[n(0)] Vec<(i64, Vec<Slot>)>, #[n(1)] Option<Line>);
+pub struct Meter(#[n(0)] Vec<(i64, Vec<Slot>)>, #[n(1)] Vec<Line>);
 
 fn period_of(rate: &Rate) -> i64 {
     i64::try_from(rate.period().as_millis()).unwrap_or(i64::MAX / 4)
@@ -127,8 +130,9 @@ impl Meter {
     /// If others wait ahead of `place`, its turn behind them. Turns are spaced as the rates free room, so that a backlog
     /// is not all tried again whenever there is room for one.
     pub fn join_line(&mut self, rates: &[Rate], cost: Cost, place: Place, now: Timestamp) -> Option<Timestamp> {
-        let is_ahead = |Line(last, turn): &Line| *last < stored(place) && now.as_millisecond() < turn + LINE_PATIENCE;
-        let Line(_, turn) = self.1.filter(is_ahead)?;
+        self.1.retain(|Line(_, turn)| now.as_millisecond() < turn + LINE_PATIENCE);
+        let ahead = || self.1.iter().filter(|Line(last, _)| *last < stored(place));
+        let (nearest, turn) = (ahead().map(|line| line.0).max()?, ahead().map(|line| line.1).max()?);
         let spacing = |rate: &Rate| {
             let shares = [(cost.messages, rate.messages.map(u64::from)), (cost.bytes, rate.bytes)];
             let share =
@@ -137,23 +141,27 @@ impl Meter {
         };
         let turn = turn.saturating_add(rates.iter().map(spacing).max().unwrap_or(0));
         let turn = Timestamp::from_millisecond(turn).unwrap_or(Timestamp::MAX).min(after(now, LONGEST_DEFERRAL));
+        self.1.retain(|Line(last, _)| *last != nearest || last.0 != place.0.rank());
         self.start_line(place, turn);
         Some(turn)
     }
 
     /// Has all that come after `place` wait behind it.
     pub fn start_line(&mut self, place: Place, turn: Timestamp) {
-        self.1 = Some(Line(stored(place), turn.as_millisecond()));
+        self.leave_line(place);
+        self.1.sort_unstable_by_key(|Line(_, turn)| Reverse(*turn));
+        self.1.truncate(MAX_LINES - 1);
+        self.1.push(Line(stored(place), turn.as_millisecond()));
     }
 
     pub fn leave_line(&mut self, place: Place) {
-        self.1.take_if(|Line(last, _)| *last == stored(place));
+        self.1.retain(|Line(last, _)| *last != stored(place));
     }
 
     /// When nothing of it is left.
     pub fn clears_at(&self) -> Timestamp {
         let last = self.0.iter().filter_map(|(_, slots)| slots.last()).map(|slot| slot.until);
-        let last = last.chain(self.1.map(|Line(_, turn)| turn + LINE_PATIENCE)).max();
+        let last = last.chain(self.1.iter().map(|Line(_, turn)| turn + LINE_PATIENCE)).max();
         Timestamp::from_millisecond(last.unwrap_or(0)).unwrap_or(Timestamp::MAX)
     }
 }
@@ -212,6 +220,34 @@ mod tests {
         assert_eq!(meter.clone().join_line(&rates, one, normal(5), at(70_000)), None);
         meter.leave_line(normal(3));
         assert_eq!(meter.join_line(&rates, one, normal(5), at(62_000)), None);
+    }
+
+    #[test]
+    fn a_newcomer_stays_behind_the_whole_backlog_whoever_is_put_off_before_it() {
+        let (rates, one) = ([rate(60, None, 60)], Cost { messages: 1, bytes: 0 });
+        let normal = |id| (Priority::Normal, DeliveryId(id));
+        for interloper in [normal(1), (Priority::High, DeliveryId(11))] {
+            let (mut meter, first_turn) = (Meter::default(), after(NOW, Duration::from_secs(1)));
+            meter.start_line(normal(1), first_turn);
+            let last_turn = (2..=10).filter_map(|id| meter.join_line(&rates, one, normal(id), NOW)).max();
+            meter.start_line(interloper, first_turn);
+            assert!(meter.join_line(&rates, one, normal(12), NOW) > last_turn, "{interloper:?}");
+        }
+    }
+
+    #[test]
+    fn a_backlog_that_is_judged_again_gets_fresh_turns_and_one_line() {
+        let (rates, one, mut meter) = ([rate(60, None, 60)], Cost { messages: 1, bytes: 0 }, Meter::default());
+        let normal = |id| (Priority::Normal, DeliveryId(id));
+        let mut line_up = |first_turn| {
+            meter.start_line(normal(1), after(NOW, Duration::from_secs(first_turn)));
+            (2..=3).filter_map(|id| meter.join_line(&rates, one, normal(id), NOW)).max()
+        };
+        line_up(100);
+        assert_eq!(line_up(1), Some(after(NOW, Duration::from_millis(3034))));
+        assert_eq!(meter.1.len(), 1);
+        (4..100).for_each(|id| meter.start_line(normal(id), NOW));
+        assert_eq!((meter.1.len(), meter.clears_at()), (MAX_LINES, after(NOW, Duration::from_millis(6034))));
     }
 
     proptest! {
