@@ -72,11 +72,13 @@ impl Streams<'_> {
 /// `named` are the cuts that the signal names, which must be on the chains that end in `current`.
 pub fn admit(signal: &Signal, named: Streams<'_>, current: Streams<'_>) -> Result<(), Fault> {
     named.allow(signal)?;
-    current.allow(signal)?;
     // Each stream is compared with itself alone.
-    for (then, now) in [(named.own, current.own)].into_iter().chain(named.parent.zip(current.parent)) {
+    let pairs = || [(named.own, current.own)].into_iter().chain(named.parent.zip(current.parent));
+    // A head that was read before the named cut arrived cannot say who is a member.
+    require(pairs().all(|(then, now)| then.position <= now.position), Fault::UnknownCut)?;
+    current.allow(signal)?;
+    for (then, now) in pairs() {
         let joined = |cut: &Cut| cut.member(signal.sender()).map(|member| member.joined);
-        require(then.position <= now.position, Fault::UnknownCut)?;
         require(then.at <= signal.sent_at, Fault::WrongCut)?;
         require(then.generation == now.generation, Fault::Generation)?;
         require(joined(then) == joined(now), Fault::Membership)?;

@@ -233,6 +233,19 @@ fn the_heading_is_bound_to_the_ciphertext_and_judged_anew() {
 }
 
 #[test]
+fn a_newcomer_whose_cut_is_ahead_of_the_head_may_still_pass() {
+    let pair = pair();
+    let joined = Cut { position: 2, ..pair.cut.clone() };
+    let head = Cut { members: Vec::new(), ..pair.cut.clone() };
+    let (heading, ann) = (Heading { authority_commit_id: joined.id(), ..pair.heading() }, &pair.ann);
+    let (payload, method) = (pair.sealed(&heading), ann.leaf.account_id.principal_id.url(ann.leaf.device_id.as_str()));
+    let signal = Signal::of(&json!(Envelope::sign(heading, payload, method, &ann.key)), Code::JsonInvalid).unwrap();
+
+    let [named, current] = [&joined, &head].map(|own| Streams { own, parent: None });
+    assert_eq!(admit(&signal, named, current), Err(Fault::UnknownCut));
+}
+
+#[test]
 fn a_plaintext_has_a_known_kind_and_a_sequence() {
     let wrong = [
         json!({"kind": "ak.other", "payload_sequence": 1}),
