@@ -159,6 +159,7 @@ class Device:
         if packet.id in self._recent_ids:
             return
         self._recent_ids.append(packet.id)
+        now, is_direct = time.monotonic(), packet.to != BROADCAST
         self._send(
             queueStatus={
                 "res": 0 if self.free else 32,
@@ -169,7 +170,6 @@ class Device:
         )
         if not self.free:
             return
-        now, is_direct = time.monotonic(), packet.to != BROADCAST
         if packet.decoded.portnum == TEXT and now - self._last_text < _TEXT_GAP:
             self.discarded += 1
             if getattr(packet, "from"):

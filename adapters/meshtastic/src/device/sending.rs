@@ -153,6 +153,10 @@ impl<'a> Sender<'a> {
 
     pub(super) fn queued(&mut self, status: &QueueStatus) {
         self.is_queue_full = status.free == 0;
+        // The radio counts its pause from when it took the packet, which a slow link makes later than the hand-over.
+        if self.with_packet(status.packet_id).is_some() {
+            self.free_at = Instant::now() + PACE;
+        }
         let own = self.profile.number;
         let Some((index, job)) = self.with_packet(status.packet_id) else { return };
         let refusal = match status.result {
