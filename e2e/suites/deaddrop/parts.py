@@ -1,6 +1,7 @@
 """What the dead drop's tests are built from."""
 
 import itertools
+import time
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
@@ -42,6 +43,9 @@ class Site:
 
     def configure(self, **settings):
         """Applies a PublicService, waits until every router has it, and returns a client."""
+        if settings.keys() & UNLIMITED.keys():
+            # Every source's allowance starts afresh at midnight UTC.
+            wait_for(lambda: -time.time() % 86_400 > 45, what="midnight to pass")
         # The notice is the one setting that tells each version from the last.
         notice = settings.setdefault("closingNotice", f"Terms number {next(_markers)}.")
         self.api.apply(manifests(dead_drop(**UNLIMITED | settings)))
