@@ -77,7 +77,7 @@ class Uplink:
     def packets_dropped(self) -> int:
         return self._counter("dropped")["packets"]
 
-    # Each of these five replaces the one before.
+    # Each of these six replaces the one before.
 
     def restore(self) -> None:
         self._set_faults()
@@ -95,6 +95,9 @@ class Uplink:
 
     def block_udp(self) -> None:
         self._set_faults(f"ip protocol udp {_DROP}")
+
+    def block_tcp(self) -> None:
+        self._set_faults(f"ip protocol tcp {_DROP}")
 
     def throttle(self, kilobits: int | None) -> None:
         """What `home` may send in a second. The queue holds a fifth of a second more."""

@@ -19,6 +19,11 @@ Command = Sequence[str | Path | int]
 _FORKER = ThreadPoolExecutor(max_workers=1, thread_name_prefix="forker")
 
 
+def _has_stopped(pid: int) -> bool:
+    states = [stat.read_text().rpartition(")")[2].split()[0] for stat in Path(f"/proc/{pid}/task").glob("*/stat")]
+    return set(states) <= set("TtZX")
+
+
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Our own environment, less anything that could point a test at a real node or database."""
     private = ("SWITCHYARD_", "RELAYFABRIC_", "PG")
@@ -215,6 +220,8 @@ class Process:
     def frozen(self) -> Iterator[None]:
         self.signal(signal.SIGSTOP)
         try:
+            # Its other threads run on until the one that got the signal has had a core.
+            wait_for(lambda: _has_stopped(self.pid), what="every thread to stop")
             yield
         finally:
             if self.running:

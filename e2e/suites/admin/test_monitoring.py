@@ -77,8 +77,8 @@ def test_every_series_in_the_dashboard_and_the_alerts_exists_and_a_healthy_node_
     # An adapter has a series only for the state that it is in.
     healthy = [re.sub(r'state=~?"(offline|degraded)[^"]*"', 'state="healthy"', selector) for selector in selectors]
     wait_equal(lambda: [selector for selector in healthy if not query(selector)], [])
-    assert [expression for expression in PANELS if not query(expression.removesuffix(" > 0"))] == []
-    assert [name for name, rule in RULES.items() if query(rule["expr"])] == ["SwitchyardOperatorStuck"]
+    wait_equal(lambda: [expression for expression in PANELS if not query(expression.removesuffix(" > 0"))], [])
+    wait_equal(lambda: [name for name, rule in RULES.items() if query(rule["expr"])], ["SwitchyardOperatorStuck"])
 
 
 #: For each alert, series that raise it: a name with labels, and values a minute apart.

@@ -188,9 +188,9 @@ def test_the_row_locks_of_a_holder_frozen_inside_a_transaction_do_not_last(lab):
 def test_a_holder_whose_link_to_postgres_dies_lets_go_before_its_successor_starts(lab):
     cluster = lab.cluster(2, BRIDGE)
     link = lab.proxy(cluster.database.server.port)
-    stranded = lab.router(
-        cluster, BRIDGE, env=SHORT_LEASE | {"SWITCHYARD_DATABASE_URL": cluster.database.url_via(link.port)}
-    )
+    # A holder lets go a tenth of its lease early, which must cover this process's delay in reading a renewal.
+    env = {"SWITCHYARD_LEASE": "15s", "SWITCHYARD_DATABASE_URL": cluster.database.url_via(link.port)}
+    stranded = lab.router(cluster, BRIDGE, env=env)
     old = stranded.plugin("b", EXTENSIONS, settle=True)
     promised = []
     old.handlers["lease"] = lambda lease: (

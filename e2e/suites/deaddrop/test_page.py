@@ -91,6 +91,7 @@ def test_the_stats_count_for_all_routers(site, key):
         drop.via(router).offer(key, bytes(11))
         drop.via(router).offer(key, basis="absent")
     wait_equal(lambda: drop.stats()["held"], 1)
+    wait_equal(lambda: sum(drop.stats()["refusals"].values()), 6)
 
     for router in range(3):
         stats = drop.via(router).stats()

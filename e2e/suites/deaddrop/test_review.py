@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import Key, installed, run
+from harness import Key, installed, run, wait_equal
 from harness.drop import payload
 from suites.deaddrop.parts import MIB, Site, ids, other_id, refusal, verdict
 from suites.deaddrop.reviewer import ACCEPT, Reviewer
@@ -44,9 +44,11 @@ def test_credentials_and_private_keys_are_refused_and_counted(drop, key):
     for content in [*disguises, json.dumps({"key": pem.decode()}).encode()]:
         assert refusal(drop.offer(key, content)) == (422, "PRIVATE_KEY")
 
+    counted = {"CREDENTIALS": 3, "PRIVATE_KEY": 4}
+    wait_equal(lambda: growth(before, drop.stats(), "refusals"), counted)
     for router in range(3):
         after = drop.via(router).stats()
-        assert growth(before, after, "refusals") == {"CREDENTIALS": 3, "PRIVATE_KEY": 4}
+        assert growth(before, after, "refusals") == counted
         assert after["deposits"] == before["deposits"]
     assert verdict(drop.ask("collect", key)) == "ABSENT"
 
@@ -91,7 +93,7 @@ def test_the_reviewer_decides_on_open_deposits(site, reviewer, key):
 
     reviewer.answer(ACCEPT)
     assert refusal(drop.offer(key, CREDENTIALS[0].encode())) == (422, "CREDENTIALS")
-    assert +Counter(drop.stats()["refusals"]) == Counter([*rules, "CREDENTIALS"])
+    wait_equal(lambda: +Counter(drop.stats()["refusals"]), Counter([*rules, "CREDENTIALS"]))
     assert ids(drop.collect(key)) == [accepted]
 
 
@@ -118,7 +120,7 @@ def test_a_reviewer_that_gives_no_decision_fails_closed(lab, site, reviewer, key
 
     sealed = drop.put(key, key.seal(b"still welcome"), tier="sealed")
     assert ids(drop.collect(key)) == [sealed]
-    assert drop.stats()["refusals"]["REVIEWER_UNAVAILABLE"] == 12
+    wait_equal(lambda: drop.stats()["refusals"]["REVIEWER_UNAVAILABLE"], 12)
 
 
 def test_a_reviewer_over_tls_needs_a_trusted_certificate(lab, key):

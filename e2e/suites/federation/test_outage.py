@@ -57,10 +57,10 @@ class Outage:
     def arrived(self):
         return int(self.hub.node.sql("SELECT count(*) FROM deliveries WHERE destination = 'api:in'")[0][0])
 
-    def restore_slowly(self):
+    def restore_slowly(self, restore=None):
         """Returns in the middle of the backlog, which at this rate takes over a minute."""
         self.uplink.throttle(400)
-        self.uplink.restore()
+        (restore or self.uplink.restore)()
         wait_for(self.arrived, lambda count: count > 2 * EMERGENCIES, what="the first of the backlog")
 
     def be_patient(self):
@@ -103,7 +103,8 @@ def test_the_backlog_arrives_once_with_a_fifth_of_all_packets_lost(outage, uplin
 
 
 def test_the_link_follows_a_change_of_source_address_in_the_middle_of_the_backlog(outage, uplink):
-    outage.restore_slowly()
+    # Whichever handshake ends first wins, and the edge may be anywhere in its dialling.
+    outage.restore_slowly(uplink.block_tcp)
     outage.be_patient()
     assert outage.pi.wait_status(outage.hub, connected=True)["transport"] == "quic"
     links = links_made(outage.pi)

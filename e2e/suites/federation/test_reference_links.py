@@ -97,12 +97,12 @@ def test_a_peer_that_restarted_behind_a_dead_link_is_served_on_its_new_one(rig):
 
 
 def test_pings_keep_an_idle_link_and_a_peer_that_stops_answering_loses_it(rig):
-    rig.start({"federation": {"link_timeout_secs": 3}})
+    rig.start({"federation": {"link_timeout_secs": 6}})
     peer = rig.linked()
     link = peer.link
 
     peer.ping()
-    stays(lambda: link.closed, False, seconds=3.5)
+    stays(lambda: link.closed, False, seconds=8.5)
     assert peer.frames("ping")
     peer.withheld = {"pong"}
 

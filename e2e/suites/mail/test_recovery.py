@@ -23,7 +23,7 @@ def test_a_kill_in_mid_write_leaves_nothing_and_the_message_then_arrives_once(la
         message = ann.send(bob, "cut short")
         wait_stalled()
         writer.kill()
-        assert ann.get(f"outbox/{message}")["state"] == "in-flight"
+        ann.wait_state(message, "in-flight")
         assert database.sql("SELECT count(*) FROM mail_envelopes") == [["1"]]
     ann.wait_state(message, "delivered")
     assert bob.inbox() == ["hello", "cut short"]

@@ -95,7 +95,8 @@ def test_a_reader_gets_nothing_that_is_held(site):
     site.send("api:in", "overtakes")
 
     assert bodies(site[0].api.receive("out", 1)) == ["overtakes"]
-    site.wait_fate(held[-1], HELD)
+    # Only a pull judges what housekeeping has put back in an `api:` queue.
+    wait_equal(lambda: (site[0].api.pull("out"), site.fates(held[-1])), ([], {"api:out": HELD}))
     site.delete("Policy", "gate")
 
     assert [(each["body"], each["attempt"]) for each in site[1].api.receive("out", 3)] == [

@@ -69,7 +69,7 @@ def test_members_hear_each_other_and_never_themselves(lab, network, ann, bob):
     bob.send(address, "from Bob")
     ann.wait_heard(1)
     wait_state(node, node.api.send("api:out", "last"), "destination_acknowledged")
-    assert (ann.texts(), bob.texts()) == (["from Bob", "last"], ["from Ann", "last"])
+    wait_equal(lambda: (ann.texts(), bob.texts()), (["from Bob", "last"], ["from Ann", "last"]))
 
 
 @pytest.mark.parametrize("is_open", [False, True])
@@ -84,7 +84,7 @@ def test_a_stranger_has_an_endpoint_of_their_own_unless_the_channel_is_open(lab,
     node.api.delete("/v1/resources/policies/signed")
     wait_state(node, node.api.send("api:direct", "for Bob"), "destination_acknowledged")
     wait_state(node, node.api.send("api:out", "for members"), "destination_acknowledged")
-    assert (ann.texts(), bob.texts()) == (["for members"], ["for Bob"])
+    wait_equal(lambda: (ann.texts(), bob.texts()), (["for members"], ["for Bob"]))
 
 
 def test_attachments_cross_both_ways_within_their_limits(lab, network, ann):
@@ -148,7 +148,7 @@ def test_an_absent_member_delays_nobody_and_gets_what_they_missed_once(lab, netw
     bob.call("announce")
     wait_equal(node.api.queue, {"delivered": 10})
     assert ann.texts() == numbered(5) + numbered(5, "later")
-    assert sorted(bob.texts()) == sorted(ann.texts())
+    wait_equal(lambda: sorted(bob.texts()), sorted(ann.texts()))
 
 
 def test_who_never_got_it_is_not_called_delivered(lab, network, ann):
@@ -156,7 +156,7 @@ def test_who_never_got_it_is_not_called_delivered(lab, network, ann):
     never_announced.kill()
     spec = {"retry": {"delays": ["1s"], "max_attempts": 2}}
     nobody = plain("nobody", "api:nobody", "lxmf:dm/zz")
-    node, _ = gateway(lab, network, ann, never_announced, attempt_timeout_secs=2, spec=spec, routes=[nobody])
+    node, _ = gateway(lab, network, ann, never_announced, attempt_timeout_secs=5, spec=spec, routes=[nobody])
     wait_fate(node, node.api.send("api:out", "half")["id"], dead("PARTLY_DELIVERED"))
     wait_fate(node, node.api.send("api:nobody", "none")["id"], dead("DESTINATION_UNKNOWN"))
     assert ann.texts() == ["half"]

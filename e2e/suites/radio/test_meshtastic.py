@@ -243,7 +243,7 @@ def test_the_radios_duty_cycle_means_try_again_later(lab):
     sent = node.api.send("api:out", "later")
     wait_equal(lambda: fate(node, sent["id"]), ("failed", "RATE_LIMITED"))
     wait_detail(node, "meshtastic", "degraded", "duty cycle", "again later")
-    assert node.api.deliveries()[0]["attempts"] == 0
+    wait_equal(lambda: [(it["state"], it["attempts"]) for it in node.api.deliveries()], [("failed", 0)])
     wait_equal(lambda: (used_ms(node), node.api.plugin("meshtastic")["airtime"]["budget_ms"]), (0, 36_000))
 
 

@@ -96,7 +96,7 @@ def test_a_message_expires_while_its_adapter_is_away_and_is_never_sent(lab, stor
     b = node.plugin("b", settle=True)
     wait_equal(node.api.queue, {"expired": 1, "delivered": 1})
     assert b.bodies == ["still wanted"]
-    assert node.metric("deliveries_abandoned_total", reason="TTL_EXPIRED") == 1
+    wait_equal(lambda: node.metric("deliveries_abandoned_total", reason="TTL_EXPIRED"), 1)
 
 
 def test_a_message_expires_behind_a_full_window(lab, store):
@@ -264,7 +264,7 @@ def test_a_rejection_is_dead_lettered_at_once_with_the_adapters_reason(lab, stor
         wait_fate(node, message, dead(recorded))
         assert delivery(node, message)["attempts"] == 1
 
-    assert node.metric("deliveries_abandoned_total") == 8
+    wait_equal(lambda: node.metric("deliveries_abandoned_total"), 8)
     assert node.metric("deliveries_abandoned_total", reason="SEND_FAILED") == 2
 
 

@@ -35,9 +35,8 @@ def test_every_route_shape(lab, store):
     assert heard(a) == [("4", "from c")]
     assert heard(b) == [("1", "from a"), ("2", "from a"), ("4", "from a"), ("4", "from c"), ("two", "from a")]
     assert heard(c) == [("2", "from a"), ("3", "from a"), ("3", "from b"), ("4", "from a")]
-    metrics = node.api.metrics()
-    assert (metrics.value("messages_ingress_total"), metrics.value("messages_egress_total")) == (6, 10)
-    assert metrics.value("route_messages_total", route="many-to-many") == 4
+    wait_equal(lambda: (node.metric("messages_ingress_total"), node.metric("messages_egress_total")), (6, 10))
+    wait_equal(lambda: node.metric("route_messages_total", route="many-to-many"), 4)
 
 
 def test_wildcards_match_as_in_mqtt(lab):

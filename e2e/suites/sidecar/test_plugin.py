@@ -121,8 +121,9 @@ def test_a_send_that_is_ignored_or_fails_is_retried(lab):
     message = node.api.send("api:in", "persist")["id"]
 
     ignored, failed = plugin.next(), plugin.next()
-    plugin.settle(failed, "retry")
-    plugin.settle(plugin.next())
+    with plugin.paused():
+        plugin.settle(failed, "retry")
+        plugin.settle_all()
 
     wait_fate(node, message, DELIVERED)
     assert ignored == failed
