@@ -29,7 +29,9 @@ def test_a_closed_subscription_is_reported_and_opened_again(lab, scripted, ann):
 
 def test_a_burst_into_a_node_that_is_not_reading_loses_nothing(lab, scripted, ann):
     node, burst = nostr(lab, scripted), numbered(4500)
-    events = ann.sign_all([{"content": text, "tags": [TOPIC]} for text in burst])
+    drafts = [{"content": text, "tags": [TOPIC]} for text in burst]
+    # Signing them in one request can outlast its timeout.
+    events = [event for start in range(0, 4500, 500) for event in ann.sign_all(drafts[start : start + 500])]
     with node.frozen():
         scripted.push(*events)
     wait_equal(lambda: node.metric("messages_ingress_total"), 4500)
