@@ -43,7 +43,7 @@ fn charge(meters: &mut Meters, spent: &mut HashSet<Digest>, bill: &Bill, place: 
         }
         Some((Fit::After(wait), draw)) => {
             let turn = after(now, wait.min(LONGEST_DEFERRAL));
-            meters.change(draw).start_line(place, turn);
+            meters.change(draw).start_line(&draw.limit.rates, place, turn);
             Some(Stop::Deferred(turn, Reason::RateLimited))
         }
         _ => {

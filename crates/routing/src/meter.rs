@@ -1,21 +1,19 @@
 //! What one allowance has been used for, as a sliding window. No period of its length ever holds more than its rate.
 
-use std::{cmp::Reverse, time::Duration};
+mod lines;
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use minicbor::{Decode, Encode};
 use switchyard_model::{DeliveryId, Priority, Rate};
 
-use crate::after;
+use self::lines::Lines;
 
 /// Use is recorded to this fraction of a period, so it is given back up to that much late.
 const SLOTS: i64 = 60;
 /// What waits for a policy or a quota is looked at again this soon, in case the news of a change was missed.
 pub const LONGEST_DEFERRAL: Duration = Duration::from_secs(300);
-/// A line whose last has not come back this many milliseconds after its turn is taken to be gone.
-const LINE_PATIENCE: i64 = 3000;
-/// Beyond them, the line that ends soonest is forgotten.
-const MAX_LINES: usize = 16;
 
 /// A delivery's place in its queue.
 pub type Place = (Priority, DeliveryId);
@@ -46,18 +44,9 @@ struct Slot {
     bytes: u64,
 }
 
-/// The last of some deliveries that wait for an allowance, and its turn in milliseconds. Each priority has a line, and
-/// so have those that came back too early: the rest still hold their turns, and a newcomer belongs behind them too.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
-struct Line(#[n(0)] (u8, i64), #[n(1)] i64);
-
-fn stored((priority, id): Place) -> (u8, i64) {
-    (priority.rank(), id.0)
-}
-
 /// For each length of period, its slots, oldest first. Rates can so be edited and reordered without a fresh start.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Encode, Decode)]
-pub struct Meter(#[n(0)] Vec<(i64, Vec<Slot>)>, #[n(1)] Vec<Line>);
+pub struct Meter(#[n(0)] Vec<(i64, Vec<Slot>)>, #[n(1)] Option<Lines>);
 
 fn period_of(rate: &Rate) -> i64 {
     i64::try_from(rate.period().as_millis()).unwrap_or(i64::MAX / 4)
@@ -127,41 +116,27 @@ impl Meter {
         }
     }
 
-    /// If others wait ahead of `place`, its turn behind them. Turns are spaced as the rates free room, so that a backlog
-    /// is not all tried again whenever there is room for one.
+    /// If others wait ahead of `place`, its turn behind them.
     pub fn join_line(&mut self, rates: &[Rate], cost: Cost, place: Place, now: Timestamp) -> Option<Timestamp> {
-        self.1.retain(|Line(_, turn)| now.as_millisecond() < turn + LINE_PATIENCE);
-        let ahead = || self.1.iter().filter(|Line(last, _)| *last < stored(place));
-        let (nearest, turn) = (ahead().map(|line| line.0).max()?, ahead().map(|line| line.1).max()?);
-        let spacing = |rate: &Rate| {
-            let shares = [(cost.messages, rate.messages.map(u64::from)), (cost.bytes, rate.bytes)];
-            let share =
-                shares.into_iter().filter_map(|(cost, max)| Some(cost as f64 / max? as f64)).fold(0.0, f64::max);
-            (share * (period_of(rate) + period_of(rate) / SLOTS) as f64).ceil() as i64
-        };
-        let turn = turn.saturating_add(rates.iter().map(spacing).max().unwrap_or(0));
-        let turn = Timestamp::from_millisecond(turn).unwrap_or(Timestamp::MAX).min(after(now, LONGEST_DEFERRAL));
-        self.1.retain(|Line(last, _)| *last != nearest || last.0 != place.0.rank());
-        self.start_line(place, turn);
-        Some(turn)
+        let turn = self.1.as_mut()?.join(rates, cost, place, now);
+        self.1.take_if(|lines| lines.is_empty());
+        turn
     }
 
     /// Has all that come after `place` wait behind it.
-    pub fn start_line(&mut self, place: Place, turn: Timestamp) {
-        self.leave_line(place);
-        self.1.sort_unstable_by_key(|Line(_, turn)| Reverse(*turn));
-        self.1.truncate(MAX_LINES - 1);
-        self.1.push(Line(stored(place), turn.as_millisecond()));
+    pub fn start_line(&mut self, rates: &[Rate], place: Place, turn: Timestamp) {
+        self.1.get_or_insert_with(|| Lines::under(rates)).start(place, turn);
     }
 
     pub fn leave_line(&mut self, place: Place) {
-        self.1.retain(|Line(last, _)| *last != stored(place));
+        self.1.iter_mut().for_each(|lines| lines.leave(place));
+        self.1.take_if(|lines| lines.is_empty());
     }
 
     /// When nothing of it is left.
     pub fn clears_at(&self) -> Timestamp {
         let last = self.0.iter().filter_map(|(_, slots)| slots.last()).map(|slot| slot.until);
-        let last = last.chain(self.1.iter().map(|Line(_, turn)| turn + LINE_PATIENCE)).max();
+        let last = last.chain(self.1.as_ref().and_then(Lines::gone_at)).max();
         Timestamp::from_millisecond(last.unwrap_or(0)).unwrap_or(Timestamp::MAX)
     }
 }
@@ -211,7 +186,7 @@ mod tests {
         let (normal, at) =
             (|id| (Priority::Normal, DeliveryId(id)), |millis| after(NOW, Duration::from_millis(millis)));
         assert_eq!(meter.join_line(&rates, one, normal(1), NOW), None);
-        meter.start_line(normal(1), at(1000));
+        meter.start_line(&rates, normal(1), at(1000));
         let mut meter = Meter::decode(&meter.encode());
         assert_eq!(meter.join_line(&rates, one, normal(2), NOW), Some(at(31_500)));
         assert_eq!(meter.join_line(&rates, one, normal(3), NOW), Some(at(62_000)));
@@ -220,34 +195,6 @@ mod tests {
         assert_eq!(meter.clone().join_line(&rates, one, normal(5), at(70_000)), None);
         meter.leave_line(normal(3));
         assert_eq!(meter.join_line(&rates, one, normal(5), at(62_000)), None);
-    }
-
-    #[test]
-    fn a_newcomer_stays_behind_the_whole_backlog_whoever_is_put_off_before_it() {
-        let (rates, one) = ([rate(60, None, 60)], Cost { messages: 1, bytes: 0 });
-        let normal = |id| (Priority::Normal, DeliveryId(id));
-        for interloper in [normal(1), (Priority::High, DeliveryId(11))] {
-            let (mut meter, first_turn) = (Meter::default(), after(NOW, Duration::from_secs(1)));
-            meter.start_line(normal(1), first_turn);
-            let last_turn = (2..=10).filter_map(|id| meter.join_line(&rates, one, normal(id), NOW)).max();
-            meter.start_line(interloper, first_turn);
-            assert!(meter.join_line(&rates, one, normal(12), NOW) > last_turn, "{interloper:?}");
-        }
-    }
-
-    #[test]
-    fn a_backlog_that_is_judged_again_gets_fresh_turns_and_one_line() {
-        let (rates, one, mut meter) = ([rate(60, None, 60)], Cost { messages: 1, bytes: 0 }, Meter::default());
-        let normal = |id| (Priority::Normal, DeliveryId(id));
-        let mut line_up = |first_turn| {
-            meter.start_line(normal(1), after(NOW, Duration::from_secs(first_turn)));
-            (2..=3).filter_map(|id| meter.join_line(&rates, one, normal(id), NOW)).max()
-        };
-        line_up(100);
-        assert_eq!(line_up(1), Some(after(NOW, Duration::from_millis(3034))));
-        assert_eq!(meter.1.len(), 1);
-        (4..100).for_each(|id| meter.start_line(normal(id), NOW));
-        assert_eq!((meter.1.len(), meter.clears_at()), (MAX_LINES, after(NOW, Duration::from_millis(6034))));
     }
 
     proptest! {

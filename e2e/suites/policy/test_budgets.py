@@ -141,6 +141,22 @@ def test_each_message_of_a_backlog_is_put_off_to_a_turn_of_its_own(lone):
     wait_for(lambda: lone.metric("budget_deferred_total"), lambda count: 10 <= count <= 50)
 
 
+def test_a_raised_budget_is_not_kept_for_a_message_that_has_gone(lone):
+    def allow(messages):
+        lone.apply(*ROUTES, quota("air", SLOW, per=["sender"], egress=[hourly(messages)]))
+
+    allow(1)
+    b = lone.plugin("b")
+    send_all(lone.api, "api:in", numbered(4), sender="flood")
+    b.wait_bodies(1)
+    (urgent,) = send_all(lone.api, "api:in", ["urgent"], sender="flood", priority="high", ttl_secs=2)
+    wait_equal(lambda: lone.fates(urgent)["b:slow"][0], "expired")
+
+    allow(1000)
+
+    assert b.wait_bodies(4) == numbered(4)
+
+
 def test_a_send_to_a_backend_that_is_down_spends_nothing(lone):
     lone.apply(*ROUTES, quota("air", SLOW, egress=[hourly(2)]))
     b = lone.plugin("b", settle=False)
