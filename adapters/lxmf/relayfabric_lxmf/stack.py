@@ -22,6 +22,8 @@ _RADIO_FIGURES = {
     "channel_load_long": "channel_utilization",
     "noise_floor": "noise_floor",
 }
+# Reticulum waits six round trips for a proof, which on a fast link is less than a propagation node needs for a stamp.
+_LEAST_PROOF_WAIT_MS = 5000
 
 
 class StackError(Exception):
@@ -120,6 +122,7 @@ class Stack:
         self._last_words: Callable[[str], None] | None = last_words
         self._last_line = ""
         self.identity = _identity(settings.storage / "identity")
+        RNS.Link.TRAFFIC_TIMEOUT_MIN_MS = _LEAST_PROOF_WAIT_MS
         self.reticulum = RNS.Reticulum(configdir=str(folder), loglevel=RNS.LOG_ERROR, logdest=self._log)
         self._last_words = None
         storage, limit = str(settings.storage), settings.delivery_limit_kb

@@ -1,19 +1,22 @@
 """One person on the official `rns` and `lxmf`, as a process. `harness.radios.lxmf` calls its methods over a socket."""
 
 import sys
+import time
 from multiprocessing.connection import Listener
 from pathlib import Path
 from typing import Any
 
 import LXMF
 import RNS
-from LXMF import LXMessage
+from LXMF import LXMessage, LXStamper
 
 
 class Person:
     aspect_filter = "lxmf.delivery"
 
     def __init__(self, folder: Path) -> None:
+        # Six round trips on loopback are over before a propagation node has checked a stamp.
+        RNS.Link.TRAFFIC_TIMEOUT_MIN_MS = 10_000
         RNS.Reticulum(configdir=str(folder))
         self._identity = RNS.Identity.from_bytes((folder / "key").read_bytes())
         cheapest = LXMF.LXMRouter.PROPAGATION_COST_MIN
@@ -65,6 +68,16 @@ class Person:
             self._router.enable_propagation()
         self._router.propagation_destination.announce()
         return str(self._router.propagation_destination.hash.hex())
+
+    def check_stamps_slowly(self, seconds: float) -> None:
+        """As a propagation node on a small computer does."""
+        check = LXStamper.validate_pn_stamps
+
+        def check_slowly(*arguments: object) -> Any:
+            time.sleep(seconds)
+            return check(*arguments)
+
+        LXStamper.validate_pn_stamps = check_slowly
 
     def messages_kept(self) -> int:
         return len(self._router.propagation_entries)

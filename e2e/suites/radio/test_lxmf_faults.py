@@ -76,9 +76,10 @@ def test_what_was_left_at_a_propagation_node_is_fetched_and_judged_like_the_rest
 
 
 def test_for_somebody_who_is_away_it_is_left_at_a_node_that_announced_itself(lab, network, ann):
-    settings = lxmf_settings(lab, network, ann, propagation_node="auto", attempt_timeout_secs=5)
+    settings = lxmf_settings(lab, network, ann, propagation_node="auto", attempt_timeout_secs=8)
     node = start(lab, "lxmf", settings, health="degraded")
     wait_detail(node, "lxmf", "degraded", "no propagation node")
+    network.hub.call("check_stamps_slowly", 1.5)
     keeper = network.hub.call("serve_propagation")
     wait_health(node, "lxmf")
     wait_state(node, node.api.send("api:out", "in person"), "destination_acknowledged")
@@ -138,7 +139,11 @@ def test_a_kill_loses_nothing_that_was_acknowledged_and_forgets_no_duplicate(lab
         ann.send(address, "kept on disk")
         journal = lab.root / "storage1/journal.db"
         wait_for(lambda: b"kept on disk" in journal.read_bytes() and not Path(f"{journal}-journal").exists())
-        for pid in descendants(node.pid):
+        # Children first: a worker that outlived its parent would shut down in good order.
+        pids = descendants(node.pid)
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        for pid in reversed(pids):
             os.kill(pid, signal.SIGKILL)
     node.kill()
     node.start()
