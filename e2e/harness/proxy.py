@@ -90,8 +90,10 @@ class Proxy:
         with suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 16):
-                self.seen[direction] += data
-                self._wait_released(link, direction)
+                # As one step, so that what a test has seen is not caught by its next `hold`.
+                with self._changed:
+                    self.seen[direction] += data
+                    self._wait_released(link, direction)
                 sink.sendall(data)
         # A dead link does not pass on a hang-up either.
         self._wait_released(link, direction)

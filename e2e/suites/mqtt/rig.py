@@ -10,7 +10,7 @@ from suites.support import config, mqtt, plain, wait_health
 
 VERSIONS = pytest.mark.parametrize("version", ["5", "3.1.1"])
 ROUTES = plain("up", "mqtt:in mqtt:in/#", "api:inbox"), plain("down", "api:outbox", "mqtt:out")
-PUBLISH, PUBACK = 3, 4
+PUBLISH, PUBACK, SUBACK = 3, 4, 9
 
 Packet = namedtuple("Packet", "kind packet_id")
 

@@ -7,6 +7,7 @@ from harness import stays, wait_equal, wait_for
 from suites.mqtt.rig import (
     PUBACK,
     PUBLISH,
+    SUBACK,
     VERSIONS,
     Tap,
     connections,
@@ -66,7 +67,7 @@ def test_an_acknowledgement_for_an_old_connection_is_not_sent_on_the_new_one(lab
         broker.publish("in/a", "old")
         (packet_id,) = old.wait("down", PUBLISH, 1)
         broker.restart()
-        broker.wait_subscribed("in/#", count=2)
+        old.wait("down", SUBACK, 1)
         link.hold("down")
         broker.publish("in/a", "new")
         assert old.wait("down", PUBLISH, 2) == [packet_id, packet_id]
