@@ -1,6 +1,5 @@
 """A graceful roll of all three routers, under traffic, neither loses nor repeats."""
 
-import http.client
 import itertools
 import threading
 
@@ -108,13 +107,10 @@ def test_a_reader_that_follows_a_roll_gets_each_message_once(lab):
     routers, read, done = itertools.cycle(cluster), [], threading.Event()
 
     def on_any_router(path, request):
-        while True:
-            try:
-                answer = next(routers).api.request("POST", f"/v1/endpoints/inbox/{path}", json=request)
-            except (OSError, http.client.HTTPException):
-                continue
-            if answer.status == 200:
-                return answer.json
+        def ask():
+            return next(routers).api.request("POST", f"/v1/endpoints/inbox/{path}", json=request)
+
+        return wait_for(ask, lambda answer: answer.status == 200, what=f"a router to answer the {path}").json
 
     def reader():
         while not done.is_set():
@@ -122,7 +118,7 @@ def test_a_reader_that_follows_a_roll_gets_each_message_once(lab):
             on_any_router("ack", {"leases": [delivery["lease"] for delivery in deliveries]})
             read.extend(delivery["body"] for delivery in deliveries)
 
-    threading.Thread(target=reader, daemon=True).start()
+    (reading := threading.Thread(target=reader)).start()
     try:
         with api_traffic(cluster, "api:in") as traffic:
             for router in cluster:
@@ -131,6 +127,7 @@ def test_a_reader_that_follows_a_roll_gets_each_message_once(lab):
         wait_none_lost(traffic.acknowledged, lambda: list(read))
     finally:
         done.set()
+        reading.join()
 
     assert repeated(read) == []
     wait_equal(cluster[0].api.queue, {"delivered": len(read)})
