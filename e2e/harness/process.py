@@ -19,11 +19,6 @@ Command = Sequence[str | Path | int]
 _FORKER = ThreadPoolExecutor(max_workers=1, thread_name_prefix="forker")
 
 
-def _has_stopped(pid: int) -> bool:
-    states = [stat.read_text().rpartition(")")[2].split()[0] for stat in Path(f"/proc/{pid}/task").glob("*/stat")]
-    return set(states) <= set("TtZX")
-
-
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Our own environment, less anything that could point a test at a real node or database."""
     private = ("SWITCHYARD_", "RELAYFABRIC_", "PG")
@@ -76,10 +71,18 @@ def descendants(pid: int) -> list[int]:
     return [member for child in children for member in (child, *descendants(child))]
 
 
+def _state_of(task: Path) -> str:
+    return (task / "stat").read_text().rpartition(") ")[2][0]
+
+
+def _has_stopped(pid: int) -> bool:
+    return all(_state_of(task) in "TtZX" for task in Path(f"/proc/{pid}/task").glob("*"))
+
+
 def is_alive(pid: int) -> bool:
     """A zombie is not."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
+        return _state_of(Path(f"/proc/{pid}")) not in "ZX"
     except OSError:
         return False
 
