@@ -127,18 +127,18 @@ def test_a_senders_backlog_waits_in_order(lone):
     assert lone.metric("budget_deferred_total") >= 40
 
 
-def test_each_message_of_a_backlog_is_put_off_to_a_turn_of_its_own(lone):
+def test_each_message_of_a_backlog_is_put_off_once_to_a_turn_of_its_own(lone):
     lone.apply(*ROUTES, quota("air", SLOW, per=["sender"], egress=[{"messages": 10, "period": "2m"}]))
     b = lone.plugin("b")
+    # An adapter that comes up has what waits judged again, twice, and nothing shows when that is over.
+    stays(lambda: b.sends, [], seconds=6)
 
     send_all(lone.api, "api:in", numbered(20), sender="flood")
 
     assert b.wait_bodies(10) == numbered(10)
-    waiting = wait_for(lambda: lone.api.deliveries(state="failed"), lambda waiting: len(waiting) == 10)
-    turns = [datetime.fromisoformat(each["next_attempt"]) for each in waiting]
+    wait_equal(lambda: lone.metric("budget_deferred_total"), 10)
+    turns = [datetime.fromisoformat(each["next_attempt"]) for each in lone.api.deliveries()[10:]]
     assert [round((later - earlier).total_seconds()) for earlier, later in pairwise(turns)] == [12] * 9
-    # A new configuration and an adapter that comes up each have what waits judged again, twice.
-    wait_for(lambda: lone.metric("budget_deferred_total"), lambda count: 10 <= count <= 50)
 
 
 def test_a_raised_budget_is_not_kept_for_a_message_that_has_gone(lone):
